@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# What the scripts share. Source it from the top of the checkout.
+
+SYSTEM_PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+die() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_packages() {
+  echo "installing $*" >&2
+  if command -v apt-get >/dev/null; then
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+  elif command -v dnf >/dev/null; then
+    as_root dnf install -y -q "$@"
+  else
+    die "install these with your package manager: $*"
+  fi
+}
+
+# need PROGRAM:PACKAGE... installs the packages whose programs the system lacks.
+need() {
+  local pair missing=()
+  for pair in "$@"; do
+    (PATH=$SYSTEM_PATH && command -v "${pair%%:*}" >/dev/null) || missing+=("${pair#*:}")
+  done
+  [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
+}
+
+# Prints the path of the escrow to test: $ESCROW, or else a fresh release build.
+escrow_binary() {
+  if [ -z "${ESCROW:-}" ]; then
+    cargo build --release --locked >&2 || return
+  fi
+  realpath "${ESCROW:-${CARGO_TARGET_DIR:-target}/release/escrow}"
+}
