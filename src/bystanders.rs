@@ -1,0 +1,123 @@
+//! The user's own changes, from before and during a run. They are listed apart, and only a conflict sets the verdict.
+
+use crate::base::par;
+use crate::base::path::RelPath;
+use crate::base::stop::{Reason, Stop};
+use crate::base::tree::Tree;
+use crate::lane::Race;
+use crate::probe::{Round, Status};
+use crate::receipt::Receipt;
+use crate::seal::{ChangeSet, Flag};
+use crate::stage::Stage;
+use crate::store::Lane;
+use crate::survey::others::Others;
+use crate::verdict::Verdict;
+use anyhow::Result;
+use std::thread::{Scope, ScopedJoinHandle};
+
+pub struct Watching<'scope, 'a> {
+    stage: &'a Stage<'a>,
+    status: Option<ScopedJoinHandle<'scope, Vec<RelPath>>>,
+    others: Option<ScopedJoinHandle<'scope, Others<'a>>>,
+}
+
+pub struct Bystanders<'a> {
+    pre_existing: Vec<RelPath>,
+    others: Others<'a>,
+}
+
+/// Starts looking, beside the agent.
+pub fn watch<'scope, 'a: 'scope>(
+    stage: &'a Stage<'a>,
+    stop: &'a Stop,
+    threads: &'scope Scope<'scope, '_>,
+) -> Watching<'scope, 'a> {
+    let status = move || {
+        let output = stage
+            .ask_git(&["status", "--porcelain=v1", "-z", "--untracked-files=all", "--no-renames"], stop)
+            .unwrap_or_default();
+        // Warnings come down the same pipe, each on a line before the records.
+        let records = output.split(|&byte| byte == 0).map(skip_warnings);
+        records
+            .filter_map(|record| RelPath::parse(record.get(3..).map(|path| path.strip_suffix(b"/").unwrap_or(path))?))
+            .collect()
+    };
+    let others = move || {
+        // This is in no hurry, and the agent is.
+        _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
+        Others::new(stage.survey, &stage.contract.root).watch()
+    };
+    Watching {
+        stage,
+        status: (!stage.survey.repositories.is_empty() && !stage.contract.agents.is_empty())
+            .then(|| threads.spawn(status)),
+        others: Others::is_worth_watching(stage.survey).then(|| threads.spawn(others)),
+    }
+}
+
+fn skip_warnings(mut record: &[u8]) -> &[u8] {
+    while record.get(2).is_some_and(|&byte| byte != b' ') {
+        record = memchr::memchr(b'\n', record).map_or(&[], |end| &record[end + 1..]);
+    }
+    record
+}
+
+impl<'a> Watching<'_, 'a> {
+    pub fn finish(self) -> Bystanders<'a> {
+        let others = self.others.map_or_else(|| Others::new(self.stage.survey, &self.stage.contract.root), par::join);
+        Bystanders { pre_existing: self.status.map(par::join).unwrap_or_default(), others }
+    }
+}
+
+impl Bystanders<'_> {
+    /// Adds to a receipt what others did, and what the whole run had in force, and concludes it.
+    pub fn add_to(&mut self, stage: &Stage, stop: &Stop, receipt: &mut Receipt, changes: &ChangeSet) -> Result<()> {
+        let (concurrent, baseline) = (self.others.changes(), &stage.survey.baseline);
+        receipt.concurrent = concurrent.keys().cloned().map(Flag::from).collect();
+        let during_probes =
+            concurrent.iter().filter(|(_, when)| receipt.probes_started.is_some_and(|start| **when > start));
+        receipt.changed_during_probes = during_probes.map(|(path, _)| path.clone().into()).collect();
+        // Git may have looked after the user's first change. A file that is new since the start did not pre-exist.
+        let is_new = |path: &RelPath| {
+            concurrent.contains_key(path)
+                && baseline.folders.get(&path.parent()).is_none_or(|folder| !folder.has(path.name()))
+        };
+        receipt.pre_existing = self.pre_existing.iter().filter(|path| !is_new(path)).cloned().map(Flag::from).collect();
+
+        // Whatever could be a conflict shows among the concurrent changes, at the path itself or around it.
+        if !concurrent.is_empty() {
+            let mut project = Tree::open(&stage.contract.root)?;
+            for change in changes.iter() {
+                let now = project.stat(&change.path)?;
+                receipt.conflicts.extend(
+                    baseline.touched(&mut project, &change.path, now.as_ref())?.then(|| change.path.clone().into()),
+                );
+            }
+            receipt.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
+            receipt.conflicts.dedup();
+        }
+        (receipt.network, receipt.guards) = (stage.traffic(), stage.guards());
+        receipt.interrupted = stop.reason() == Some(Reason::Interrupted);
+        receipt.conclude();
+        Ok(())
+    }
+
+    pub fn report(mut self, stage: &Stage, stop: &Stop, lanes: &mut [Lane], chosen: usize, race: &Race) -> Result<()> {
+        lanes.iter_mut().try_for_each(|lane| self.add_to(stage, stop, &mut lane.receipt, &lane.changes))?;
+        let Lane { receipt, changes, .. } = &mut lanes[chosen - 1];
+        let mended: Vec<_> = (0..receipt.probes.len()).filter(|&index| receipt.probes[index].is_mended()).collect();
+        // The user may have fixed it themselves in the meantime.
+        if receipt.verdict == Verdict::Verified && !receipt.concurrent.is_empty() && !mended.is_empty() {
+            let round = Round { stage, name: "without-the-run", before: Some(race.before()?), stop };
+            receipt.passes_without_run =
+                round.some(&ChangeSet::default(), &mended)?.iter().all(|outcome| outcome.status == Status::Pass);
+            self.add_to(stage, stop, receipt, changes)?;
+        }
+        self.end(stage);
+        Ok(())
+    }
+
+    pub fn end(self, stage: &Stage) {
+        self.others.into_descriptor().into_iter().for_each(|watches| stage.work.close_later(watches));
+    }
+}

@@ -1,0 +1,51 @@
+//! `escrow apply`
+
+use super::{Voice, Which, print_receipt};
+use crate::base::path::RelPath;
+use crate::base::units::Span;
+use crate::contract::{Place, ProbeDraft};
+use crate::review::{self, Apply};
+use anyhow::Result;
+use std::path::PathBuf;
+
+/// Probe a stored run's accepted changes on today's project, and merge them if they pass
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    which: Which,
+    /// Only the changes at or below this path (repeatable)
+    #[arg(long, value_name = "PATH")]
+    only: Vec<PathBuf>,
+    /// A further probe that must pass (repeatable)
+    #[arg(long, value_name = "CMD")]
+    probe: Vec<ProbeDraft>,
+    /// The time for each further probe [default: 10m]
+    #[arg(long, value_name = "TIME")]
+    probe_timeout: Option<Span>,
+    /// Waive the probes, and record that. Violations and conflicts still do not merge
+    #[arg(long, conflicts_with = "probe")]
+    force: bool,
+    /// A lane of a race [default: the one that the run stands by]
+    #[arg(long, value_name = "N")]
+    lane: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) fn run(self, voice: Voice) -> Result<u8> {
+        let (store, run) = self.which.open_locked()?;
+        let place = Place::find(Some(&run.status()?.root))?;
+        let only = self.only.iter().map(|path| place.entry("--only", path)).collect::<Result<Vec<RelPath>, _>>()?;
+        let probes = self.probe.into_iter().map(|probe| probe.finish(self.probe_timeout)).collect();
+        crate::sys::signal::catch_interrupts()?;
+        let receipt = review::apply(
+            &store,
+            &run,
+            &Apply { lane: self.lane, only, probes, force: self.force },
+            &*voice.progress(1),
+        )?;
+        print_receipt(&receipt, self.json)
+    }
+}

@@ -1,0 +1,160 @@
+//! A contract as it is written: the flags of the command line, and the keys of a contract file.
+
+use super::{HostPattern, Pick, ProbeDraft, Words};
+use crate::base::error::Failure;
+use crate::base::units::{Size, Span};
+use crate::base::{file, path};
+use serde::{Deserialize, Serialize};
+use std::num::{NonZeroU16, NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+const PATHS: &str = "What the agent sees";
+const NETWORK: &str = "Network";
+const PROBES: &str = "Probes";
+const RETRIES: &str = "Retries and races";
+const LIMITS: &str = "Limits";
+
+/// What an agent is to do, where it may write, and what proves it. Relative paths start at the current folder.
+#[derive(Debug, Clone, Default, PartialEq, clap::Args, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(title = "escrow contract")]
+pub struct Draft {
+    /// What should be true, in your words
+    #[arg(skip)]
+    pub goal: Option<String>,
+    /// A folder or file that the agent may change or create (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub scope: Vec<PathBuf>,
+    /// A command that passes once the goal is met; it never reaches a shell (repeatable)
+    #[arg(long, value_name = "CMD")]
+    #[serde(alias = "probes")]
+    pub probe: Vec<ProbeDraft>,
+    /// An agent profile; several race each other
+    #[arg(long, value_name = "NAME")]
+    #[serde(deserialize_with = "one_or_more")]
+    pub agent: Vec<String>,
+    /// The agent's model, passed as it is
+    #[arg(long)]
+    pub model: Option<String>,
+    /// Verify, but do not merge
+    #[arg(long)]
+    pub hold: bool,
+    /// The project's folder [default: the nearest that holds .git, else the current one]
+    #[arg(long, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// Any command as the agent. It finds the goal in $ESCROW_GOAL, and its brief in the file $ESCROW_BRIEF
+    #[arg(skip)]
+    pub command: Vec<String>,
+
+    /// Writable, and thrown away
+    #[arg(long, value_name = "PATH", help_heading = PATHS)]
+    pub scratch: Vec<PathBuf>,
+    /// Read-only, even inside the scope
+    #[arg(long, value_name = "PATH", help_heading = PATHS)]
+    pub protect: Vec<PathBuf>,
+    /// Unreadable to the agent and the probes
+    #[arg(long, value_name = "PATH", help_heading = PATHS)]
+    pub hide: Vec<PathBuf>,
+    /// Readable, though it looks like a secret
+    #[arg(long, value_name = "PATH", help_heading = PATHS)]
+    pub reveal: Vec<PathBuf>,
+    /// Tests that the probes can read and the agent cannot
+    #[arg(long, value_name = "PATH", help_heading = PATHS)]
+    pub holdout: Vec<PathBuf>,
+    /// A path outside the project to show read-only
+    #[arg(long, value_name = "PATH", help_heading = PATHS)]
+    pub read: Vec<PathBuf>,
+    /// A variable to pass on or set
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = PATHS)]
+    pub env: Vec<String>,
+
+    /// A host that the agent and the setup may reach: NAME or *.DOMAIN, with :PORT unless 443
+    #[arg(long, value_name = "HOST", help_heading = NETWORK)]
+    pub allow_host: Vec<HostPattern>,
+    /// A port on this machine's loopback that the agent and the probes may reach
+    #[arg(long, value_name = "PORT", help_heading = NETWORK)]
+    pub forward: Vec<NonZeroU16>,
+
+    /// A command to run before the probes, with the network; they see what it writes to scratch
+    #[arg(long, value_name = "CMD", help_heading = PROBES)]
+    pub setup: Vec<Words>,
+    /// Let the probes write beside the source, into a throwaway layer
+    #[arg(long, help_heading = PROBES)]
+    pub probe_writable: bool,
+    /// The goal changes the tests on purpose
+    #[arg(long, help_heading = PROBES)]
+    pub allow_test_changes: bool,
+    /// The time for each probe and setup command [default: 10m]
+    #[arg(long, value_name = "TIME", help_heading = PROBES)]
+    pub probe_timeout: Option<Span>,
+
+    /// Tries for each lane, each with feedback from the last [default: 1; at most 20]
+    #[arg(long, value_name = "N", help_heading = RETRIES)]
+    pub attempts: Option<NonZeroUsize>,
+    /// Lanes to run at once for each agent [default: 1; at most 64 in all]
+    #[arg(long, value_name = "N", help_heading = RETRIES)]
+    pub race: Option<NonZeroUsize>,
+    /// Which verified lane merges [default: first]
+    #[arg(long, value_name = "RULE", help_heading = RETRIES)]
+    pub pick: Option<Pick>,
+
+    /// The time for the whole run [default: 4h; 24h for escrow run]
+    #[arg(long, value_name = "TIME", help_heading = LIMITS)]
+    pub timeout: Option<Span>,
+    /// Tokens for the whole run, as the provider counts them
+    #[arg(long, value_name = "N", help_heading = LIMITS)]
+    pub max_tokens: Option<NonZeroU64>,
+    /// Memory for each sandbox [default: three quarters of this machine's]
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    pub max_memory: Option<Size>,
+    /// Processes and threads for each sandbox [default: 8192]
+    #[arg(long, value_name = "N", help_heading = LIMITS)]
+    pub max_processes: Option<NonZeroU32>,
+    /// Disk space for each sandbox's writes [default: 64G]
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    pub max_disk: Option<Size>,
+    /// How much of each log is kept [default: 16M]
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    pub max_log: Option<Size>,
+}
+
+fn one_or_more<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a name, or a list of names")]
+    enum Names {
+        One(String),
+        More(Vec<String>),
+    }
+    Ok(match Names::deserialize(deserializer)? {
+        Names::One(name) => vec![name],
+        Names::More(names) => names,
+    })
+}
+
+impl Draft {
+    pub fn read(path: &Path) -> Result<Self, Failure> {
+        file::parse_toml(&path::shown(path), &file::read_config(path)?)
+    }
+
+    /// Adds the command line to a contract file. Lists join; a single value, or an agent, replaces the file's.
+    #[must_use]
+    pub fn with(mut self, flags: Self) -> Self {
+        macro_rules! combine {
+            (join $($list:ident)*; replace $($value:ident)*; either $($switch:ident)*) => {
+                let Self { $($list,)* $($value,)* $($switch,)* agent, command } = flags;
+                $(self.$list.extend($list);)*
+                $(self.$value = $value.or(self.$value);)*
+                $(self.$switch |= $switch;)*
+                if !(agent.is_empty() && command.is_empty()) {
+                    (self.agent, self.command) = (agent, command);
+                }
+            };
+        }
+        combine! {
+            join scope probe scratch protect hide reveal holdout read env allow_host forward setup;
+            replace goal model root probe_timeout attempts race pick timeout max_tokens max_memory max_processes max_disk max_log;
+            either hold probe_writable allow_test_changes
+        }
+        self
+    }
+}

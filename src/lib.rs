@@ -1,0 +1,26 @@
+//! Runs an untrusted agent on a project, and holds its changes until probes prove them.
+//!
+//! This library is the inside of the `escrow` command, and no stable interface. Start reading at [`pipeline`].
+
+pub mod agent;
+pub mod base;
+pub mod bystanders;
+pub mod cli;
+pub mod contract;
+pub mod gateway;
+pub mod lane;
+pub mod merge;
+pub mod pipeline;
+pub mod plan;
+pub mod probe;
+pub mod profile;
+pub mod progress;
+pub mod receipt;
+pub mod review;
+pub mod sandbox;
+pub mod seal;
+pub mod stage;
+pub mod store;
+pub mod survey;
+pub mod sys;
+pub mod verdict;

@@ -1,0 +1,138 @@
+//! Puts a change set into the project wholly or not at all, whenever the process or the power fails.
+//!
+//! Check every path; write the journal; stage and sync the new contents; swap; check what was displaced; commit; clear
+//! away. The commit is one line in the run's history. Before it a crash rolls back, and after it forward.
+
+mod durable;
+mod journal;
+mod owner;
+mod stage;
+mod unit;
+
+pub use journal::recover;
+pub use owner::Owners;
+
+use crate::base::path::RelPath;
+use crate::base::tree::Tree;
+use crate::base::{par, random_id};
+use crate::seal::{ChangeSet, Node};
+use crate::store::{Run, Status, Store};
+use anyhow::{Context, Result};
+use durable::Durable;
+use journal::Journal;
+use std::collections::BTreeSet;
+use std::path::Path;
+use unit::{Side, Unit};
+
+pub enum Direction<'a> {
+    Apply,
+    /// With the owners that the merge found.
+    Undo(&'a Owners),
+}
+
+/// Merges `changes`, and returns the paths that were in the way. If there are any, nothing was merged.
+///
+/// `status` makes the line that commits it, from the owners of what was replaced.
+pub fn merge(
+    store: &Store,
+    run: &Run,
+    root: &Path,
+    changes: &ChangeSet,
+    direction: Direction,
+    status: impl FnOnce(Owners) -> Status,
+) -> Result<Vec<RelPath>> {
+    let _turn = journal::take_turn(store, root)?;
+    let mut project = Tree::open(root)?;
+    let journal = Journal::new(random_id(8), root, run, changes, &mut project)?;
+    let conflicts = conflicts(changes, &project)?;
+    if !conflicts.is_empty() {
+        return Ok(conflicts);
+    }
+    let owners = owner::read(changes, &project)?;
+
+    let outcome = write(store, run, &journal, &mut project, &direction, &owners).and_then(|conflicts| {
+        if conflicts.is_empty() {
+            run.append(&Status { merge: Some(journal.id.clone()), ..status(owners) })?;
+        }
+        Ok(conflicts)
+    });
+    // The same code as after a crash, so that every failure takes the path that the crash tests take.
+    match (journal.settle(store, &mut project), outcome) {
+        (Ok(true), _) => Ok(Vec::new()),
+        (Ok(false), outcome) => outcome.context("the merge failed, and was rolled back"),
+        // It is committed. The next command clears away what this one could not.
+        (Err(_), Ok(conflicts)) if conflicts.is_empty() => Ok(conflicts),
+        (Err(error), _) => {
+            Err(error.context("the merge could not be finished; the next escrow command will settle it"))
+        }
+    }
+}
+
+/// The paths that no longer hold what the changes start from.
+pub fn conflicts(changes: &ChangeSet, project: &Tree) -> Result<Vec<RelPath>> {
+    let units = Unit::group(changes, "");
+    let found =
+        par::map(&units, || project.clone(), |project, unit| unit.differences(project, unit.path(), Side::Old))?;
+    let mut conflicts: BTreeSet<_> = found.into_iter().flatten().collect();
+    for change in changes.iter().filter(|change| change.was_folder() && change.is_folder()) {
+        if !change.before.as_ref().map_or(Ok(false), |node| node.stands_at(&mut project.clone(), &change.path))? {
+            conflicts.insert(change.path.clone());
+        }
+    }
+    Ok(conflicts.into_iter().collect())
+}
+
+fn write(
+    store: &Store,
+    run: &Run,
+    journal: &Journal,
+    project: &mut Tree,
+    direction: &Direction,
+    owners: &Owners,
+) -> Result<Vec<RelPath>> {
+    let blobs = run.blobs()?;
+    let mut durable = Durable::for_entries(journal.changes.len());
+    // The old contents are the undo copy, and must outlive the files that they replace.
+    for change in journal.changes.iter() {
+        if let (Some(Node::File { blob, .. }), Direction::Apply, true) =
+            (&change.before, direction, durable.wants_files())
+        {
+            durable.add(blobs.file(*blob)?)?;
+        }
+    }
+    run.paths_to_sync().iter().try_for_each(|path| durable.add(std::fs::File::open(path)?))?;
+    journal.write(store, &mut durable)?;
+    durable.sync()?;
+
+    journal.open_folders(project)?;
+    let units = journal.units();
+    stage::stage(&units, project, &blobs, direction, owners, &mut durable)?;
+    durable.sync()?;
+
+    for unit in &units {
+        let conflicts = unit.swap(project).with_context(|| format!("cannot replace {}", unit.path()))?;
+        if !conflicts.is_empty() {
+            return Ok(conflicts);
+        }
+    }
+    journal.sync_folders(project)?;
+    Ok(Vec::new())
+}
+
+/// What takes `changes` back. A new folder stays if the user has since put something in it.
+pub fn inverse(changes: &ChangeSet, root: &Path) -> Result<ChangeSet> {
+    let (project, mut strangers) = (Tree::open(root)?, BTreeSet::new());
+    for folder in changes.iter().filter(|change| change.is_folder() && !change.was_folder()) {
+        let entries =
+            project.names(&folder.path).unwrap_or_default().into_iter().map(|(name, _)| folder.path.join(&name));
+        strangers.extend(entries.filter(|path| changes.get(path).is_none()));
+    }
+    let inverse = changes.inverse();
+    let kept = inverse.clone().without(&strangers);
+    // A folder that replaced a file has to go, or the file could not come back. Then the check finds the conflict.
+    Ok(if inverse.iter().any(|change| change.after.is_some() && kept.get(&change.path).is_none()) {
+        inverse
+    } else {
+        kept
+    })
+}

@@ -1,0 +1,65 @@
+//! The whole of a run. The command line and the MCP server both call it.
+//!
+//! ```text
+//! contract ─┐                   ┌─ agent ───────────► seal ─► probes ─► verdict ─► merge ─► receipt
+//! profiles ─┼─► survey ─► plan ─┤                                          ▲
+//!           ┘                   └─ probes on the untouched project ────────┘
+//! ```
+
+use crate::base::stop::Stop;
+use crate::bystanders;
+use crate::lane::Race;
+use crate::merge::{self, Direction};
+use crate::receipt::Receipt;
+use crate::seal::Flag;
+use crate::stage::{Setting, Stage};
+use crate::store::{FORMAT, Record, Run, State, Status, Work};
+use crate::verdict::Verdict;
+use anyhow::{Context, Result};
+
+pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
+    let Setting { contract, store, .. } = setting;
+    let stop = &stop.child(Some(contract.timeout().0))?;
+    let work = Work::new(store)?;
+    let run = Run::begin(&work, &contract.root)?;
+
+    // Survey and plan.
+    Stage::with(setting, &work, &run, |stage| {
+        // Agent, seal, probes and verdict, in each lane. Beside them: the untouched project, and the user's own changes.
+        let race = Race::new(stage, stop)?;
+        let (raced, bystanders) = std::thread::scope(|beside| {
+            beside.spawn(|| race.before().is_ok());
+            let bystanders = bystanders::watch(stage, stop, beside);
+            (race.run(), bystanders.finish())
+        });
+        let (mut lanes, chosen) = raced?;
+        bystanders.report(stage, stop, &mut lanes, chosen, &race)?;
+        stage.sandboxes.release();
+
+        // The run is stored before the project is touched.
+        let mut record = Record { format: FORMAT, contract: contract.clone(), lanes };
+        let status = Status::new(&record, chosen);
+        run.publish(store, &record, &status)?;
+        let lane = record.lanes.swap_remove(chosen - 1);
+        let mut receipt = lane.receipt;
+        receipt.settle(status.state);
+        if receipt.verdict != Verdict::Verified || contract.hold {
+            return Ok(receipt);
+        }
+
+        // Merge.
+        let merged = |owners| Status { state: State::Merged, owners, ..status.clone() };
+        let conflicts = merge::merge(store, &run, &contract.root, &lane.changes, Direction::Apply, merged)
+            .with_context(|| format!("run {} is verified and kept, but not merged", run.id()))?;
+        stage.progress.detail("merged");
+        if conflicts.is_empty() {
+            receipt.settle(State::Merged);
+            _ = store.prune(Some(&contract.root));
+        } else {
+            receipt.conflicts = conflicts.into_iter().map(Flag::from).collect();
+            receipt.conclude();
+            run.append(&Status { verdict: receipt.verdict, receipt: Some(run.add_receipt(&receipt)?), ..status })?;
+        }
+        Ok(receipt)
+    })
+}

@@ -1,0 +1,102 @@
+//! Keeps a command's output, which may be binary or endless: its start and its end on disk, and its lines as they come.
+
+use crate::base::text;
+use crate::base::units::Size;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+const MOST_TAIL_BYTES: u64 = 256 << 10;
+const SHOWN_BYTES: usize = 4096;
+const SHOWN_LINES: usize = 30;
+
+pub struct Log {
+    path: PathBuf,
+    /// Made at the first byte. A log that cannot be written does not fail a run.
+    file: Option<Option<File>>,
+    head_bytes: u64,
+    tail_bytes: usize,
+    seen: u64,
+    tail: VecDeque<u8>,
+}
+
+impl Log {
+    pub fn new(path: PathBuf, most: Size) -> Self {
+        let tail_bytes = (most.0 / 2).min(MOST_TAIL_BYTES);
+        Self {
+            path,
+            file: None,
+            head_bytes: most.0 - tail_bytes,
+            tail_bytes: tail_bytes as usize,
+            seen: 0,
+            tail: VecDeque::new(),
+        }
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        if let Some(file) = self.file.get_or_insert_with(|| File::create(&self.path).ok()) {
+            _ = file.write_all(bytes);
+        }
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.write(&bytes[..self.head_bytes.saturating_sub(self.seen).min(bytes.len() as u64) as usize]);
+        self.seen += bytes.len() as u64;
+        self.tail.extend(bytes);
+        self.tail.drain(..self.tail.len().saturating_sub(self.tail_bytes.max(SHOWN_BYTES)));
+    }
+
+    /// Writes the end of the log, and returns its last lines as printable text.
+    pub fn finish(mut self) -> String {
+        let (tail, unwritten) = (Vec::from(std::mem::take(&mut self.tail)), self.seen.saturating_sub(self.head_bytes));
+        let kept = unwritten.min(self.tail_bytes as u64);
+        if unwritten > kept {
+            self.write(format!("\n[{} bytes left out]\n", unwritten - kept).as_bytes());
+        }
+        if kept > 0 {
+            self.write(&tail[tail.len() - kept as usize..]);
+        }
+        let shown = text::output(&tail[tail.len().saturating_sub(SHOWN_BYTES)..]);
+        let lines: Vec<_> = shown.trim_end().lines().collect();
+        lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
+    }
+}
+
+/// Cuts a stream into lines. A very long line comes in pieces.
+pub struct Lines(Vec<u8>, usize);
+
+impl Default for Lines {
+    fn default() -> Self {
+        Self(Vec::new(), 16 << 10)
+    }
+}
+
+impl Lines {
+    /// For lines of JSON, which mean nothing in pieces.
+    pub fn long() -> Self {
+        Self(Vec::new(), 1 << 20)
+    }
+
+    pub fn add(&mut self, mut bytes: &[u8], mut each: impl FnMut(&[u8])) {
+        while let Some(end) = memchr::memchr(b'\n', bytes) {
+            if self.0.is_empty() {
+                each(&bytes[..end]);
+            } else {
+                self.0.extend(&bytes[..end]);
+                each(&std::mem::take(&mut self.0));
+            }
+            bytes = &bytes[end + 1..];
+        }
+        self.0.extend(bytes);
+        if self.0.len() > self.1 {
+            each(&std::mem::take(&mut self.0));
+        }
+    }
+
+    pub fn finish(&mut self, each: impl FnMut(&[u8])) {
+        if !self.0.is_empty() {
+            self.add(b"\n", each);
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Facts about toolchains, agents and model providers. They live in TOML: compiled in, or in the user's own folder.
+
+mod agent;
+mod testing;
+
+pub use agent::{AgentProfile, Credential, Login, Provider, Route, fill};
+pub use testing::{Glob, Pattern, Suggestion, Testing, TotalsRule};
+
+use crate::base::error::Failure;
+use crate::base::{file, path};
+use etcetera::BaseStrategy;
+use serde::Deserialize;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+macro_rules! built_in {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../sandbox-profiles/", $name, ".toml")))),*] };
+}
+const TOOLCHAINS: &[(&str, &str)] = built_in!("base", "python", "rust", "node", "go", "make", "maven");
+/// Parsed only when a run has a use for them.
+const AGENTS: &[(&str, &str)] =
+    built_in!("claude", "codex", "gemini", "aider", "opencode", "mini", "anthropic", "openai", "google");
+
+/// One profile. `docs/profiles.md` explains each key.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Profile {
+    #[serde(skip)]
+    pub name: String,
+    #[serde(skip)]
+    pub text: Cow<'static, str>,
+    /// The user's file, unless it is built in.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    pub about: String,
+
+    pub always: bool,
+    pub manifests: Vec<String>,
+    pub sources: Vec<String>,
+    pub programs: Vec<String>,
+
+    pub dependencies: Vec<String>,
+    pub builds: Vec<String>,
+    pub create: Vec<String>,
+    pub dependency_markers: Vec<String>,
+    pub build_markers: Vec<String>,
+    pub generated: Vec<String>,
+    pub dependency_caches: Vec<String>,
+    pub caches: Vec<String>,
+    pub products: Vec<String>,
+    pub protected: Vec<String>,
+    pub secrets: Vec<Secret>,
+
+    pub system: Vec<String>,
+    pub folders: BTreeMap<String, String>,
+    pub read: Vec<String>,
+    pub stores: Vec<String>,
+    pub build_stores: Vec<String>,
+    pub settings: Vec<String>,
+    pub inherited: Vec<String>,
+    pub hide: Vec<String>,
+    pub hide_from_root: Vec<String>,
+    pub installs: Vec<Vec<String>>,
+    pub install_folders: Vec<String>,
+    pub install_settings: Vec<String>,
+    pub never_installs: Vec<String>,
+    pub base_installs: BTreeMap<String, String>,
+
+    pub pass: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub probe_env: BTreeMap<String, String>,
+    pub offline_env: BTreeMap<String, String>,
+    pub home: BTreeMap<path::RelPath, String>,
+
+    pub testing: Testing,
+    pub agent: Option<AgentProfile>,
+    pub provider: Option<Provider>,
+}
+
+/// Names that hold secrets.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Secret {
+    pub names: Vec<String>,
+    /// Whether the names are those of folders.
+    pub folders: bool,
+    pub except: Vec<String>,
+    /// Folders below which these are test fixtures.
+    pub except_in: Vec<String>,
+    /// The file is a secret if it holds one of these. With no `unless_holds`, only then.
+    pub if_holds: Vec<String>,
+    /// Otherwise it is a secret unless it holds one of these.
+    pub unless_holds: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The agent to use when none is named.
+    pub agent: Option<String>,
+}
+
+impl Config {
+    pub fn load() -> Result<Self, Failure> {
+        match config_folder().map(|folder| folder.join("config.toml")).filter(|file| file.exists()) {
+            Some(file) => file::parse_toml(&path::shown(&file), &file::read_config(&file)?),
+            None => Ok(Self::default()),
+        }
+    }
+}
+
+fn config_folder() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.config_dir().join("escrow"))
+}
+
+#[derive(Debug)]
+pub struct Profiles(Vec<Profile>);
+
+impl Profiles {
+    pub fn built_in(with_agents: bool) -> Result<Self, Failure> {
+        let parse = |&(name, text): &(&str, &'static str)| {
+            Ok(Profile { name: name.into(), text: text.into(), ..file::parse_toml(name, text)? })
+        };
+        TOOLCHAINS.iter().chain(AGENTS.iter().filter(|_| with_agents)).map(parse).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// The built-in profiles and the user's. One of the user's replaces a built-in one of the same name.
+    pub fn load(with_agents: bool) -> Result<Self, Failure> {
+        let Self(mut profiles) = Self::built_in(with_agents)?;
+        for file in user_files()? {
+            let text = file::read_config(&file)?;
+            let profile: Profile = file::parse_toml(&path::shown(&file), &text)?;
+            let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            profiles.retain(|known| known.name != name);
+            profiles.push(Profile { name, text: text.into(), file: Some(file), ..profile });
+        }
+        let profiles = Self(profiles);
+        if with_agents {
+            profiles.agents().try_for_each(|(profile, agent)| agent.check(profile, &profiles))?;
+        }
+        Ok(profiles)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Profile> + Clone {
+        self.0.iter()
+    }
+
+    /// One key's values, from every profile.
+    pub fn every<'a, T: 'a>(&'a self, key: impl Fn(&'a Profile) -> &'a Vec<T>) -> impl Iterator<Item = &'a T> {
+        self.0.iter().flat_map(key)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Profile> {
+        self.0.iter().find(|profile| profile.name == name)
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = (&Profile, &AgentProfile)> {
+        self.0.iter().filter_map(|profile| Some((profile, profile.agent.as_ref()?)))
+    }
+}
+
+fn user_files() -> Result<Vec<PathBuf>, Failure> {
+    let Some(folder) = config_folder().map(|folder| folder.join("profiles")).filter(|folder| folder.exists()) else {
+        return Ok(Vec::new());
+    };
+    let listed = folder
+        .read_dir()
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
+    let mut files = listed.map_err(|error| Failure::usage(format!("cannot read {}: {error}", path::shown(&folder))))?;
+    // Editors keep their locks and backups in hidden files.
+    let is_hidden = |file: &PathBuf| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    files.retain(|file| {
+        file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !is_hidden(file)
+    });
+    files.sort();
+    Ok(files)
+}
+
+impl Profile {
+    /// Replaces a leading `~`, and each `${NAME}` with the user's variable or this profile's folder of that name.
+    /// `None` if there is neither; `${NAME?}` is then left empty.
+    pub fn expand(&self, template: &str) -> Option<String> {
+        let (mut out, mut rest) = match template.strip_prefix("~/") {
+            Some(_) => (etcetera::home_dir().ok()?.to_str()?.trim_end_matches('/').to_owned(), &template[1..]),
+            None => (String::new(), template),
+        };
+        while let Some((before, (name, after))) =
+            rest.split_once("${").and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
+        {
+            out += before;
+            out += &match name.strip_suffix('?') {
+                Some(name) => self.variable(name).unwrap_or_default(),
+                None => self.variable(name)?,
+            };
+            rest = after;
+        }
+        Some(out + rest)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        // A default may use the user's variables but no other default, so that none can refer to itself.
+        let default = || self.folders.get(name)?.split('|').find_map(|choice| Self::default().expand(choice));
+        std::env::var(name).ok().filter(|value| !value.is_empty()).or_else(default)
+    }
+
+    /// The absolute paths among `templates`.
+    pub fn paths<'a>(&'a self, templates: &'a [String]) -> impl Iterator<Item = PathBuf> {
+        templates
+            .iter()
+            .filter_map(|template| self.expand(template))
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_in_the_folder_is_compiled_in_and_valid() {
+        let mut on_disk: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sandbox-profiles"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned())
+            .collect();
+        let mut compiled = Vec::new();
+        for (name, text) in TOOLCHAINS.iter().chain(AGENTS) {
+            file::parse_toml::<Profile>(name, text).unwrap();
+            compiled.push((*name).to_owned());
+        }
+        on_disk.sort();
+        compiled.sort();
+        assert_eq!(on_disk, compiled);
+    }
+}

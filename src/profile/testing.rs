@@ -1,0 +1,112 @@
+//! What a profile knows about a toolchain's tests.
+
+use regex_lite::Regex;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Testing {
+    /// Tests, snapshots and runner configuration.
+    pub files: Vec<Glob>,
+    /// Files that a probe runs as a script without naming them. An exact `--scope` exempts one.
+    pub scripts: Vec<Glob>,
+    /// For a JSON or TOML manifest's name, the dotted keys that configure the runner.
+    pub keys: BTreeMap<String, Vec<String>>,
+    /// For a name pattern, the parts of such a file that are tests or configure the runner.
+    pub parts: BTreeMap<String, Pattern>,
+    /// Programs that execute the first file that they are given.
+    pub interpreters: Vec<String>,
+    /// Programs that execute every file that they are given.
+    pub runners: Vec<String>,
+    /// For a JSON manifest's name, the key of the commands that this profile's programs run by name.
+    pub commands: BTreeMap<String, String>,
+    /// Programs that only read, each with the names of the files that configure it.
+    pub readers: BTreeMap<String, Vec<String>>,
+    pub totals: Vec<TotalsRule>,
+    pub suggest: Vec<Suggestion>,
+}
+
+/// How to count tests in a runner's output. Each pattern is tried on the lines that hold `line`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct TotalsRule {
+    /// Plain text, which spares the patterns most lines.
+    pub line: String,
+    /// A line that matches sums up one suite.
+    pub summary: Option<Pattern>,
+    /// Each match adds its first group, or 1 if it has none.
+    pub ran: Option<Pattern>,
+    pub skipped: Option<Pattern>,
+    /// Whether `ran` includes the skipped tests.
+    pub ran_includes_skipped: bool,
+    /// The first group names a test.
+    pub failed_test: Option<Pattern>,
+    pub passed_test: Option<Pattern>,
+    /// The runner gave up before it had seen every test.
+    pub cut_short: Option<Pattern>,
+}
+
+/// How to compose a probe for `escrow suggest`.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Suggestion {
+    /// The names of test files. `{stem}` stands for the name of a source file or of its folder.
+    pub tests: Vec<String>,
+    /// A probe for one test file.
+    pub target: Vec<String>,
+    /// A probe for all of them.
+    pub suite: Vec<String>,
+    /// Text that the nearest manifest must hold.
+    pub if_manifest_holds: Option<String>,
+}
+
+/// A regular expression.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern(Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = regex_lite::Error;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Regex::new(&text).map(Self)
+    }
+}
+
+impl std::ops::Deref for Pattern {
+    type Target = Regex;
+
+    fn deref(&self) -> &Regex {
+        &self.0
+    }
+}
+
+/// A glob that matches at any depth.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Glob {
+    glob: globset::Glob,
+    /// The longest stretch of plain text. Only a path that holds it is worth compiling the glob for.
+    plain: String,
+    matcher: OnceLock<globset::GlobMatcher>,
+}
+
+impl TryFrom<String> for Glob {
+    type Error = globset::Error;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let glob = globset::GlobBuilder::new(&format!("**/{text}")).literal_separator(true).build()?;
+        let simple = text.split(['[', '{', '\\']).next().unwrap_or_default();
+        let plain = simple.split(['*', '?', '/']).max_by_key(|part| part.len()).unwrap_or_default().to_owned();
+        Ok(Self { glob, plain, matcher: OnceLock::new() })
+    }
+}
+
+impl Glob {
+    pub fn matches(&self, path: &crate::base::path::RelPath) -> bool {
+        memchr::memmem::find(path.bytes(), self.plain.as_bytes()).is_some()
+            && self.matcher.get_or_init(|| self.glob.compile_matcher()).is_match(path.as_path())
+    }
+}

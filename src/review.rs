@@ -1,0 +1,187 @@
+//! What a person does with a stored run: merge it after all, or take it back.
+
+use crate::base::error::{Failure, Kind};
+use crate::base::path::RelPath;
+use crate::base::stop::Stop;
+use crate::base::text;
+use crate::base::tree::Tree;
+use crate::bystanders;
+use crate::contract::{Contract, Probe};
+use crate::merge::{self, Direction};
+use crate::probe::Round;
+use crate::profile::Profiles;
+use crate::progress::Progress;
+use crate::receipt::{Applied, Receipt};
+use crate::seal::{self, ChangeSet, Flag};
+use crate::stage::{Setting, Stage};
+use crate::store::{Lane, Run, State, Status, Store, Work};
+use crate::survey::Moment;
+use crate::verdict::Verdict;
+use anyhow::{Context, Result, bail};
+use std::collections::BTreeSet;
+
+#[derive(Default)]
+pub struct Apply {
+    pub lane: Option<usize>,
+    /// Only the changes at or below these.
+    pub only: Vec<RelPath>,
+    /// Besides the run's own.
+    pub probes: Vec<Probe>,
+    pub force: bool,
+}
+
+fn refuse(message: String) -> Failure {
+    Failure::new(Kind::Refused, message)
+}
+
+/// Probes a run's accepted changes on today's project, and merges them if they pass. The run must be locked.
+pub fn apply(store: &Store, run: &Run, options: &Apply, progress: &dyn Progress) -> Result<Receipt> {
+    let (record, status) = run.load()?;
+    let number = options.lane.unwrap_or(status.lane);
+    let (lane, id) = (record.lane(number)?, run.id());
+    if status.state == State::Merged || (status.state == State::PartlyMerged && number != status.lane) {
+        bail!(refuse(format!("run {id} is already {}", status.state)).hint(format!("escrow undo {id} takes it back")));
+    }
+    let mut project =
+        Tree::open(&record.contract.root).with_context(|| format!("cannot open {}", record.contract.root))?;
+    let mut applied: BTreeSet<RelPath> =
+        status.applied.iter().flatten().filter(|_| status.state == State::PartlyMerged).cloned().collect();
+    // A folder that the run adds may have been added by someone else since, and then there is nothing to do.
+    let made: BTreeSet<_> = lane
+        .changes
+        .iter()
+        .filter(|change| change.before.is_none() && change.is_folder())
+        .map(|change| &change.path)
+        .collect();
+    let is_there: BTreeSet<_> =
+        made.into_iter().filter(|path| project.kind(path).is_some_and(|kind| kind.is_dir())).collect();
+    let pending = lane.changes.part(|change| !applied.contains(&change.path) && !is_there.contains(&change.path))?;
+    if let Some(path) = options.only.iter().find(|path| !pending.iter().any(|change| change.path.starts_with(path))) {
+        bail!(
+            Failure::usage(format!("run {id} has no change to merge at {path}"))
+                .hint(format!("escrow diff --stat {id} lists them"))
+        );
+    }
+    let changes = pending.only(|change| options.only.is_empty() || change.path.is_in_any(&options.only));
+    if changes.is_empty() {
+        bail!(refuse(format!("run {id} has no accepted change to merge")));
+    }
+    verify_blobs(run, &changes)?;
+
+    let mut contract = Contract { agents: Vec::new(), ..record.contract.clone() };
+    contract.probes.extend(options.probes.iter().cloned());
+    contract.check_state(store.path())?;
+    let setting = Setting { contract: &contract, profiles: &Profiles::load(false)?, store, progress };
+    let mut receipt =
+        Stage::with(setting, &Work::new(store)?, run, |stage| check(stage, lane, &changes, options.force))?;
+    let is_waived = receipt.verdict == Verdict::Unverified && (options.force || contract.probes.is_empty());
+    if receipt.verdict != Verdict::Verified && !is_waived {
+        return Ok(receipt);
+    }
+
+    applied.extend(changes.iter().map(|change| change.path.clone()));
+    let state = if changes.len() == pending.len() { State::Merged } else { State::PartlyMerged };
+    let stored = Some(run.add_receipt(&receipt)?);
+    let merged = |mut owners: merge::Owners| {
+        owners.extend(status.owners.clone().into_iter().filter(|_| status.state == State::PartlyMerged));
+        let applied = (applied.len() < lane.changes.len()).then(|| applied.into_iter().collect());
+        Status { verdict: receipt.verdict, state, lane: number, applied, receipt: stored, owners, ..status.clone() }
+    };
+    let conflicts = merge::merge(store, run, &contract.root, &changes, Direction::Apply, merged)?;
+    if conflicts.is_empty() {
+        receipt.settle(state);
+    } else {
+        receipt.conflicts = conflicts.into_iter().map(Flag::from).collect();
+        receipt.conclude();
+    }
+    Ok(receipt)
+}
+
+/// The person has reviewed the changes, so neither the agent's exit nor its edits to tests count any more.
+fn check(stage: &Stage, lane: &Lane, changes: &ChangeSet, force: bool) -> Result<Receipt> {
+    let (contract, first) = (stage.contract, &lane.receipt);
+    let left_out = first.violations.iter().map(|flag| {
+        Flag::new(flag.path.clone(), format!("a violation: {}", flag.reason.as_deref().unwrap_or_default()))
+    });
+    let mut receipt = Receipt {
+        applied: Some(Applied { first_verdict: first.verdict, forced: force }),
+        agent: first.agent.clone(),
+        attempts: first.attempts.clone(),
+        blocked: first.blocked.clone(),
+        discarded: first.discarded.iter().cloned().chain(left_out).collect(),
+        test_changes: first.test_changes.clone(),
+        origin: first.origin.clone(),
+        ..Receipt::new(stage, first.lane)
+    };
+    receipt.describe(changes, &stage.blobs)?;
+    let mut project = Tree::open(&contract.root)?;
+    receipt.violations = seal::vet(changes.clone(), &contract.root, &stage.survey.zones, &mut project).1;
+    let mut conflicts: BTreeSet<_> = merge::conflicts(changes, &project)?.into_iter().collect();
+    conflicts.extend(lane.conflicts.iter().filter(|path| changes.get(path).is_some()).cloned());
+    receipt.conflicts = conflicts.into_iter().map(Flag::from).collect();
+
+    let stop = &Stop::new()?.child(Some(contract.timeout().0))?;
+    std::thread::scope(|beside| {
+        let watching = bystanders::watch(stage, stop, beside);
+        if !(receipt.violations.is_empty() && receipt.conflicts.is_empty()) {
+            receipt.skip_probes("the changes cannot merge");
+        } else if force {
+            receipt.skip_probes("--force waived it");
+        } else if !contract.probes.is_empty() {
+            stage.progress.phase(1, "running the probes");
+            let before = Round { stage, name: "apply-before", before: None, stop }.all(&ChangeSet::default())?;
+            receipt.probes_started = Some(Moment::now());
+            receipt.record_probes(&before, &Round { stage, name: "apply", before: Some(&before), stop }.all(changes)?);
+            receipt.mark("probes", 0, stage);
+        }
+        let mut bystanders = watching.finish();
+        bystanders.add_to(stage, stop, &mut receipt, changes)?;
+        bystanders.end(stage);
+        receipt.network.add(&first.network);
+        Ok(receipt)
+    })
+}
+
+/// Refuses a run whose stored files are not the ones that it recorded.
+fn verify_blobs(run: &Run, changes: &ChangeSet) -> Result<()> {
+    let blobs = run.blobs()?;
+    let check = |(): &mut (), change: &seal::Change| {
+        for node in [&change.before, &change.after].into_iter().flatten() {
+            if let seal::Node::File { contents, blob, .. } = node
+                && !blobs
+                    .file(*blob)
+                    .and_then(|file| crate::base::file::hash(&file))
+                    .is_ok_and(|hash| hash == contents.hash.0)
+            {
+                bail!(
+                    "run {} is damaged, and was left alone: its copy of {} is not the one recorded",
+                    run.id(),
+                    change.path
+                );
+            }
+        }
+        Ok(())
+    };
+    crate::base::par::map(changes, || (), check).map(drop)
+}
+
+/// Takes a merged run out of the project. The run must be locked.
+pub fn undo(store: &Store, run: &Run) -> Result<()> {
+    let (record, status) = run.load()?;
+    if !matches!(status.state, State::Merged | State::PartlyMerged) {
+        bail!(refuse(format!("run {} is {}, so there is nothing to undo", run.id(), status.state)));
+    }
+    let is_merged = |change: &seal::Change| {
+        status.applied.as_ref().is_none_or(|applied| applied.binary_search(&change.path).is_ok())
+    };
+    let root = &record.contract.root;
+    let changes = merge::inverse(&record.lane(status.lane)?.changes.part(is_merged)?, root)?;
+    verify_blobs(run, &changes)?;
+    let undone = |_| Status { state: State::Undone, applied: None, owners: merge::Owners::new(), ..status.clone() };
+    let conflicts = merge::merge(store, run, root, &changes, Direction::Undo(&status.owners), undone)?;
+    if !conflicts.is_empty() {
+        let message = format!("nothing was undone: {} changed since the merge", text::few(&conflicts, 10));
+        bail!(refuse(message).hint(format!("escrow diff {} shows what to take back by hand", run.id())));
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! Pid 1 of a sandbox, from an empty process to the command's last descendant.
+
+use super::mounts::Root;
+use super::observe::Observer;
+use super::wire::{self, During, Fault, Order, Report, Step};
+use super::{Ended, Exit, confine, filter, limits};
+use crate::base::lock;
+use crate::plan::{Base, Command, HOSTNAME};
+use crate::sys;
+use nix::sched::CloneFlags;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use rustix::pty::OpenptFlags;
+use std::ffi::CStr;
+use std::io::{self, Read};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+/// The name under which the supervisor runs its own binary as pid 1.
+pub const NAME: &CStr = c"escrow-init";
+
+pub fn is_init() -> bool {
+    std::process::id() == 1 && std::env::args_os().eq([std::ffi::OsString::from(NAME.to_string_lossy().as_ref())])
+}
+
+/// Leaving this function ends pid 1, and the kernel then kills whatever is left in the namespace.
+pub fn main() -> io::Result<()> {
+    sys::spawn::close_inherited()?;
+    let channel = Arc::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    // Whoever reads the supervisor's output waits for every holder to close it.
+    let null = std::fs::File::options().write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdout(&null)?;
+    rustix::stdio::dup2_stderr(&null)?;
+    let report = serve(&channel).map_or_else(Report::Fault, Report::Done);
+    wire::send(&channel, &report, &[])
+}
+
+fn serve(channel: &Arc<UnixStream>) -> Result<Ended, Fault> {
+    let namespaces =
+        CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
+    nix::sched::unshare(namespaces).during(Step::Namespaces)?;
+    nix::unistd::sethostname(HOSTNAME).during(Step::Namespaces)?;
+    UnixDatagram::unbound().and_then(|socket| sys::raise_loopback(socket.as_fd())).during(Step::Network)?;
+
+    // The supervisor sends this once it has written the id maps and chosen the cgroup.
+    let (base, _) = wire::receive::<Base>(channel).during(Step::IdMaps)?;
+    nix::sched::unshare(CloneFlags::CLONE_NEWCGROUP).during(Step::Namespaces)?;
+    let mut root = Root::new(&base)?;
+
+    let (Order { plan, limits }, mut stdio) = wire::receive(channel).during(Step::Mount)?;
+    root.furnish(&plan)?;
+    root.enter()?;
+    let (ports, listeners) = listen(&plan.ports).during(Step::Network)?;
+
+    limits.apply().during(Step::Privileges)?;
+    confine::drop_privileges(base.identity)?;
+    let terminal = plan.terminal.then(|| open_terminal(&mut stdio)).transpose().during(Step::Terminal)?;
+    let landlock_abi = confine::restrict_writes(&plan.writable)?;
+
+    // The observer starts before the filter, which would otherwise make it wait for itself.
+    let ended = Arc::new(Mutex::new(Ended::default()));
+    let (hand_over, listener) = mpsc::channel();
+    let watching = plan.watch.is_some();
+    if let Some(watch) = plan.watch {
+        let observer = Observer::new(watch, base.identity, ended.clone());
+        std::thread::spawn(move || listener.recv().map(|listener| observer.serve(&listener)));
+    }
+    let observed = filter::install(watching)?.is_some_and(|listener| hand_over.send(listener).is_ok());
+
+    let handed: Vec<_> = terminal.iter().chain(&listeners).map(AsFd::as_fd).collect();
+    wire::send(channel, &Report::Ready { landlock_abi, observed, ports }, &handed).during(Step::Network)?;
+    drop((terminal, listeners));
+
+    let started = Instant::now();
+    let exit = match start(&plan.command, stdio, plan.terminal) {
+        Ok(command) => {
+            let (channel, ended) = (channel.clone(), ended.clone());
+            std::thread::spawn(move || guard(&channel, &limits, &ended));
+            reap(command)
+        }
+        Err(error) => Exit::NotStarted(error.to_string()),
+    };
+    Ok(Ended { exit, duration_ms: started.elapsed().as_millis() as u64, ..std::mem::take(&mut lock(&ended)) })
+}
+
+/// Listens on each port for IPv4 and, where the kernel has it, for IPv6: `localhost` may mean either.
+fn listen(ports: &[u16]) -> io::Result<(Vec<u16>, Vec<OwnedFd>)> {
+    let mut listeners = Vec::new();
+    for &port in ports {
+        let bind = |address: IpAddr| TcpListener::bind((address, port)).map(|listener| (port, OwnedFd::from(listener)));
+        listeners.push(bind(Ipv4Addr::LOCALHOST.into())?);
+        listeners.extend(bind(Ipv6Addr::LOCALHOST.into()));
+    }
+    Ok(listeners.into_iter().unzip())
+}
+
+/// Replaces `stdio` with a new terminal that copies the size and modes of the one sent, and returns its other end.
+fn open_terminal(stdio: &mut Vec<OwnedFd>) -> io::Result<OwnedFd> {
+    use rustix::termios::{OptionalActions, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize};
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let outer = rustix::pty::openpt(flags)?;
+    rustix::pty::unlockpt(&outer)?;
+    let inner = rustix::pty::ioctl_tiocgptpeer(&outer, flags)?;
+    let users = stdio.first().ok_or(io::ErrorKind::InvalidInput)?;
+    tcsetwinsize(&inner, tcgetwinsize(users)?)?;
+    tcsetattr(&inner, OptionalActions::Now, &tcgetattr(users)?)?;
+    *stdio = vec![inner.try_clone()?, inner.try_clone()?, inner];
+    Ok(outer)
+}
+
+fn start(command: &Command, stdio: Vec<OwnedFd>, terminal: bool) -> io::Result<Pid> {
+    let ([stdin, stdout, stderr], [name, args @ ..]) =
+        (<[OwnedFd; 3]>::try_from(stdio).or(Err(io::ErrorKind::InvalidInput))?, &command.argv[..])
+    else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    SigSet::empty().thread_set_mask()?;
+    sys::signal::restore_defaults(&[Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGCHLD]);
+    std::env::set_current_dir(&*command.cwd)?;
+    let mut child = std::process::Command::new(command.program.as_deref().unwrap_or(name.as_ref()));
+    child.arg0(name).args(args).env_clear().envs(&command.env).stdin(stdin).stdout(stdout).stderr(stderr);
+    if terminal {
+        sys::spawn::take_terminal(&mut child);
+    }
+    Ok(Pid::from_raw(child.spawn()?.id() as i32))
+}
+
+fn kill_all() {
+    _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+}
+
+/// Ends everything when a limit is passed, or when the channel closes: the supervisor asks for that, or has died.
+/// Unlike a parent-death signal, this cannot miss an early death.
+fn guard(mut channel: &UnixStream, limits: &limits::Inside, ended: &Mutex<Ended>) {
+    _ = channel.set_read_timeout(Some(Duration::from_millis(200)));
+    while channel
+        .read(&mut [0])
+        .is_err_and(|error| matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted))
+    {
+        if let Some(limit) = limits.exceeded() {
+            lock(ended).limit = Some(limit);
+            break;
+        }
+    }
+    kill_all();
+}
+
+/// Waits for the command, then ends and waits for all that it left behind.
+fn reap(command: Pid) -> Exit {
+    let mut exit = None;
+    loop {
+        match waitpid(None, Some(WaitPidFlag::__WALL)) {
+            Ok(WaitStatus::Exited(pid, code)) if pid == command => exit = exit.or(Some(Exit::Code(code))),
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == command => {
+                exit = exit.or(Some(Exit::Signal(signal as i32)))
+            }
+            Err(nix::Error::ECHILD) => return exit.unwrap_or_default(),
+            // A real-time signal has no name in `WaitStatus`.
+            Err(nix::Error::EINVAL) if kill(command, None).is_err() => {
+                exit = exit.or(Some(Exit::Signal(libc::SIGRTMIN())))
+            }
+            _ => {}
+        }
+        if exit.is_some() {
+            kill_all();
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Watches the calls that write to a path, to record those that the guards will refuse.
+//!
+//! It enforces nothing: a process can change a path after it was read here, and the kernel decides all the same.
+
+use super::{Ended, assist};
+use crate::base::lock;
+use crate::base::path::{self, RelPath};
+use crate::plan::{Identity, Watch};
+use crate::sys::seccomp::{Call, Listener};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use std::io::{self, IoSliceMut};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+/// Enough to be left with real paths once the supervisor has dropped the caches.
+const MOST_RECORDED: usize = 2000;
+
+pub const WRITING_FLAGS: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
+
+/// Which arguments hold a folder's descriptor and a path.
+#[derive(Clone, Copy)]
+pub struct Place(Option<usize>, usize);
+
+#[derive(Clone, Copy)]
+pub enum Does {
+    /// Opens, with the flags in this argument.
+    Open {
+        flags: usize,
+    },
+    /// Opens, with the flags in a structure that argument 2 points to.
+    OpenHow,
+    Overwrite,
+    Alter,
+    Make,
+    MakeFolder,
+    Remove,
+    RemoveFolder,
+    /// Removes a file or a folder, by the flags in argument 2.
+    RemoveEither,
+    Rename {
+        to: Place,
+        flags: Option<usize>,
+    },
+}
+
+const AT: Place = Place(Some(0), 1);
+
+pub const WRITING_CALLS: &[(i64, Does, Place)] = &[
+    (libc::SYS_openat, Does::Open { flags: 2 }, AT),
+    (libc::SYS_openat2, Does::OpenHow, AT),
+    (libc::SYS_mkdirat, Does::MakeFolder, AT),
+    (libc::SYS_mknodat, Does::Make, AT),
+    (libc::SYS_symlinkat, Does::Make, Place(Some(1), 2)),
+    (libc::SYS_linkat, Does::Make, Place(Some(2), 3)),
+    (libc::SYS_unlinkat, Does::RemoveEither, AT),
+    (libc::SYS_renameat2, Does::Rename { to: Place(Some(2), 3), flags: Some(4) }, AT),
+    (libc::SYS_truncate, Does::Alter, Place(None, 0)),
+    (libc::SYS_fchmodat, Does::Alter, AT),
+    (libc::SYS_utimensat, Does::Alter, AT),
+    #[cfg(not(target_arch = "riscv64"))]
+    (libc::SYS_renameat, Does::Rename { to: Place(Some(2), 3), flags: None }, AT),
+    // Newer architectures have only the calls above.
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, Does::Open { flags: 1 }, Place(None, 0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_creat, Does::Overwrite, Place(None, 0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mkdir, Does::MakeFolder, Place(None, 0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_symlink, Does::Make, Place(None, 1)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_link, Does::Make, Place(None, 1)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_unlink, Does::Remove, Place(None, 0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_rmdir, Does::RemoveFolder, Place(None, 0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_rename, Does::Rename { to: Place(None, 1), flags: None }, Place(None, 0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_chmod, Does::Alter, Place(None, 0)),
+];
+
+pub struct Observer {
+    watch: Watch,
+    identity: Identity,
+    ended: Arc<Mutex<Ended>>,
+}
+
+impl Observer {
+    pub fn new(watch: Watch, identity: Identity, ended: Arc<Mutex<Ended>>) -> Self {
+        Self { watch, identity, ended }
+    }
+
+    pub fn serve(&self, listener: &Listener) {
+        loop {
+            match listener.receive() {
+                Ok(call) => listener.answer(&call, self.see(&call)),
+                // The caller died, or took a signal, before its call was received.
+                Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => {}
+                Err(_) => return,
+            }
+        }
+    }
+
+    /// Returns the call's result where it was done for the caller.
+    fn see(&self, call: &Call) -> Option<io::Result<()>> {
+        let &(_, does, place) = WRITING_CALLS.iter().find(|(number, ..)| *number == call.number)?;
+        let opens = |flags: u32| match flags as i32 {
+            _ if flags & WRITING_FLAGS == 0 => None,
+            flags if flags & libc::O_CREAT == 0 => Some(Does::Alter),
+            flags if flags & libc::O_EXCL == 0 => Some(Does::Overwrite),
+            _ => Some(Does::Make),
+        };
+        let does = match does {
+            Does::Open { flags } => opens(call.args[flags] as u32)?,
+            Does::OpenHow => opens(u32::from_ne_bytes(*read(call, call.args[2], &mut [0; 4])?.first_chunk()?))?,
+            Does::RemoveEither if call.args[2] as i32 & libc::AT_REMOVEDIR == 0 => Does::Remove,
+            Does::RemoveEither => Does::RemoveFolder,
+            does => does,
+        };
+        if let Does::Rename { to, flags } = does {
+            let flags = flags.map_or(0, |index| call.args[index] as u32);
+            return self.rename(self.locate(call, place, false), self.locate(call, to, false), flags);
+        }
+        let in_place = matches!(does, Does::Alter | Does::Overwrite);
+        let (path, inside) = self.locate(call, place, in_place)?;
+        if in_place && self.is_writable(&inside) {
+            assist::adopt(&path, self.identity);
+        } else if matches!(does, Does::MakeFolder | Does::RemoveFolder) && self.watch.scratch.contains(&inside) {
+            return assist::is_empty(&path).then_some(Ok(()));
+        } else if in_place || !self.can_replace(&inside) {
+            // A call that would have failed anyway, as `mkdir -p` does on what exists, was not refused.
+            let needs_entry = !matches!(does, Does::Make | Does::MakeFolder);
+            if matches!(does, Does::Overwrite) || path.symlink_metadata().is_ok() == needs_entry {
+                self.record(inside);
+            }
+        }
+        None
+    }
+
+    fn rename(
+        &self,
+        from: Option<(PathBuf, RelPath)>,
+        to: Option<(PathBuf, RelPath)>,
+        flags: u32,
+    ) -> Option<io::Result<()>> {
+        let refused: Vec<_> =
+            [&from, &to].into_iter().flatten().filter(|(_, inside)| !self.can_replace(inside)).collect();
+        if !refused.is_empty() {
+            refused.into_iter().for_each(|(_, inside)| self.record(inside.clone()));
+            return None;
+        }
+        let ((from, from_inside), (to, to_inside)) = from.zip(to)?;
+        let holds_mount =
+            self.watch.mounts.range(&from_inside..).next().is_some_and(|(mount, _)| mount.starts_with(&from_inside));
+        let crosses = self.mount_of(&from_inside).0 != self.mount_of(&to_inside).0;
+        if holds_mount || !(crosses || from.symlink_metadata().ok()?.is_dir()) {
+            assist::adopt(&from, self.identity);
+            return None;
+        }
+        Some(assist::rename(&from, &to, flags))
+    }
+
+    fn mount_of(&self, path: &RelPath) -> (RelPath, bool) {
+        path.ancestors()
+            .find_map(|above| self.watch.mounts.get(&above).map(|&writable| (above, writable)))
+            .unwrap_or_default()
+    }
+
+    fn is_writable(&self, path: &RelPath) -> bool {
+        self.mount_of(path).1
+    }
+
+    fn can_replace(&self, path: &RelPath) -> bool {
+        !self.watch.mounts.contains_key(path) && self.is_writable(path)
+    }
+
+    fn record(&self, path: RelPath) {
+        let blocked = &mut lock(&self.ended).blocked;
+        if blocked.len() < MOST_RECORDED {
+            blocked.insert(path);
+        }
+    }
+
+    /// The real path that a call names, if that is in the project.
+    fn locate(&self, call: &Call, Place(folder, name): Place, follow_last: bool) -> Option<(PathBuf, RelPath)> {
+        let mut buffer = [0; libc::PATH_MAX as usize];
+        let bytes = read(call, call.args[name], &mut buffer)?;
+        let named = path::from_bytes(&bytes[..memchr::memchr(0, bytes).filter(|&end| end > 0)?]);
+        let start = match folder.map(|index| call.args[index] as i32) {
+            _ if named.is_absolute() => PathBuf::new(),
+            None | Some(libc::AT_FDCWD) => std::fs::read_link(format!("/proc/{}/cwd", call.pid)).ok()?,
+            Some(descriptor) => std::fs::read_link(format!("/proc/{}/fd/{descriptor}", call.pid)).ok()?,
+        };
+        let whole = start.join(named);
+        // What the kernel spelled, and the way to the project, hold no link. Under /proc, "self" would mean pid 1.
+        let read_link = |step: &Path| {
+            let is_known = start.starts_with(step) || self.watch.root.starts_with(step) || step.starts_with("/proc");
+            if is_known { None } else { step.read_link().ok() }
+        };
+        let real = match (follow_last, whole.parent().zip(whole.file_name())) {
+            (false, Some((parent, name))) => path::follow(parent, read_link)?.join(name),
+            _ => path::follow(&whole, read_link)?,
+        };
+        let inside = RelPath::within(&self.watch.root, &real)?;
+        Some((real, inside))
+    }
+}
+
+/// Reads the caller's memory, up to where it ends.
+fn read<'a>(call: &Call, address: u64, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    if address == 0 {
+        return None;
+    }
+    let whole = buffer.len();
+    let mut read = |length: usize| {
+        let remote = [RemoteIoVec { base: address as usize, len: length }];
+        let got = process_vm_readv(
+            nix::unistd::Pid::from_raw(call.pid),
+            &mut [IoSliceMut::new(&mut buffer[..length])],
+            &remote,
+        )
+        .ok()?;
+        Some((got, buffer[..got].contains(&0)))
+    };
+    // Most paths are short, and every further page has to be pinned.
+    let got = match read(whole.min(256))? {
+        (got, true) => got,
+        _ => read(whole)?.0,
+    };
+    Some(&buffer[..got])
+}

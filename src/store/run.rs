@@ -1,0 +1,278 @@
+//! One stored run: its record, its history, its files and its logs.
+
+use super::{FORMAT, Store, Work, line, parse, project_key};
+use crate::base::error::{Failure, Kind};
+use crate::base::path::{AnyPath, RelPath, shown};
+use crate::contract::Contract;
+use crate::merge::Owners;
+use crate::receipt::Receipt;
+use crate::seal::{Blobs, ChangeSet};
+use crate::verdict::Verdict;
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+const RECORD: &str = "run.json";
+const HISTORY: &str = "history.jsonl";
+const FILES: &str = "files";
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub contract: Contract,
+    pub lanes: Vec<Lane>,
+}
+
+impl Record {
+    /// Lanes count from 1.
+    pub fn lane(&self, number: usize) -> Result<&Lane, Failure> {
+        let lane = number.checked_sub(1).and_then(|index| self.lanes.get(index));
+        lane.ok_or_else(|| Failure::usage(format!("there is no lane {number}: the run has {}", self.lanes.len())))
+    }
+}
+
+/// A lane's last attempt.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Lane {
+    pub receipt: Receipt,
+    pub changes: ChangeSet,
+    /// Paths that someone else changed while the agent worked. What the agent started from is lost, so they never merge.
+    pub conflicts: Vec<RelPath>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// It has changes, and none is in the project.
+    #[default]
+    Held,
+    /// It changed nothing.
+    Empty,
+    Merged,
+    PartlyMerged,
+    Undone,
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Held => "held",
+            Self::Empty => "empty",
+            Self::Merged => "merged",
+            Self::PartlyMerged => "partly merged",
+            Self::Undone => "undone",
+        })
+    }
+}
+
+/// One line of a run's history. The last whole line counts.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Status {
+    pub format: u32,
+    pub root: AnyPath,
+    /// The start of the goal.
+    pub title: String,
+    pub verdict: Verdict,
+    pub state: State,
+    /// From 1: the lane that was chosen, or last applied.
+    pub lane: usize,
+    pub changes: usize,
+    /// The merge or undo that this line commits.
+    pub merge: Option<String>,
+    /// The changes that are in the project, unless that is all of them or none.
+    pub applied: Option<Vec<RelPath>>,
+    /// The file with the receipt of the `apply` that merged them.
+    pub receipt: Option<String>,
+    /// Of the entries that were replaced, for the undo.
+    pub owners: Owners,
+}
+
+impl Status {
+    pub fn new(record: &Record, lane: usize) -> Self {
+        let (contract, receipt) = (&record.contract, &record.lanes[lane - 1].receipt);
+        let is_empty = record.lanes.iter().all(|lane| lane.changes.is_empty() && lane.receipt.discarded.is_empty());
+        Self {
+            format: FORMAT,
+            root: contract.root.clone(),
+            title: receipt.title().chars().take(100).collect(),
+            verdict: receipt.verdict,
+            state: if is_empty { State::Empty } else { State::Held },
+            lane,
+            changes: receipt.changes.len(),
+            merge: None,
+            applied: None,
+            receipt: None,
+            owners: Owners::new(),
+        }
+    }
+}
+
+/// A run's folder, named `TIME-PROJECT-ID` so that runs are found and ordered without opening one.
+pub struct Run {
+    first_path: PathBuf,
+    published: OnceLock<PathBuf>,
+    lock: Option<File>,
+}
+
+impl Run {
+    pub(super) fn at(path: PathBuf) -> Self {
+        Self { first_path: path, published: OnceLock::new(), lock: None }
+    }
+
+    /// Starts a run in its work folder. No other command sees it until it is published.
+    pub fn begin(work: &Work, root: &Path) -> Result<Self> {
+        let name = format!("{:017}-{}-{}", Timestamp::now().as_microsecond(), project_key(root), work.id());
+        let mut run = Self::at(work.path().join(name));
+        fs::create_dir(run.path())?;
+        fs::create_dir(run.path().join(FILES))?;
+        run.lock()?;
+        Ok(run)
+    }
+
+    pub fn publish(&self, store: &Store, record: &Record, status: &Status) -> Result<()> {
+        let path = store.runs_folder().join(self.name());
+        let publish = || {
+            fs::write(self.path().join(RECORD), line(record)?)?;
+            fs::write(self.path().join(HISTORY), line(status)?)?;
+            anyhow::Ok(fs::rename(self.path(), &path)?)
+        };
+        publish().with_context(|| format!("cannot store the run in {}", shown(store.path())))?;
+        _ = self.published.set(path);
+        Ok(())
+    }
+
+    pub fn path(&self) -> &Path {
+        self.published.get().unwrap_or(&self.first_path)
+    }
+
+    pub fn name(&self) -> &str {
+        self.path().file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        Timestamp::from_microsecond(self.name().split('-').next()?.parse().ok()?).ok()
+    }
+
+    pub(super) fn project(&self) -> Option<&str> {
+        self.name().split('-').nth(1)
+    }
+
+    pub fn id(&self) -> &str {
+        self.name().rsplit('-').next().unwrap_or_default()
+    }
+
+    /// Keeps other commands from changing the run while this one does.
+    pub fn lock(&mut self) -> Result<()> {
+        let folder = File::open(self.path())?;
+        folder.try_lock().map_err(|_| {
+            Failure::new(Kind::Refused, format!("another escrow command is working on run {}", self.id()))
+        })?;
+        self.lock = Some(folder);
+        Ok(())
+    }
+
+    fn read(&self, name: &str) -> Result<(Vec<u8>, PathBuf)> {
+        let path = self.path().join(name);
+        let bytes = File::open(&path).and_then(|file| crate::base::file::head(file, u64::MAX));
+        Ok((
+            bytes.with_context(|| {
+                format!("run {} is damaged, and was left alone: cannot read {}", self.id(), shown(&path))
+            })?,
+            path,
+        ))
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        let (bytes, path) = self.read(HISTORY)?;
+        let last = bytes.split_inclusive(|&byte| byte == b'\n').take_while(|line| is_whole(line)).last();
+        Ok(parse(last.unwrap_or(&bytes), &path)?)
+    }
+
+    /// Adds a line to the history, durably. On an error the line does not count.
+    pub fn append(&self, status: &Status) -> Result<()> {
+        let (bytes, path) = self.read(HISTORY)?;
+        let whole = bytes
+            .split_inclusive(|&byte| byte == b'\n')
+            .take_while(|line| is_whole(line))
+            .map(<[u8]>::len)
+            .sum::<usize>();
+        let mut file = File::options().append(true).open(path)?;
+        if whole < bytes.len() {
+            file.set_len(whole as u64)?;
+        }
+        let appended = file.write_all(&line(status)?).and_then(|()| file.sync_data());
+        Ok(appended.inspect_err(|_| _ = file.set_len(whole as u64))?)
+    }
+
+    pub fn load(&self) -> Result<(Record, Status)> {
+        let (status, (bytes, path)) = (self.status()?, self.read(RECORD)?);
+        let record: Record = parse(&bytes, &path)?;
+        anyhow::ensure!(
+            (1..=record.lanes.len()).contains(&status.lane),
+            "{} is damaged, and was left alone: a lane is missing",
+            shown(&path)
+        );
+        Ok((record, status))
+    }
+
+    /// A lane's receipt, saying what is true of the project now.
+    pub fn receipt(&self, record: &Record, status: &Status, lane: usize) -> Result<Receipt> {
+        let mut receipt = match &status.receipt {
+            Some(name) if lane == status.lane => self.read(name).and_then(|(bytes, path)| Ok(parse(&bytes, &path)?))?,
+            _ => record.lane(lane)?.receipt.clone(),
+        };
+        if lane == status.lane {
+            receipt.settle(status.state);
+        }
+        Ok(receipt)
+    }
+
+    /// Stores one more receipt, durably, and returns its file's name.
+    pub fn add_receipt(&self, receipt: &Receipt) -> Result<String> {
+        let mut file = tempfile::Builder::new().prefix("receipt-").suffix(".json").tempfile_in(self.path())?;
+        file.write_all(&line(receipt)?)?;
+        file.as_file().sync_data()?;
+        Ok(file.keep()?.1.file_name().unwrap_or_default().to_string_lossy().into_owned())
+    }
+
+    pub fn blobs(&self) -> io::Result<Blobs> {
+        Blobs::open(&self.path().join(FILES))
+    }
+
+    /// What must be durable, besides the old files, before a merge may rely on this run.
+    pub fn paths_to_sync(&self) -> [PathBuf; 5] {
+        [
+            self.path().join(RECORD),
+            self.path().join(HISTORY),
+            self.path().join(FILES),
+            self.path().to_owned(),
+            self.path().join(".."),
+        ]
+    }
+
+    pub fn log(&self, name: &str) -> PathBuf {
+        self.path().join(format!("{name}.log"))
+    }
+
+    /// The `log` files or the `discarded` folders, in the order in which they were last written.
+    pub fn entries_ending(&self, ending: &str) -> io::Result<Vec<PathBuf>> {
+        let mut logs = self.path().read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        logs.retain(|path| path.extension().is_some_and(|extension| extension == ending));
+        logs.sort_by_cached_key(|path| (path.metadata().and_then(|meta| meta.modified()).ok(), path.clone()));
+        Ok(logs)
+    }
+
+    /// The folder that holds what one attempt wrote to scratch in scope.
+    pub fn discards(&self, attempt: &str) -> PathBuf {
+        self.path().join(format!("{attempt}.discarded"))
+    }
+}
+
+/// A line that a crash cut off has no end, or has zeroes where its blocks were not written.
+fn is_whole(line: &[u8]) -> bool {
+    line.ends_with(b"\n") && !line.contains(&0)
+}

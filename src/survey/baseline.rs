@@ -1,0 +1,137 @@
+//! What the project held when the run started, and whether someone has changed a path since.
+//!
+//! It is the names in each folder, each folder's identity, and the moment. A file needs no record of its own: whatever
+//! changes it, renames it into place or links it also moves its ctime, which no user can set back.
+
+use crate::base::path::RelPath;
+use crate::base::tree::{self, Tree};
+use rustix::fs::{FileType, Stat};
+use rustix::time::{ClockId, clock_gettime};
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// A time as file stamps give it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(i64, i64);
+
+impl Moment {
+    pub fn now() -> Self {
+        Self::on(ClockId::Realtime)
+    }
+
+    fn on(clock: ClockId) -> Self {
+        let now = clock_gettime(clock);
+        Self(now.tv_sec, now.tv_nsec)
+    }
+
+    pub fn of_change(stat: &Stat) -> Self {
+        // A filesystem that keeps whole seconds could mean any time within that second.
+        Self(stat.st_ctime, if stat.st_ctime_nsec == 0 { 999_999_999 } else { stat.st_ctime_nsec as i64 })
+    }
+
+    /// Whether the entry changed between this moment and now. A stamp from the future is from before the clock was
+    /// set back.
+    pub fn saw_change(self, stat: &Stat) -> bool {
+        const SKEW_SECONDS: i64 = 60;
+        let change = Self::of_change(stat);
+        change > self && change.0 <= Self::now().0 + SKEW_SECONDS
+    }
+
+    /// Returns once every new stamp is later than this moment. Stamps come from a clock that lags by up to a tick,
+    /// but from Linux 6.13 touching a file that was just looked at brings that clock up to date.
+    pub fn wait_out(self, own_file: impl std::os::fd::AsFd) -> io::Result<()> {
+        let now = rustix::fs::Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
+        for round in 0..100 {
+            let stat = rustix::fs::fstat(&own_file)?;
+            if Self::on(ClockId::RealtimeCoarse) > self || Self(stat.st_ctime, stat.st_ctime_nsec as i64) > self {
+                break;
+            }
+            if round > 1 {
+                std::thread::sleep(std::time::Duration::from_micros(300));
+            }
+            rustix::fs::futimens(&own_file, &rustix::fs::Timestamps { last_access: now, last_modification: now })?;
+        }
+        Ok(())
+    }
+}
+
+pub struct Folder {
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+    identity: (u64, u64),
+    /// Each entry as `/` for a folder or a NUL for the rest, then its name.
+    names: Vec<u8>,
+    look_ups: AtomicU32,
+    index: OnceLock<HashSet<Vec<u8>>>,
+}
+
+impl Folder {
+    pub(super) fn new(stat: &Stat) -> Self {
+        let (mode, uid, gid, identity) = (stat.st_mode & 0o7777, stat.st_uid, stat.st_gid, (stat.st_dev, stat.st_ino));
+        Self { mode, uid, gid, identity, names: Vec::new(), look_ups: 0.into(), index: OnceLock::new() }
+    }
+
+    pub(super) fn add(&mut self, name: &[u8], kind: FileType) {
+        self.names.push(if kind.is_dir() { b'/' } else { 0 });
+        self.names.extend_from_slice(name);
+    }
+
+    /// Each name, and whether it was a folder.
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], bool)> {
+        let mut rest = &self.names[..];
+        std::iter::from_fn(move || {
+            let (&mark, after) = rest.split_first()?;
+            let name;
+            (name, rest) = after.split_at(memchr::memchr2(0, b'/', after).unwrap_or(after.len()));
+            Some((name, mark == b'/'))
+        })
+    }
+
+    pub fn has(&self, name: &[u8]) -> bool {
+        const LOOK_UPS_WORTH_AN_INDEX: u32 = 16;
+        if self.look_ups.fetch_add(1, Ordering::Relaxed) < LOOK_UPS_WORTH_AN_INDEX {
+            return self.entries().any(|(entry, _)| entry == name);
+        }
+        self.index.get_or_init(|| self.entries().map(|(name, _)| name.to_vec()).collect()).contains(name)
+    }
+
+    pub fn is(&self, stat: &Stat) -> bool {
+        self.identity == (stat.st_dev, stat.st_ino)
+    }
+}
+
+pub struct Baseline {
+    pub start: Moment,
+    /// Every folder but the dependency folders and caches.
+    pub folders: HashMap<RelPath, Folder>,
+    pub entries: usize,
+}
+
+impl Baseline {
+    /// Whether someone changed `path` since the start. `now` is what is there now.
+    pub fn touched(&self, project: &mut Tree, path: &RelPath, now: Option<&Stat>) -> io::Result<bool> {
+        if let Some(folder) = self.folders.get(path) {
+            return Ok(!now.is_some_and(|now| folder.is(now) && folder.mode == now.st_mode & 0o7777));
+        }
+        let parent = path.parent();
+        let surveyed = |path: RelPath| self.folders.get(&path).map(|folder| (path, folder));
+        let nearest = surveyed(parent.clone())
+            .or_else(|| std::iter::once(RelPath::ROOT).chain(parent.descent()).map_while(surveyed).last());
+        let Some((above, folder)) = nearest else { return Ok(true) };
+        // Swapping a parent leaves a file's ctime alone.
+        let step = above.join(path.strip(&above).unwrap_or_default().components().next().unwrap_or_default());
+        let Some((holder, name)) = tree::found(project.locate(&step))? else { return Ok(true) };
+        if !folder.is(&rustix::fs::fstat(holder)?) {
+            return Ok(true);
+        }
+        Ok(match (folder.has(name), now) {
+            (false, now) => now.is_some(),
+            // Inside a folder that the survey skipped, a missing name says nothing.
+            (true, None) => above == parent,
+            (true, Some(now)) => self.start.saw_change(now),
+        })
+    }
+}

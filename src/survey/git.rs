@@ -1,0 +1,157 @@
+//! Finds the git folders of a project, and what in them would give a secret away. Git itself is not run.
+
+use super::walk::Note;
+use super::zones::{Mask, Zones};
+use crate::base::path::{self, RelPath};
+use crate::base::{file, tree};
+use crate::contract::Contract;
+use std::collections::BTreeSet;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug)]
+pub struct Repository {
+    /// The folder that holds `.git`.
+    pub work_tree: RelPath,
+    /// Holds `HEAD` and the index.
+    pub own: PathBuf,
+    /// Holds the objects and the configuration. It is `own`, but for a linked worktree.
+    pub common: PathBuf,
+    pub hidden: bool,
+}
+
+pub(super) fn survey(contract: &Contract, notes: &[(RelPath, Note)], zones: &mut Zones) -> Vec<Repository> {
+    let secrets: Vec<RelPath> =
+        zones.masks.iter().filter(|(_, mask)| **mask == Mask::Secret).map(|(path, _)| path.clone()).collect();
+    let mut repositories = Vec::new();
+    for (dot_git, _) in notes.iter().filter(|(_, note)| matches!(note, Note::Git)) {
+        let Some((own, common)) = locate(&dot_git.under(&contract.root), &contract.root) else { continue };
+        let work_tree = dot_git.parent();
+        // A holdout may be in any commit, stash or loose object, tracked today or not.
+        let holdout = contract.holdout.iter().find(|path| path.starts_with(&work_tree)).cloned();
+        let reason = holdout
+            .or_else(|| tracked(&own, &common, &work_tree, &secrets))
+            .filter(|_| !dot_git.is_in_any(&contract.reveal));
+        if let Some(reason) = &reason {
+            let paths = [&own, &common]
+                .into_iter()
+                .filter_map(|folder| RelPath::within(&contract.root, folder))
+                .chain([dot_git.clone()]);
+            paths.for_each(|path| _ = zones.masks.entry(path).or_insert(Mask::History(reason.clone())));
+        }
+        repositories.push(Repository { work_tree, own, common, hidden: zones.mask_over(dot_git).is_some() });
+    }
+    repositories
+}
+
+fn first_line(file: &Path) -> Option<PathBuf> {
+    let text = file::head(tree::file_at(rustix::fs::CWD, path::bytes(file)).ok()?, 4096).ok()?;
+    Some(path::from_bytes(text.strip_prefix(b"gitdir: ").unwrap_or(&text).trim_ascii_end()).to_owned())
+}
+
+fn locate(dot_git: &Path, root: &Path) -> Option<(PathBuf, PathBuf)> {
+    let pointer = first_line(dot_git);
+    let own =
+        pointer.as_ref().map_or(dot_git.to_owned(), |pointer| dot_git.with_file_name(pointer)).canonicalize().ok()?;
+    let common =
+        first_line(&own.join("commondir")).map_or(Some(own.clone()), |common| own.join(common).canonicalize().ok())?;
+    // A file in the project must not be able to bring just any repository into the sandbox: one outside points back.
+    let leads_to = |back: PathBuf, expected: &Path| path::real(&own.join(back)).is_some_and(|back| back == expected);
+    let as_worktree =
+        || own.starts_with(&common) && first_line(&own.join("gitdir")).is_some_and(|back| leads_to(back, dot_git));
+    let as_submodule = || {
+        own == common
+            && setting(&own, "worktree").zip(dot_git.parent()).is_some_and(|(back, tree)| leads_to(back.into(), tree))
+    };
+    let is_ours = common.starts_with(root) || (!own.starts_with(root) && (as_worktree() || as_submodule()));
+    (is_ours && common.join("objects").is_dir()).then_some((own, common))
+}
+
+fn setting(folder: &Path, key: &str) -> Option<String> {
+    let (config, _) = super::scrub::read(&folder.join("config"))?;
+    let mut settings = config.lines().filter_map(|line| line.split_once('='));
+    settings
+        .find(|(name, _)| name.trim().eq_ignore_ascii_case(key))
+        .map(|(_, value)| value.trim().trim_matches('"').to_owned())
+}
+
+impl Repository {
+    /// The files of this repository, its worktrees and its submodules that may hold a login.
+    pub(super) fn settings(&self) -> Vec<PathBuf> {
+        let (mut files, mut folders) = (Vec::new(), vec![(self.common.clone(), true)]);
+        while let Some((folder, is_git)) = folders.pop() {
+            let entries = folder.read_dir().into_iter().flatten().flatten();
+            for (entry, kind) in entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?))) {
+                let name = entry.file_name().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
+                if !kind.is_dir() {
+                    files.extend(
+                        (name.contains("config") || name.contains("credentials") || name == "FETCH_HEAD")
+                            .then_some(entry),
+                    );
+                } else if !is_git || name == "modules" || name == "worktrees" {
+                    let is_git = entry.join("HEAD").is_file();
+                    folders.push((entry, is_git));
+                }
+            }
+        }
+        files
+    }
+}
+
+/// A secret that the index lists. An index that cannot be read is taken to list the first.
+fn tracked(own: &Path, common: &Path, work_tree: &RelPath, secrets: &[RelPath]) -> Option<RelPath> {
+    let wanted: BTreeSet<RelPath> = secrets.iter().filter_map(|secret| secret.strip(work_tree)).collect();
+    let first = wanted.first()?;
+    let hash_bytes = if setting(common, "objectformat").is_some_and(|format| format == "sha256") { 32 } else { 20 };
+    let is_index = |name: &[u8]| name == b"index" || name.starts_with(b"sharedindex.");
+    let mut indexes =
+        own.read_dir().into_iter().flatten().flatten().filter(|entry| is_index(entry.file_name().as_encoded_bytes()));
+    let found =
+        indexes.find_map(|index| find_in_index(&index.path(), hash_bytes, &wanted).unwrap_or(Some(first.clone())))?;
+    Some(work_tree.join(found.bytes()))
+}
+
+/// Reads the entries of an index of version 2, 3 or 4, as `gitformat-index(5)` lays them out.
+fn find_in_index(file: &Path, hash_bytes: usize, wanted: &BTreeSet<RelPath>) -> io::Result<Option<RelPath>> {
+    const EXTENDED: u8 = 0x40;
+    let mut index = BufReader::with_capacity(64 << 10, tree::file_at(rustix::fs::CWD, path::bytes(file))?);
+    let mut header = [0; 12];
+    index.read_exact(&mut header)?;
+    let [b'D', b'I', b'R', b'C', 0, 0, 0, version @ 2..=4, count @ ..] = header else {
+        return Err(io::ErrorKind::InvalidData.into());
+    };
+    let (mut fixed, mut name) = (vec![0; 40 + hash_bytes + 2], Vec::new());
+    for _ in 0..u32::from_be_bytes(count) {
+        index.read_exact(&mut fixed)?;
+        let extra = if fixed[fixed.len() - 2] & EXTENDED == 0 { 0 } else { 2 };
+        index.seek_relative(extra as i64)?;
+        // Version 4 says how much of the last name to drop, and gives only the rest.
+        let dropped = if version == 4 { read_offset(&mut index)? } else { name.len() };
+        name.truncate(name.len().saturating_sub(dropped));
+        index.read_until(0, &mut name)?;
+        if version < 4 {
+            let length = fixed.len() + extra + name.len();
+            index.seek_relative((length.next_multiple_of(8) - length) as i64)?;
+        }
+        name.pop();
+        let holds = |secret: &&RelPath| {
+            name.strip_prefix(secret.bytes()).is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
+        };
+        if let Some(secret) = wanted.iter().find(holds) {
+            return Ok(Some(secret.clone()));
+        }
+    }
+    Ok(None)
+}
+
+fn read_offset(index: &mut impl Read) -> io::Result<usize> {
+    let (mut byte, mut value) = ([0], 0usize);
+    loop {
+        index.read_exact(&mut byte)?;
+        value = value.saturating_add(usize::from(byte[0] & 0x7f));
+        if byte[0] & 0x80 == 0 {
+            return Ok(value);
+        }
+        value = value.saturating_add(1).saturating_mul(128);
+    }
+}

@@ -1,0 +1,96 @@
+//! Looks at the project and the host once, before the agent starts.
+
+mod baseline;
+mod git;
+mod ignored;
+pub mod others;
+mod scrub;
+mod tools;
+mod visible;
+mod walk;
+mod zones;
+
+pub use baseline::{Baseline, Folder, Moment};
+pub use git::Repository;
+pub use tools::{Program, Store, Tools, find_program};
+pub use visible::{System, Visible};
+pub use zones::{Mask, Scratch, Zones};
+
+use crate::base::error::Failure;
+use crate::base::path::{self, RelPath};
+use crate::base::tree::Tree;
+use crate::base::{names, text};
+use crate::contract::{Agent, Contract};
+use crate::profile::{Profile, Profiles};
+use anyhow::{Context, Result};
+use std::collections::BTreeSet;
+use walk::Note;
+
+pub struct Survey<'a> {
+    pub baseline: Baseline,
+    pub zones: Zones<'a>,
+    /// The toolchain profiles in use, the base one first.
+    pub toolchains: Vec<&'a Profile>,
+    /// Each manifest, with its profile.
+    pub manifests: Vec<(RelPath, &'a Profile)>,
+    pub repositories: Vec<Repository>,
+    pub tools: Tools,
+    /// Mount points below the root.
+    pub mounts: Vec<RelPath>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn take(contract: &'a Contract, profiles: &'a Profiles, system: &System) -> Result<Self> {
+        let mut project = Tree::open(&contract.root).with_context(|| format!("cannot open {}", contract.root))?;
+        let (baseline, notes) = walk::walk(&project, contract, profiles).context("cannot survey the project")?;
+        let manifest = |(path, note): &(RelPath, Note<'a>)| {
+            if let Note::Manifest(profile) = note { Some((path.clone(), *profile)) } else { None }
+        };
+        let manifests: Vec<_> = notes.iter().filter_map(manifest).collect();
+        let toolchains = toolchains(contract, profiles, &notes);
+        let mut zones = Zones::new(contract, profiles, &toolchains, &notes, &mut project);
+        let repositories = git::survey(contract, &notes, &mut zones);
+        let tools = Tools::find(contract, profiles, &toolchains, system, &zones, &repositories);
+        zones.add_missing(&manifests, &tools, &mut project);
+        if let Some(scope) = contract.scope.iter().find(|scope| zones.mask_over(scope).is_some()) {
+            let hint = format!("add --reveal {} if the agent may read it", scope.word_from(&contract.cwd));
+            return Err(Failure::usage(format!("--scope {scope} is hidden, because it looks like a secret"))
+                .hint(hint)
+                .into());
+        }
+        Ok(Self { baseline, zones, toolchains, manifests, repositories, tools, mounts: mounts_below(&contract.root)? })
+    }
+}
+
+/// Those whose files are in the project, and those whose programs the contract names.
+fn toolchains<'a>(contract: &Contract, profiles: &'a Profiles, notes: &[(RelPath, Note<'a>)]) -> Vec<&'a Profile> {
+    let seen: BTreeSet<&str> = notes
+        .iter()
+        .filter_map(|(_, note)| {
+            if let Note::Manifest(profile) | Note::Source(profile) = note { Some(&profile.name[..]) } else { None }
+        })
+        .collect();
+    let agents =
+        contract.agents.iter().filter_map(|agent| if let Agent::Command(argv) = agent { Some(argv) } else { None });
+    let commands = contract.probes.iter().map(|probe| &probe.argv).chain(&contract.setup).chain(agents);
+    // Any word may be a program: `sh -c "cargo test"`, `timeout 60 pytest`.
+    let words: BTreeSet<&str> = commands
+        .flatten()
+        .flat_map(|arg| arg.split([' ', '\n', ';', '&', '|', '(']))
+        .filter_map(|word| word.rsplit('/').next())
+        .collect();
+    let is_named = |profile: &Profile| words.iter().any(|word| names::any_matches(&profile.programs, word.as_bytes()));
+    profiles.all().filter(|profile| profile.always || seen.contains(&profile.name[..]) || is_named(profile)).collect()
+}
+
+fn mounts_below(root: &std::path::Path) -> Result<Vec<RelPath>> {
+    let table = std::fs::read("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?;
+    // The kernel escapes white space and backslashes in octal, as a quoted name does.
+    let unescape = |field: &[u8]| text::decode(text::quote(field).replace(r"\\", r"\"));
+    let points =
+        table.split(|&byte| byte == b'\n').filter_map(|line| unescape(line.split(|&byte| byte == b' ').nth(4)?));
+    Ok(points
+        .filter_map(|point| RelPath::within(root, path::from_bytes(&point)))
+        .filter(|point| !point.is_root())
+        .collect())
+}

@@ -1,0 +1,189 @@
+//! Reads every name in the project, on all cores, and notes those that mean something to a profile.
+
+use super::baseline::{Baseline, Folder, Moment};
+use super::zones::Scratch;
+use crate::base::names::Names;
+use crate::base::path::RelPath;
+use crate::base::tree::{self, Tree};
+use crate::base::{lock, par};
+use crate::contract::Contract;
+use crate::profile::{Profile, Profiles, Secret};
+use rustix::fs::FileType;
+use std::io;
+use std::sync::{Condvar, Mutex};
+
+#[derive(Clone, Copy)]
+pub enum Note<'a> {
+    Manifest(&'a Profile),
+    Source(&'a Profile),
+    Secret(&'a Secret),
+    Scratch(Scratch),
+    /// The first name of a protected path.
+    Protected(&'a str),
+    IgnoreFile,
+    Git,
+    /// A socket or a FIFO, with some process of the host's at its other end.
+    Channel,
+    Unreadable,
+}
+
+#[derive(Clone, Copy)]
+enum Meaning<'a> {
+    Note(Note<'a>),
+    /// The folder that holds this name is scratch.
+    Marker(Scratch),
+}
+
+#[derive(Default)]
+struct Found<'a> {
+    folders: Vec<(RelPath, Folder)>,
+    notes: Vec<(RelPath, Note<'a>)>,
+    sources: Vec<&'a Profile>,
+    entries: usize,
+}
+
+struct Walker<'a, 'b> {
+    project: &'b Tree,
+    scope: &'b [RelPath],
+    meanings: Names<'a, Meaning<'a>>,
+    /// Folders to read, and how many are being read.
+    queue: Mutex<(Vec<RelPath>, usize)>,
+    queued: Condvar,
+}
+
+pub fn walk<'a>(
+    project: &Tree,
+    contract: &Contract,
+    profiles: &'a Profiles,
+) -> io::Result<(Baseline, Vec<(RelPath, Note<'a>)>)> {
+    const FOLDERS_WORTH_THREADS: usize = 24;
+    let start = Moment::now();
+    let queue = Mutex::new((vec![RelPath::ROOT], 0));
+    let walker =
+        Walker { project, scope: &contract.scope, meanings: meanings(profiles), queue, queued: Condvar::new() };
+    let mut parts = vec![walker.work(FOLDERS_WORTH_THREADS)];
+    if !lock(&walker.queue).0.is_empty() {
+        parts.extend(par::each(0..par::cores(), |_| walker.work(usize::MAX)));
+    }
+    let (mut baseline, mut notes) = (Baseline { start, folders: Default::default(), entries: 0 }, Vec::new());
+    for part in parts {
+        let part = part?;
+        baseline.folders.extend(part.folders);
+        baseline.entries += part.entries;
+        notes.extend(part.notes);
+    }
+    notes.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok((baseline, notes))
+}
+
+fn meanings(profiles: &Profiles) -> Names<'_, Meaning<'_>> {
+    let mut all = vec![(".git", Meaning::Note(Note::Git)), (".gitignore", Meaning::Note(Note::IgnoreFile))];
+    for profile in profiles.all() {
+        let secrets = profile.secrets.iter().map(|secret| (&secret.names, Meaning::Note(Note::Secret(secret))));
+        let lists = [
+            (&profile.manifests, Meaning::Note(Note::Manifest(profile))),
+            (&profile.sources, Meaning::Note(Note::Source(profile))),
+            (&profile.caches, Meaning::Note(Note::Scratch(Scratch::Cache))),
+            (&profile.dependency_markers, Meaning::Marker(Scratch::Dependency)),
+            (&profile.build_markers, Meaning::Marker(Scratch::Build)),
+        ];
+        for (names, meaning) in lists.into_iter().chain(secrets) {
+            all.extend(names.iter().map(|name| (&name[..], meaning)));
+        }
+        let first_names = profile
+            .protected
+            .iter()
+            .filter_map(|path| Some((path.split('/').next()?, Meaning::Note(Note::Protected(path)))));
+        all.extend(first_names);
+    }
+    all.into_iter().collect()
+}
+
+impl<'a> Walker<'a, '_> {
+    /// Reads up to `most` folders, or until none is left.
+    fn work(&self, most: usize) -> io::Result<Found<'a>> {
+        let (mut found, mut result) = (Found::default(), Ok(()));
+        for _ in 0..most {
+            let idle = |queue: &mut (Vec<RelPath>, usize)| queue.0.is_empty() && queue.1 > 0;
+            let mut queue =
+                self.queued.wait_while(lock(&self.queue), idle).unwrap_or_else(std::sync::PoisonError::into_inner);
+            let Some(path) = queue.0.pop() else { break };
+            queue.1 += 1;
+            drop(queue);
+            let below = self.read(path, &mut found).unwrap_or_else(|error| {
+                result = Err(error);
+                Vec::new()
+            });
+            let mut queue = lock(&self.queue);
+            let was_empty = queue.0.is_empty();
+            queue.0.extend(below);
+            queue.1 -= 1;
+            if was_empty {
+                self.queued.notify_all();
+            }
+        }
+        result.map(|()| found)
+    }
+
+    /// Reads one folder, and returns those in it that are to be read too.
+    fn read(&self, path: RelPath, found: &mut Found<'a>) -> io::Result<Vec<RelPath>> {
+        let open = match tree::found(self.project.folder(&path)) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                found.notes.push((path, Note::Unreadable));
+                return Ok(Vec::new());
+            }
+            open => open?,
+        };
+        let Some(open) = open else { return Ok(Vec::new()) };
+        let mut folder = Folder::new(&rustix::fs::fstat(&open)?);
+        let (mut below, mut notes, mut marker) = (Vec::new(), Vec::new(), None);
+        tree::list(&open, |name, kind| {
+            folder.add(name, kind);
+            found.entries += 1;
+            match kind {
+                FileType::Directory => below.push(path.join(name)),
+                FileType::Socket | FileType::Fifo => notes.push((path.join(name), Note::Channel)),
+                _ => {}
+            }
+            for meaning in self.meanings.find(name) {
+                match *meaning {
+                    Meaning::Marker(scratch) => marker = Some(scratch),
+                    Meaning::Note(Note::Scratch(_)) if !kind.is_dir() => {}
+                    Meaning::Note(Note::Secret(secret)) if secret.folders != kind.is_dir() && !kind.is_symlink() => {}
+                    Meaning::Note(Note::Source(profile))
+                        if found.sources.iter().any(|seen| std::ptr::eq(*seen, profile)) => {}
+                    Meaning::Note(note) => {
+                        found.sources.extend(if let Note::Source(profile) = note { Some(profile) } else { None });
+                        notes.push((path.join(name), note));
+                    }
+                }
+            }
+        })?;
+
+        let holds_scope = |path: &RelPath| self.scope.iter().any(|scope| scope.starts_with(path));
+        let toolchains: Vec<_> = notes
+            .iter()
+            .filter_map(|(_, note)| if let Note::Manifest(profile) = note { Some(*profile) } else { None })
+            .collect();
+        // A build in the source folder leaves its marker beside the manifest. A generated Makefile is no such sign.
+        let is_source = notes.iter().any(|(path, note)| matches!(note, Note::Manifest(profile) if !profile.generated.iter().any(|name| name.as_bytes() == path.name())));
+        if let Some(scratch) = marker.filter(|_| !path.is_root() && !is_source && !holds_scope(&path)) {
+            found.notes.push((path, Note::Scratch(scratch)));
+            return Ok(Vec::new());
+        }
+        for child in below.iter().filter(|_| !toolchains.is_empty()) {
+            let scratch = toolchains.iter().find_map(|profile| Scratch::beside_manifest(profile, child.name()));
+            notes.extend(scratch.map(|scratch| (child.clone(), Note::Scratch(scratch))));
+        }
+        notes.retain(|(path, note)| !(matches!(note, Note::Scratch(_)) && holds_scope(path)));
+        let skipped: Vec<_> = notes
+            .iter()
+            .filter(|(_, note)| matches!(note, Note::Scratch(_) | Note::Git))
+            .map(|(path, _)| path)
+            .collect();
+        below.retain(|child| !skipped.contains(&child));
+        found.notes.append(&mut notes);
+        found.folders.push((path, folder));
+        Ok(below)
+    }
+}

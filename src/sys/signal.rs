@@ -1,0 +1,61 @@
+//! Turns signals into descriptors that can be polled.
+
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use rustix::event::{EventfdFlags, eventfd};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static INTERRUPT: OnceLock<OwnedFd> = OnceLock::new();
+static RESIZE: OnceLock<OwnedFd> = OnceLock::new();
+
+extern "C" fn handle(signal: libc::c_int) {
+    let event = if signal == libc::SIGWINCH { &RESIZE } else { &INTERRUPT };
+    INTERRUPTED.fetch_or(signal != libc::SIGWINCH, Ordering::SeqCst);
+    if let Some(event) = event.get() {
+        _ = rustix::io::write(event, &1u64.to_ne_bytes());
+    }
+}
+
+fn catch(event: &'static OnceLock<OwnedFd>, signals: &[Signal]) -> io::Result<BorrowedFd<'static>> {
+    let new = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+    let event = event.get_or_init(|| new);
+    let action = SigAction::new(SigHandler::Handler(handle), SaFlags::SA_RESTART, SigSet::empty());
+    for &signal in signals {
+        // SAFETY: the handler only touches atomics and calls `write`, which is async-signal-safe.
+        let old = unsafe { sigaction(signal, &action) }?;
+        if signal == Signal::SIGHUP && matches!(old.handler(), SigHandler::SigIgn) {
+            // SAFETY: this puts back `nohup`'s choice to ignore the signal, which runs no code.
+            unsafe { sigaction(signal, &old) }?;
+        }
+    }
+    Ok(event.as_fd())
+}
+
+/// From here on, Ctrl-C, a hang-up or a polite kill ends the run in good order instead of the process.
+pub fn catch_interrupts() -> io::Result<()> {
+    catch(&INTERRUPT, &[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]).map(drop)
+}
+
+pub fn interrupted() -> bool {
+    INTERRUPTED.load(Ordering::SeqCst)
+}
+
+pub fn interrupt_event() -> Option<BorrowedFd<'static>> {
+    INTERRUPT.get().map(AsFd::as_fd)
+}
+
+/// A descriptor that is readable after the terminal changes size.
+pub fn catch_resizes() -> io::Result<BorrowedFd<'static>> {
+    catch(&RESIZE, &[Signal::SIGWINCH])
+}
+
+/// Gives these signals their default action, where whoever started escrow had them ignored.
+pub fn restore_defaults(signals: &[Signal]) {
+    for &signal in signals {
+        // SAFETY: the default action runs no code of this process.
+        _ = unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) };
+    }
+}
