@@ -1,0 +1,119 @@
+//! The pricing example gives one answer wherever it lies and whoever runs it.
+
+use crate::common::{FIX, SUITE, World, has_root};
+
+fn fixes_the_example(world: &World, prefix: &str) {
+    let agent = format!("{FIX}; {SUITE}; ! echo more >> README");
+    let ran = world.fix(&format!("--scope pricing --probe '{SUITE}'"), &agent).is("verified");
+    let ran =
+        ran.lists("changes", &[&format!("{prefix}pricing/pricing.py")]).lists("blocked", &[&format!("{prefix}README")]);
+    assert_eq!(
+        (ran.column("probes", "before"), ran.column("probes", "status")),
+        (vec!["fail".into()], vec!["pass".into()])
+    );
+    assert_eq!((ran.json()["merged"].as_bool(), world.read("README").as_str()), (Some(true), "shop\n"));
+    world.sh(SUITE);
+}
+
+#[test]
+fn git_or_no_git_under_home_or_tmp() {
+    for under_tmp in [false, true] {
+        for place in ["plain", "repository", "untracked", "ignored"] {
+            let mut world = World::new();
+            if under_tmp {
+                world.project = world.folder_in("/tmp");
+            }
+            let is_nested = matches!(place, "untracked" | "ignored");
+            if is_nested {
+                world.write(".gitignore", if place == "ignored" { "shop/\n" } else { "" });
+                world.commit();
+                world.project.push("shop");
+            }
+            world.add_pricing();
+            if place == "repository" {
+                world.commit();
+            }
+            fixes_the_example(&world, if is_nested { "shop/" } else { "" });
+        }
+    }
+}
+
+#[test]
+fn root_fixes_its_own_project_and_a_users() {
+    if has_root("root_fixes_its_own_project_and_a_users") {
+        let own = World::for_user(None);
+        own.add_pricing();
+        fixes_the_example(&own, "");
+        let mut users = World::pricing();
+        users.user = None;
+        fixes_the_example(&users, "");
+        assert_eq!(users.sh("stat -c %u:%g pricing/pricing.py"), "23456:23456\n");
+    }
+}
+
+#[test]
+fn the_receipt_reads_in_five_seconds() {
+    let world = World::pricing();
+    let fix = [
+        "fix",
+        "exactly 100 units should price as bulk",
+        "--scope",
+        "pricing",
+        "--probe",
+        SUITE,
+        "--run",
+        "--",
+        "sh",
+        "-c",
+    ];
+    let steady = |ran: crate::common::Ran| {
+        let id = world.escrow(&["show", "--json"]).id();
+        regex_lite::Regex::new(r"[\d.]+ m?s;")
+            .unwrap()
+            .replace_all(&ran.to_string().replace(&id, "k3f9k3f9"), "12 ms;")
+            .into_owned()
+    };
+    let lines = |text: String| text.lines().filter(|line| !line.contains("ABI 2")).collect::<Vec<_>>().join("\n");
+    insta::assert_snapshot!(lines(steady(world.escrow(&[&fix[..], &[&format!("{FIX}; echo Done!; exit 7")]].concat()))), @r"
+    exit Some(0)
+    --- stdout
+    VERIFIED  exactly 100 units should price as bulk                  run k3f9k3f9
+
+    Changes made by this run (merged)
+      M pricing/pricing.py  +1 -1
+    Probes
+      FAIL -> PASS  python3 pricing/pricing_suite.py  (exit 0, 12 ms; tests: 4 ran)
+    Remaining uncertainty
+      the agent exited 7
+
+    Next: review with `escrow diff k3f9k3f9`, then commit. `escrow undo k3f9k3f9` takes it back.
+    Decided by the probes, not by the agent's exit.
+
+    --- stderr
+    escrow: running the agent
+    Done!
+    escrow: running the probes
+    escrow: verified
+    ");
+    insta::assert_snapshot!(lines(steady(world.escrow(&[&fix[..], &["echo Done!"]].concat()))), @r"
+    exit Some(0)
+    --- stdout
+    ALREADY-SATISFIED  exactly 100 units should price as bulk         run k3f9k3f9
+
+    Changes made by this run
+      none: the conditions already hold
+    Probes
+      PASS -> PASS  python3 pricing/pricing_suite.py  (exit 0, 12 ms; tests: 4 ran)
+    Remaining uncertainty
+      no probe failed before the run, so they show that nothing broke, not that the goal was met
+
+    Next: check that the goal describes a real gap, and that a probe fails while the gap is there.
+    Decided by the probes, not by the agent's exit.
+
+    --- stderr
+    escrow: running the agent
+    Done!
+    escrow: running the probes
+    escrow: already-satisfied
+    ");
+}

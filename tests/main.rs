@@ -1,0 +1,5 @@
+//! Drives the real binary on the real kernel, as an unprivileged user.
+
+mod common;
+
+mod example;
