@@ -4,6 +4,7 @@ use crate::base::par;
 use crate::base::path::RelPath;
 use crate::base::stop::{Reason, Stop};
 use crate::base::tree::Tree;
+use crate::git::Git;
 use crate::lane::Race;
 use crate::probe::{Round, Status};
 use crate::receipt::Receipt;
@@ -32,16 +33,7 @@ pub fn watch<'scope, 'a: 'scope>(
     stop: &'a Stop,
     threads: &'scope Scope<'scope, '_>,
 ) -> Watching<'scope, 'a> {
-    let status = move || {
-        let output = stage
-            .ask_git(&["status", "--porcelain=v1", "-z", "--untracked-files=all", "--no-renames"], stop)
-            .unwrap_or_default();
-        // Warnings come down the same pipe, each on a line before the records.
-        let records = output.split(|&byte| byte == 0).map(skip_warnings);
-        records
-            .filter_map(|record| RelPath::parse(record.get(3..).map(|path| path.strip_suffix(b"/").unwrap_or(path))?))
-            .collect()
-    };
+    let status = move || Git { layout: &stage.layout, sandboxes: stage.sandboxes, stop }.uncommitted();
     let others = move || {
         // This is in no hurry, and the agent is.
         _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
@@ -49,17 +41,9 @@ pub fn watch<'scope, 'a: 'scope>(
     };
     Watching {
         stage,
-        status: (!stage.survey.repositories.is_empty() && !stage.contract.agents.is_empty())
-            .then(|| threads.spawn(status)),
+        status: (stage.layout.is_repository() && !stage.contract.agents.is_empty()).then(|| threads.spawn(status)),
         others: Others::is_worth_watching(stage.survey).then(|| threads.spawn(others)),
     }
-}
-
-fn skip_warnings(mut record: &[u8]) -> &[u8] {
-    while record.get(2).is_some_and(|&byte| byte != b' ') {
-        record = memchr::memchr(b'\n', record).map_or(&[], |end| &record[end + 1..]);
-    }
-    record
 }
 
 impl<'a> Watching<'_, 'a> {

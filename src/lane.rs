@@ -122,7 +122,10 @@ impl<'a> Race<'a> {
             receipt.conclude();
             receipt.attempts.push(AttemptRow::of(receipt, receipt.attempts.len() + 1, 0, None));
         }
-        stage.progress.phase(number, &lane.receipt.verdict.to_string());
+        stage.progress.phase(
+            number,
+            &if error.is_some() { "stopped by an error".into() } else { lane.receipt.verdict.to_string() },
+        );
         if lane.receipt.verdict == Verdict::Verified
             && self.first.compare_exchange(0, number, Ordering::SeqCst, Ordering::SeqCst).is_ok()
             && stage.contract.pick == Pick::First

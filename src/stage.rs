@@ -6,11 +6,11 @@ use crate::base::tree::Tree;
 use crate::base::{lock, par, text};
 use crate::contract::Contract;
 use crate::gateway::{Gateway, Rules, Traffic};
-use crate::plan::{self, Layers, Layout, Plan, View};
+use crate::plan::{self, Layers, Layout, Plan};
 use crate::profile::Profiles;
 use crate::progress::Progress;
 use crate::receipt::{Guards, Limits};
-use crate::sandbox::{self, Ended, Exit, Input, Sandboxes};
+use crate::sandbox::{self, Ended, Input, Sandboxes, hosts};
 use crate::seal::Blobs;
 use crate::seal::layer::Layer;
 use crate::store::{Run, Store, Work};
@@ -56,6 +56,8 @@ impl Stage<'_> {
     pub fn with<T>(setting: Setting, work: &Work, run: &Run, body: impl FnOnce(&Stage) -> Result<T>) -> Result<T> {
         let Setting { contract, profiles, store, progress } = setting;
         let (started, limits) = (Instant::now(), contract.limits());
+        hosts::check_state(work.path(), store.path())?;
+        hosts::check_project(&contract.root)?;
         let system = &System::find(profiles, &contract.root, store.path())?;
         let sandboxes = &Sandboxes::new(plan::base(system, &limits), limits);
         std::thread::scope(|threads| {
@@ -190,7 +192,7 @@ impl Stage<'_> {
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<(Ended, Traffic)> {
         rules.wire(&mut plan);
-        let (name, is_watched) = (text::command(&plan.command.argv[..1]), plan.watch.is_some());
+        let name = text::command(&plan.command.argv[..1]);
         let mut running = self.sandboxes.start(plan, input)?;
         self.progress.detail(&format!("started {name}"));
         let listeners = std::mem::take(&mut running.listeners);
@@ -198,28 +200,12 @@ impl Stage<'_> {
         let ended = running.wait(stop, sink);
         let (ended, traffic) = (ended?, gateway.map(Gateway::finish).unwrap_or_default());
         self.progress.detail(&format!("ended {name}"));
-        if is_watched {
-            let (guards, all) = &mut *lock(&self.seen);
-            let weakest = guards.get_or_insert(ended.guards);
-            weakest.observed &= ended.guards.observed;
-            weakest.cgroup &= ended.guards.cgroup;
-            all.add(&traffic);
-        }
+        let (guards, all) = &mut *lock(&self.seen);
+        let weakest = guards.get_or_insert(ended.guards);
+        weakest.observed &= ended.guards.observed;
+        weakest.cgroup &= ended.guards.cgroup;
+        all.add(&traffic);
         Ok((ended, traffic))
-    }
-
-    /// What git prints, if it succeeds. It runs in a sandbox, since a repository's settings can name programs.
-    pub fn ask_git(&self, args: &[&str], stop: &Stop) -> Option<Vec<u8>> {
-        const MOST_BYTES: usize = 32 << 20;
-        self.survey.repositories.first().filter(|repository| repository.work_tree.is_root())?;
-        let argv: Vec<String> =
-            ["git", "-c", "core.fsmonitor=false"].iter().chain(args).map(|&arg| arg.to_owned()).collect();
-        let mut plan = self.layout.plan(View::Inspect, &self.layers(), &argv);
-        plan.command.cwd = self.contract.root.clone();
-        let mut output = Vec::new();
-        let mut sink = |bytes: &[u8]| output.extend(bytes.iter().take(MOST_BYTES - output.len()));
-        let (ended, _) = self.execute(plan, Rules::default(), Input::Nothing, stop, &mut sink).ok()?;
-        (ended.exit == Exit::Code(0)).then_some(output)
     }
 
     pub fn elapsed_ms(&self) -> u64 {

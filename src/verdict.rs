@@ -140,7 +140,8 @@ pub fn uncertainty(facts: &Receipt) -> Vec<String> {
     doubt(lost_edits(facts).next().is_some(), &|| {
         format!("edits in scope were discarded: {}", few(lost_edits(facts), 3))
     });
-    let kinds: [(fn(&ChangeRow) -> bool, &str); 3] = [
+    type Test = fn(&ChangeRow) -> bool;
+    let kinds: [(Test, &str); 3] = [
         (|row| row.binary, "binary files were added or changed"),
         (|row| row.new_executable, "files became executable"),
         (|row| row.invisible_unicode, "invisible Unicode controls were added"),

@@ -16,11 +16,13 @@ pub struct Failure {
     pub kind: Kind,
     pub message: String,
     pub hint: Option<String>,
+    /// For a host that cannot sandbox: the check of `escrow doctor` that it fails.
+    pub check: Option<&'static str>,
 }
 
 impl Failure {
     pub fn new(kind: Kind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), hint: None }
+        Self { kind, message: message.to_string(), hint: None, check: None }
     }
 
     /// A bad command line, contract or profile.
@@ -35,9 +37,8 @@ impl Failure {
 
     /// Any error, with its causes spelled out.
     pub fn from_error(error: anyhow::Error) -> Self {
-        let (kind, hint) =
-            error.downcast_ref::<Self>().map_or((Kind::Io, None), |failure| (failure.kind, failure.hint.clone()));
-        Self { kind, message: format!("{error:#}"), hint }
+        let message = format!("{error:#}");
+        Self { message, ..error.downcast::<Self>().unwrap_or(Self::new(Kind::Io, "")) }
     }
 
     /// The error and its hint, as printable lines.

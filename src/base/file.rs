@@ -85,13 +85,12 @@ pub fn copy(from: &File, mut to: &File) -> io::Result<()> {
 /// The times for a file of `size` bytes that replaces `old`.
 ///
 /// Build tools trust a file that is older than its product, and Python trusts bytecode whose source has the same size
-/// and the same whole second. So the stamp is now, or the next second where that would not tell the two apart.
+/// and the same whole second. So the stamp is now, or the next second where that might not tell the two apart.
 pub fn fresh_times(size: u64, old: Option<&Stat>) -> Timestamps {
     let mut stamp = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
-    // The old stamp may itself have been moved ahead by this rule.
-    if let Some(old) =
-        old.filter(|old| old.st_size as u64 == size && (stamp.tv_sec..stamp.tv_sec + 60).contains(&old.st_mtime))
-    {
+    // Within one second the file may have had any size. A stamp ahead of the clock comes from this very rule.
+    let is_ahead = |old: &Stat| old.st_size as u64 == size && (stamp.tv_sec..stamp.tv_sec + 60).contains(&old.st_mtime);
+    if let Some(old) = old.filter(|old| old.st_mtime == stamp.tv_sec || is_ahead(old)) {
         stamp = Timespec { tv_sec: old.st_mtime + 1, tv_nsec: 0 };
     }
     Timestamps { last_access: stamp, last_modification: stamp }
@@ -99,10 +98,14 @@ pub fn fresh_times(size: u64, old: Option<&Stat>) -> Timestamps {
 
 /// The names of a file's extended attributes.
 pub fn attribute_names(file: impl AsFd) -> io::Result<Vec<Vec<u8>>> {
-    let mut names = match fs::flistxattr(&file, &mut [0u8; 0]) {
-        Ok(0) | Err(Errno::NOTSUP) => return Ok(Vec::new()),
-        size => vec![0; size?],
+    let list = |room: usize| {
+        let mut names = Vec::with_capacity(room);
+        fs::flistxattr(&file, rustix::buffer::spare_capacity(&mut names)).map(|_| names)
     };
-    let size = fs::flistxattr(&file, &mut names[..])?;
-    Ok(names[..size].split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(<[u8]>::to_vec).collect())
+    let names = match list(256) {
+        Err(Errno::RANGE) => list(64 << 10)?,
+        Err(Errno::NOTSUP) => Vec::new(),
+        names => names?,
+    };
+    Ok(names.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(<[u8]>::to_vec).collect())
 }

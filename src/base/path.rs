@@ -115,15 +115,25 @@ impl RelPath {
         if self.is_root() { root.to_owned() } else { root.join(self.as_path()) }
     }
 
-    /// This path as one shell word, for someone who stands in `folder`.
-    pub fn word_from(&self, folder: &Self) -> String {
+    /// This path for someone who stands in `folder`. No program takes it for a flag.
+    fn seen_from(&self, folder: &Self) -> Vec<u8> {
         let (ups, rest) = folder
             .ancestors()
             .enumerate()
             .find_map(|(ups, above)| Some((ups, self.strip(&above)?)))
             .unwrap_or_default();
-        let prefix = if ups == 0 && rest.0.starts_with(b"-") { "./".to_owned() } else { "../".repeat(ups) };
-        text::word(&[prefix.as_bytes(), rest.spelled()].concat())
+        let prefix =
+            if ups == 0 && matches!(rest.0.first(), Some(b'-' | b'~')) { "./".to_owned() } else { "../".repeat(ups) };
+        [prefix.as_bytes(), rest.spelled()].concat()
+    }
+
+    pub fn spelled_from(&self, folder: &Self) -> String {
+        String::from_utf8_lossy(&self.seen_from(folder)).into_owned()
+    }
+
+    /// As one word of a shell's.
+    pub fn word_from(&self, folder: &Self) -> String {
+        text::word(&self.seen_from(folder))
     }
 
     fn spelled(&self) -> &[u8] {

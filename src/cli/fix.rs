@@ -1,15 +1,12 @@
 //! `escrow fix`
 
-use super::{Voice, open_store, print, print_receipt};
+use super::{Voice, form, is_attended, print, print_receipt};
 use crate::base::stop::Stop;
 use crate::base::text;
-use crate::contract::{Agent, Contract, Draft, Purpose};
-use crate::profile::Profiles;
+use crate::contract::{Draft, Purpose};
+use crate::pipeline;
+use crate::ready::Ready;
 use crate::receipt::Receipt;
-use crate::receipt::preview::Preview;
-use crate::stage::Setting;
-use crate::store::Store;
-use crate::{agent, pipeline};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -21,7 +18,7 @@ Examples:
 
 /// Have an agent work toward a goal, and merge what the probes verify
 ///
-/// Without --run it only previews the contract.
+/// Without --run it only previews the contract. On a terminal, with parts missing, it opens a form.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -63,45 +60,21 @@ impl Terms {
     }
 }
 
-/// A contract that is ready to be previewed or run.
-pub struct Ready {
-    pub contract: Contract,
-    pub profiles: Profiles,
-    pub store: Store,
-}
-
-impl Ready {
-    pub fn new(draft: Draft, purpose: Purpose) -> Result<Self> {
-        let mut contract = Contract::new(draft, purpose)?;
-        let profiles = Profiles::load(!matches!(contract.agents[..], [Agent::Command(_)]))?;
-        // A preview goes ahead without an agent, and says so.
-        let may_lack_agent = purpose == Purpose::Preview && contract.agents.is_empty();
-        agent::choose(&mut contract, &profiles)
-            .or_else(|failure| if may_lack_agent { Ok(()) } else { Err(failure) })?;
-        contract.check_state(Store::locate()?.path())?;
-        Ok(Self { store: open_store(Some(&contract.root))?, contract, profiles })
-    }
-
-    pub fn preview(&self) -> Result<Preview> {
-        Preview::new(&self.contract, &self.profiles, &self.store)
-    }
-
-    pub(super) fn run(&self, voice: Voice) -> Result<Receipt> {
-        crate::sys::signal::catch_interrupts()?;
-        let Self { contract, profiles, store } = self;
-        pipeline::run(
-            Setting { contract, profiles, store, progress: &*voice.progress(contract.lanes().len()) },
-            &Stop::new()?,
-        )
-    }
+pub(super) fn carry_out(ready: &Ready, voice: Voice) -> Result<Receipt> {
+    crate::sys::signal::catch_interrupts()?;
+    pipeline::run(ready.setting(&*voice.progress(ready.contract.lanes().len())), &Stop::new()?)
 }
 
 impl Args {
     pub(super) fn run(self, voice: Voice) -> Result<u8> {
-        let json = self.terms.json;
-        let ready = Ready::new(self.terms.draft(self.goal)?, if self.run { Purpose::Fix } else { Purpose::Preview })?;
-        if self.run {
-            return print_receipt(&ready.run(voice)?, json);
+        let (json, mut draft, mut is_run) = (self.terms.json, self.terms.draft(self.goal)?, self.run);
+        if !json && !self.explain && is_attended() && form::is_needed(&draft) {
+            let Some(filled) = form::fill(draft)? else { return Ok(0) };
+            (draft, is_run) = (filled, true);
+        }
+        let ready = Ready::new(draft, if is_run { Purpose::Fix } else { Purpose::Preview })?;
+        if is_run {
+            return print_receipt(&carry_out(&ready, voice)?, json);
         }
         let preview = ready.preview()?;
         print(&if json { text::json(&preview)? } else { preview.render() + "\nNext: add --run to carry it out.\n" })

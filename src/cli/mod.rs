@@ -1,14 +1,22 @@
 //! The command line: one file for each command, which parses, calls and prints.
 
 mod apply;
+mod completions;
 mod diff;
 mod discard;
+mod doctor;
+mod export;
 mod fix;
+mod form;
 mod gc;
+mod import;
 mod list;
+mod mcp;
 mod profile;
 mod run;
+mod schema;
 mod show;
+mod suggest;
 mod undo;
 
 use crate::base::error::{Failure, Kind};
@@ -20,7 +28,7 @@ use crate::store::{Run, Store};
 use crate::{merge, verdict};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -67,7 +75,14 @@ enum Command {
     Undo(undo::Args),
     Discard(discard::Args),
     Gc(gc::Args),
+    Suggest(suggest::Args),
+    Export(export::Args),
+    Import(import::Args),
+    Mcp(Box<mcp::Args>),
     Profile(profile::Args),
+    Doctor(doctor::Args),
+    Schema(schema::Args),
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -90,7 +105,14 @@ pub fn main() -> ExitCode {
         Command::Undo(args) => args.run(),
         Command::Discard(args) => args.run(),
         Command::Gc(args) => args.run(),
+        Command::Suggest(args) => args.run(),
+        Command::Export(args) => args.run(),
+        Command::Import(args) => args.run(),
+        Command::Mcp(args) => args.run(),
         Command::Profile(args) => args.run(),
+        Command::Doctor(args) => args.run(),
+        Command::Schema(args) => args.run(),
+        Command::Completions(args) => args.run(),
     };
     ExitCode::from(result.map_err(Failure::from_error).unwrap_or_else(|failure| {
         progress::note(&failure.describe());
@@ -102,6 +124,11 @@ impl Voice {
     fn progress(self, lanes: usize) -> Box<dyn Progress> {
         if self.quiet { Box::new(progress::Silent) } else { Box::new(progress::Stderr::new(lanes, self.verbose)) }
     }
+}
+
+/// Whether there is a person to ask. In a pipe, escrow never prompts.
+fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal()
 }
 
 /// A reader that has had enough is no error, and leaves the exit code as it is.

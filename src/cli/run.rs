@@ -1,12 +1,12 @@
 //! `escrow run`
 
-use super::fix::{Ready, Terms};
-use super::{Voice, diff, print, print_receipt};
+use super::fix::{Terms, carry_out};
+use super::{Voice, diff, is_attended, print, print_receipt};
 use crate::base::error::Failure;
 use crate::contract::Purpose;
+use crate::ready::Ready;
 use crate::review::{self, Apply};
 use anyhow::Result;
-use std::io::IsTerminal;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,11 +33,10 @@ impl Args {
                 .into());
         }
         let ready = Ready::new(draft, Purpose::Explore)?;
-        let receipt = ready.run(voice)?;
+        let receipt = carry_out(&ready, voice)?;
         let code = print_receipt(&receipt, json)?;
-        let is_attended =
-            std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
-        if json || !is_attended || receipt.changes.is_empty() || receipt.interrupted {
+
+        if json || !is_attended() || receipt.changes.is_empty() || receipt.interrupted {
             return Ok(code);
         }
         let (store, mut run) = (&ready.store, ready.store.find(Some(&receipt.run), || Ok(receipt.root.to_path_buf()))?);

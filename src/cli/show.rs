@@ -31,16 +31,23 @@ pub struct Args {
 enum Format {
     Text,
     Json,
+    /// For a pull request
+    Markdown,
+    /// One page that needs no script or network
+    Html,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (_, run) = self.which.open()?;
         let (record, status) = run.load()?;
-        let receipt = run.receipt(&record, &status, self.lane.unwrap_or(status.lane))?;
+        let lane = self.lane.unwrap_or(status.lane);
+        let receipt = run.receipt(&record, &status, lane)?;
         match if self.json { Format::Json } else { self.format } {
             _ if self.logs => print_logs(&run, self.lane)?,
             Format::Json => print(&text::json(&receipt)?)?,
+            Format::Markdown => print(&receipt::markdown::render(&receipt))?,
+            Format::Html => print(&receipt::html::render(&receipt, &record.lane(lane)?.changes, &run.blobs()?)?)?,
             Format::Text => {
                 print(&receipt::text::render(&receipt))?;
                 for folder in run.entries_ending("discarded")? {

@@ -3,7 +3,7 @@
 use super::{HostPattern, Pick, ProbeDraft, Words};
 use crate::base::error::Failure;
 use crate::base::units::{Size, Span};
-use crate::base::{file, path};
+use crate::base::{file, path, text};
 use serde::{Deserialize, Serialize};
 use std::num::{NonZeroU16, NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -134,6 +134,35 @@ fn one_or_more<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<
 impl Draft {
     pub fn read(path: &Path) -> Result<Self, Failure> {
         file::parse_toml(&path::shown(path), &file::read_config(path)?)
+    }
+
+    /// The keys that are set, as a contract file has them.
+    pub fn to_table(&self) -> Result<toml::Table, toml::ser::Error> {
+        let mut table = toml::Table::try_from(self)?;
+        table.retain(|_, value| value.as_bool() != Some(false) && !value.as_array().is_some_and(Vec::is_empty));
+        Ok(table)
+    }
+
+    /// The `escrow fix` line that says the same, if flags can.
+    pub fn to_command(&self) -> Option<String> {
+        let mut words = vec!["escrow".to_owned(), "fix".into(), self.goal.clone()?];
+        for (key, value) in self.to_table().ok()?.into_iter().filter(|(key, _)| key != "goal" && key != "command") {
+            for item in value.as_array().cloned().unwrap_or(vec![value]) {
+                words.push(format!("--{key}"));
+                match item {
+                    toml::Value::Boolean(_) => {}
+                    toml::Value::String(text) => words.push(text),
+                    toml::Value::Integer(number) => words.push(number.to_string()),
+                    argv => words.push(
+                        Some(text::command(&argv.try_into::<Vec<String>>().ok()?))
+                            .filter(|line| line.parse::<Words>().is_ok())?,
+                    ),
+                }
+            }
+        }
+        words.push("--run".into());
+        words.extend((!self.command.is_empty()).then(|| "--".to_owned()).into_iter().chain(self.command.clone()));
+        Some(text::command(&words))
     }
 
     /// Adds the command line to a contract file. Lists join; a single value, or an agent, replaces the file's.

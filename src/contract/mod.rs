@@ -17,9 +17,9 @@ use crate::sandbox::limits::Limits;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-pub const MOST_ATTEMPTS: usize = 20;
-pub const MOST_LANES: usize = 64;
-const MOST_PROBES: usize = 256;
+const MOST_ATTEMPTS: usize = 20;
+const MOST_LANES: usize = 64;
+pub const MOST_PROBES: usize = 256;
 const MOST_PORTS: usize = 100;
 const MOST_PATHS: usize = 10_000;
 /// The goal goes to the agent in one variable or argument, and the kernel takes 128 KiB for each.
@@ -94,8 +94,9 @@ pub struct Contract {
     pub max_processes: Option<u64>,
     pub max_disk: Option<Size>,
     pub max_log: Option<Size>,
-    /// Whether it came in a bundle. Then its scope lifts no protection.
-    pub imported: bool,
+    /// Whether it came in a bundle or from a model. Then its scope lifts no protection, and its probes bring no
+    /// program into sight.
+    pub untrusted: bool,
 }
 
 impl Contract {
@@ -149,7 +150,7 @@ impl Contract {
             max_processes: draft.max_processes.map(|count| u32::from(count).into()),
             max_disk: draft.max_disk,
             max_log: draft.max_log,
-            imported: false,
+            untrusted: false,
             root: place.root.into(),
             cwd: place.cwd,
         };
@@ -223,6 +224,11 @@ impl Contract {
             Some(path) => Err(Failure::usage(format!("{path} lies below a file"))),
             None => Ok(()),
         }
+    }
+
+    /// Names this contract, and no other.
+    pub fn digest(&self) -> String {
+        blake3::hash(&serde_json::to_vec(self).unwrap_or_default()).to_hex()[..32].to_owned()
     }
 
     pub fn env_names(&self) -> impl Iterator<Item = &str> {

@@ -7,7 +7,7 @@ use crate::base::par;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::seal::{Change, Node};
-use rustix::fs::{self, AtFlags, RenameFlags};
+use rustix::fs::{self, AtFlags, FileType, RenameFlags};
 use rustix::io::Errno;
 use std::io;
 
@@ -123,13 +123,12 @@ impl<'a> Unit<'a> {
     /// Puts the staged entry in place. Returns where the user got there first; then the caller rolls back.
     pub fn swap(&self, project: &mut Tree) -> io::Result<Vec<RelPath>> {
         let (path, staged, aside) = (self.path(), self.staged(), self.aside());
-        let is_swapped = match (self.has(Side::Old), self.has(Side::New)) {
-            (false, _) => Self::rename(project, &staged, path, RenameFlags::NOREPLACE)?,
-            (true, false) => Self::rename(project, path, &aside, RenameFlags::NOREPLACE)?,
-            (true, true) => {
-                Self::rename(project, &staged, &aside, RenameFlags::NOREPLACE)?
-                    && Self::rename(project, &aside, path, RenameFlags::EXCHANGE)?
-            }
+        let is_swapped = if self.is_exchange() {
+            Self::rename(project, &staged, &aside, RenameFlags::NOREPLACE)?
+                && Self::rename(project, &aside, path, RenameFlags::EXCHANGE)?
+        } else {
+            let is_cleared = !self.has(Side::Old) || self.move_old(project, path, &aside)?;
+            is_cleared && (!self.has(Side::New) || Self::rename(project, &staged, path, RenameFlags::NOREPLACE)?)
         };
         match is_swapped {
             false => Ok(vec![path.clone()]),
@@ -138,34 +137,81 @@ impl<'a> Unit<'a> {
         }
     }
 
+    /// A file is exchanged, so that its path is never empty. A folder moves aside first.
+    fn is_exchange(&self) -> bool {
+        self.has(Side::Old) && self.has(Side::New) && !self.changes[0].was_folder()
+    }
+
+    /// Moves the old side, and says whether all of it has left `from`.
+    ///
+    /// Where the project is itself on overlayfs, as in a container, an old folder cannot be renamed. Then it goes entry
+    /// by entry. That can be cut off, so on the way back part of it may already be at `to`.
+    fn move_old(&self, project: &mut Tree, from: &RelPath, to: &RelPath) -> io::Result<bool> {
+        let is_folder = |project: &mut Tree, path| project.kind(path).is_some_and(FileType::is_dir);
+        match Self::rename(project, from, to, RenameFlags::NOREPLACE) {
+            Err(error) if error.raw_os_error() == Some(libc::EXDEV) => {}
+            Ok(false) if self.changes[0].was_folder() && is_folder(project, from) && is_folder(project, to) => {}
+            moved => return moved,
+        }
+        let (mut target, pairs) =
+            (project.clone(), || self.entries(from.clone(), Side::Old).zip(self.entries(to.clone(), Side::Old)));
+        for ((source, _, node), (goal, ..)) in pairs() {
+            let (Some(stat), Some((into, name))) = (project.stat(&source)?, tree::found(target.locate(&goal))?) else {
+                continue;
+            };
+            let (folder, old_name) = project.locate(&source)?;
+            let moved = if node.is_folder() && tree::kind(&stat).is_dir() {
+                fs::mkdirat(&into, name, tree::mode(0o700)).and_then(|()| {
+                    let owner = (Some(fs::Uid::from_raw(stat.st_uid)), Some(fs::Gid::from_raw(stat.st_gid)));
+                    _ = fs::chownat(&into, name, owner.0, owner.1, AtFlags::SYMLINK_NOFOLLOW);
+                    fs::chmodat(&into, name, tree::mode(stat.st_mode), AtFlags::empty())
+                })
+            } else {
+                fs::renameat_with(folder, old_name, into, name, RenameFlags::NOREPLACE)
+            };
+            moved.or_else(|error| if error == Errno::EXIST { Ok(()) } else { Err(error) })?;
+        }
+        for (source, ..) in self.entries(from.clone(), Side::Old).rev().filter(|(_, _, node)| node.is_folder()) {
+            _ = project.locate(&source).and_then(|(folder, name)| Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?));
+        }
+        project.refresh();
+        Ok(project.stat(from)?.is_none())
+    }
+
     /// Takes back as much of `swap` as was done, and removes what was staged. It touches the path only while that holds
     /// what the merge put there.
     pub fn roll_back(&self, project: &mut Tree) -> io::Result<()> {
         let (path, staged, aside) = (self.path(), self.staged(), self.aside());
         let is_new = |project: &mut Tree, at: &RelPath| {
+            project.refresh();
             io::Result::Ok(self.has(Side::New) && self.is_at(project, at, Side::New)?)
         };
         project.refresh();
-        if project.stat(&aside)?.is_none() {
-            if !self.has(Side::Old) && project.stat(&staged)?.is_none() && is_new(project, path)? {
-                Self::rename(project, path, &aside, RenameFlags::NOREPLACE)?;
+        let is_aside = project.stat(&aside)?.is_some();
+        if self.is_exchange() {
+            if is_aside && !is_new(project, &aside)? && is_new(project, path)? {
+                Self::rename(project, &aside, path, RenameFlags::EXCHANGE)?;
             }
-        } else if !self.has(Side::New) || (!is_new(project, &aside)? && project.stat(path)?.is_none()) {
-            Self::rename(project, &aside, path, RenameFlags::NOREPLACE)?;
-        } else if !is_new(project, &aside)? && is_new(project, path)? {
-            Self::rename(project, &aside, path, RenameFlags::EXCHANGE)?;
+        } else if is_aside == self.has(Side::Old) && project.stat(&staged)?.is_none() && is_new(project, path)? {
+            Self::rename(project, path, if is_aside { &staged } else { &aside }, RenameFlags::NOREPLACE)?;
         }
-        project.refresh();
         if project.stat(&aside)?.is_some() {
+            let is_ours = is_new(project, &aside)?;
+            let is_home = !is_ours && self.move_old(project, &aside, path)?;
             // The old contents are in the stored run too. Anything else is the user's.
-            if is_new(project, &aside)? || (self.has(Side::Old) && self.is_at(project, &aside, Side::Old)?) {
+            if is_ours || (!is_home && self.has(Side::Old) && self.is_at(project, &aside, Side::Old)?) {
+                self.remove_staged(project)?;
                 Self::rename(project, &aside, &staged, RenameFlags::NOREPLACE)?;
-            } else if !Self::rename(project, &aside, path, RenameFlags::NOREPLACE)? {
+            } else if !is_home {
                 self.save_aside(project)?;
             }
         }
+        self.remove_staged(project)
+    }
+
+    fn remove_staged(&self, project: &mut Tree) -> io::Result<()> {
         project.refresh();
-        tree::found(project.locate(&staged))?.map_or(Ok(()), |(folder, name)| tree::remove(folder, name))
+        tree::found(project.locate(&self.staged()))?.map_or(Ok(()), |(folder, name)| tree::remove(folder, name))
     }
 
     /// Removes what was displaced: only the entries that were checked, and folders only by `rmdir`.

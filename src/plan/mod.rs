@@ -98,6 +98,8 @@ pub struct Command {
     pub argv: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: AnyPath,
+    /// Whether standard error goes nowhere, instead of with the output.
+    pub drops_errors: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

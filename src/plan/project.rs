@@ -125,6 +125,10 @@ impl<'a> Layout<'a> {
         self.opened().into_iter().filter(|folder| self.is_crowded(folder)).collect()
     }
 
+    pub fn is_repository(&self) -> bool {
+        self.survey.repositories.iter().any(|repository| repository.work_tree.is_root())
+    }
+
     /// Whether the project lies outside every folder that Landlock grants for the sandbox's own use.
     pub fn is_under_landlock(&self) -> bool {
         !PRIVATE.iter().any(|private| self.contract.root.starts_with(private))
@@ -254,7 +258,9 @@ impl<'a> Layout<'a> {
     }
 
     fn command(&self, view: View, argv: &[String]) -> Command {
-        let (tools, cwd) = (&self.survey.tools, AnyPath::from(self.contract.cwd.under(&self.contract.root)));
+        let (tools, cwd) =
+            (&self.survey.tools, if view == View::Inspect { &RelPath::ROOT } else { &self.contract.cwd });
+        let cwd = AnyPath::from(cwd.under(&self.contract.root));
         let mut env = host::environment(&cwd);
         let is_probe = matches!(view, View::Probe | View::WritableProbe);
         let is_offline = is_probe || (self.contract.allow_hosts.is_empty() && self.contract.forward.is_empty());
@@ -269,7 +275,7 @@ impl<'a> Layout<'a> {
             Program::At(path) => Some(path.into()),
             Program::Unknown | Program::OutOfSight(_) => None,
         });
-        Command { program, argv: argv.to_vec(), env, cwd }
+        Command { program, argv: argv.to_vec(), env, cwd, drops_errors: view == View::Inspect }
     }
 
     fn add_stores(&self, plan: &mut Plan, view: View, layers: &Layers) {

@@ -191,7 +191,10 @@ impl Round<'_> {
                     layers::keep_scratch(&upper, &contract.root, zones, |scratch| scratch == Scratch::Build)?;
                     outcome.built = Some(layers.slot);
                 }
-                outcome.needs_read = outcome.needs_read.take().or_else(|| self.missing_folder(probe, &outcome));
+                outcome.needs_read = outcome
+                    .needs_read
+                    .take()
+                    .or_else(|| self.missing_folder(probe, &outcome).filter(|_| !contract.untrusted));
                 Ok(outcome.needs_read.clone().into_iter().fold(outcome, Outcome::out_of_sight))
             }
             Some(before) => {

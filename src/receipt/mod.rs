@@ -2,6 +2,8 @@
 
 mod changes;
 pub mod diff;
+pub mod html;
+pub mod markdown;
 pub mod preview;
 pub mod sections;
 pub mod text;
@@ -19,6 +21,7 @@ use crate::survey::Moment;
 use crate::verdict::{self, Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// What a run did, and what proves it. Paths are relative to the root. One that is not UTF-8, or that starts with a
 /// double quote, stands in double quotes with C escapes.
@@ -75,6 +78,9 @@ pub struct Receipt {
     pub uncertainty: Vec<String>,
     pub next_action: String,
     pub decided_by: String,
+    /// Only in a bundle: the BLAKE3 hash of each of its other files.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
     #[serde(skip)]
     pub probes_started: Option<Moment>,
 }

@@ -55,7 +55,7 @@ impl Preview {
         };
         Ok(Self {
             format: FORMAT,
-            digest: blake3::hash(&serde_json::to_vec(contract)?).to_hex()[..32].to_owned(),
+            digest: contract.digest(),
             goal: contract.goal.clone(),
             root: contract.root.clone(),
             cwd: contract.cwd.clone(),

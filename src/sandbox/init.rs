@@ -124,6 +124,9 @@ fn start(command: &Command, stdio: Vec<OwnedFd>, terminal: bool) -> io::Result<P
     std::env::set_current_dir(&*command.cwd)?;
     let mut child = std::process::Command::new(command.program.as_deref().unwrap_or(name.as_ref()));
     child.arg0(name).args(args).env_clear().envs(&command.env).stdin(stdin).stdout(stdout).stderr(stderr);
+    if command.drops_errors {
+        child.stderr(std::process::Stdio::null());
+    }
     if terminal {
         sys::spawn::take_terminal(&mut child);
     }

@@ -127,7 +127,9 @@ impl Observer {
         if in_place && self.is_writable(&inside) {
             assist::adopt(&path, self.identity);
         } else if matches!(does, Does::MakeFolder | Does::RemoveFolder) && self.watch.scratch.contains(&inside) {
-            return assist::is_empty(&path).then_some(Ok(()));
+            // Node's recursive removal empties a folder only after this very error.
+            let errno = if matches!(does, Does::MakeFolder) { libc::EEXIST } else { libc::ENOTEMPTY };
+            return Some(if assist::is_empty(&path) { Ok(()) } else { Err(io::Error::from_raw_os_error(errno)) });
         } else if in_place || !self.can_replace(&inside) {
             // A call that would have failed anyway, as `mkdir -p` does on what exists, was not refused.
             let needs_entry = !matches!(does, Does::Make | Does::MakeFolder);

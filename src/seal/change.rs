@@ -5,7 +5,7 @@ use crate::base::tree::{self, Tree};
 use crate::base::{file, text};
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -266,9 +266,11 @@ impl ChangeSet {
     }
 
     /// The stored files that these changes refer to.
-    pub fn blobs(&self) -> HashSet<u32> {
+    pub fn files(&self) -> impl Iterator<Item = (u32, &Contents)> {
         let nodes = self.0.iter().flat_map(|change| [&change.before, &change.after]).flatten();
-        nodes.filter_map(|node| if let Node::File { blob, .. } = node { Some(*blob) } else { None }).collect()
+        nodes.filter_map(
+            |node| if let Node::File { blob, contents, .. } = node { Some((*blob, contents)) } else { None },
+        )
     }
 }
 

@@ -20,7 +20,7 @@ use crate::base::error::Failure;
 use crate::base::path::{self, RelPath};
 use crate::base::tree::Tree;
 use crate::base::{names, text};
-use crate::contract::{Agent, Contract};
+use crate::contract::{Agent, Contract, Probe};
 use crate::profile::{Profile, Profiles};
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;
@@ -50,7 +50,11 @@ impl<'a> Survey<'a> {
         let toolchains = toolchains(contract, profiles, &notes);
         let mut zones = Zones::new(contract, profiles, &toolchains, &notes, &mut project);
         let repositories = git::survey(contract, &notes, &mut zones);
-        let tools = Tools::find(contract, profiles, &toolchains, system, &zones, &repositories);
+        let mut tools = find_tools(contract, system, |contract| {
+            Tools::find(contract, profiles, &toolchains, system, &zones, &repositories)
+        });
+        // No mount point can be made in a read-only folder.
+        tools.stores.retain(|store| store.path.exists() || !tools.visible.covers(&store.path));
         zones.add_missing(&manifests, &tools, &mut project);
         if let Some(scope) = contract.scope.iter().find(|scope| zones.mask_over(scope).is_some()) {
             let hint = format!("add --reveal {} if the agent may read it", scope.word_from(&contract.cwd));
@@ -60,6 +64,25 @@ impl<'a> Survey<'a> {
         }
         Ok(Self { baseline, zones, toolchains, manifests, repositories, tools, mounts: mounts_below(&contract.root)? })
     }
+}
+
+/// A probe of an untrusted contract gets only what is on the `PATH` or in sight anyway, whatever path it names.
+fn find_tools(contract: &Contract, system: &System, find: impl Fn(&Contract) -> Tools) -> Tools {
+    if !contract.untrusted {
+        return find(contract);
+    }
+    let cwd = contract.cwd.under(&contract.root);
+    let is_inside = |program: &str| {
+        path::follow(&cwd.join(program), |_| None).is_some_and(|path| path.starts_with(&*contract.root))
+    };
+    let (probes, outside): (_, Vec<_>) =
+        contract.probes.iter().cloned().partition(|probe| !probe.argv[0].contains('/') || is_inside(&probe.argv[0]));
+    let mut tools = find(&Contract { probes, ..contract.clone() });
+    for Probe { argv, .. } in outside {
+        let folder = tools.out_of_sight(&cwd.join(&argv[0]), system, &contract.root);
+        tools.programs.insert(argv[0].clone(), folder.map_or(Program::Unknown, Program::OutOfSight));
+    }
+    tools
 }
 
 /// Those whose files are in the project, and those whose programs the contract names.

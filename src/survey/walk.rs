@@ -137,6 +137,7 @@ impl<'a> Walker<'a, '_> {
         let Some(open) = open else { return Ok(Vec::new()) };
         let mut folder = Folder::new(&rustix::fs::fstat(&open)?);
         let (mut below, mut notes, mut marker) = (Vec::new(), Vec::new(), None);
+        let mut cache_files = Vec::new();
         tree::list(&open, |name, kind| {
             folder.add(name, kind);
             found.entries += 1;
@@ -148,6 +149,8 @@ impl<'a> Walker<'a, '_> {
             for meaning in self.meanings.find(name) {
                 match *meaning {
                     Meaning::Marker(scratch) => marker = Some(scratch),
+                    // Object files are too many to mount. A tool's one cache file lies beside its manifest.
+                    Meaning::Note(Note::Scratch(_)) if kind.is_file() => cache_files.push(path.join(name)),
                     Meaning::Note(Note::Scratch(_)) if !kind.is_dir() => {}
                     Meaning::Note(Note::Secret(secret)) if secret.folders != kind.is_dir() && !kind.is_symlink() => {}
                     Meaning::Note(Note::Source(profile))
@@ -175,6 +178,10 @@ impl<'a> Walker<'a, '_> {
             let scratch = toolchains.iter().find_map(|profile| Scratch::beside_manifest(profile, child.name()));
             notes.extend(scratch.map(|scratch| (child.clone(), Note::Scratch(scratch))));
         }
+        let is_own = |file: &RelPath| {
+            toolchains.iter().any(|profile| crate::base::names::any_matches(&profile.caches, file.name()))
+        };
+        notes.extend(cache_files.into_iter().filter(is_own).take(4).map(|file| (file, Note::Scratch(Scratch::Cache))));
         notes.retain(|(path, note)| !(matches!(note, Note::Scratch(_)) && holds_scope(path)));
         let skipped: Vec<_> = notes
             .iter()

@@ -108,7 +108,8 @@ impl<'a> Zones<'a> {
             }
         }
         zones.masks.retain(|path, mask| *mask == Mask::Unsafe || !path.is_in_any(&contract.reveal));
-        zones.masks.extend(contract.holdout.iter().map(|path| (path.clone(), Mask::Holdout)));
+        // A holdout that is a secret stays one.
+        contract.holdout.iter().for_each(|path| _ = zones.masks.entry(path.clone()).or_insert(Mask::Holdout));
         zones.masks.extend(contract.hide.iter().map(|path| (path.clone(), Mask::Secret)));
         let protected = std::mem::take(&mut zones.protected);
         zones.protected = protected.into_iter().filter(|path| !zones.lifts_protection(path)).collect();
@@ -205,7 +206,7 @@ impl<'a> Zones<'a> {
     }
 
     fn lifts_protection(&self, protected: &RelPath) -> bool {
-        !self.contract.imported && self.contract.scope.iter().any(|scope| scope.starts_with(protected))
+        !self.contract.untrusted && self.contract.scope.iter().any(|scope| scope.starts_with(protected))
     }
 
     pub fn is_protected(&self, path: &RelPath) -> bool {

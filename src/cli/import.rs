@@ -1,0 +1,35 @@
+//! `escrow import`
+
+use super::{open_store, print_receipt};
+use crate::bundle;
+use crate::contract::Place;
+use anyhow::Result;
+use std::path::PathBuf;
+
+/// Check a bundle from escrow export, and store it as a held run of this project
+///
+/// Nothing merges until escrow apply has probed it here.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  escrow import fix.tar --signers allowed_signers && escrow diff && escrow apply")]
+pub struct Args {
+    /// The tar file
+    bundle: PathBuf,
+    /// Require a signature by a key in this file, which has ssh-keygen's allowed-signers format
+    #[arg(long, value_name = "FILE")]
+    signers: Option<PathBuf>,
+    /// The project
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let place = Place::find(self.root.as_deref())?;
+        let receipt = bundle::import(&open_store(Some(&place.root))?, &place, &self.bundle, self.signers.as_deref())?;
+        // The import worked whatever the run's verdict, unless it held something that can never merge here.
+        print_receipt(&receipt, self.json).map(|_| u8::from(!receipt.violations.is_empty()))
+    }
+}
