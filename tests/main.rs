@@ -2,4 +2,28 @@
 
 mod common;
 
+mod compose;
+mod contract;
 mod example;
+mod git;
+mod hosts;
+mod lanes;
+mod limits;
+mod mcp;
+mod sharing;
+mod stored;
+
+// One module, or a few, for each promise.
+mod attribution;
+mod cheats;
+mod confinement;
+mod conflicts;
+mod crash;
+mod fail_closed;
+mod gateway;
+mod probed;
+mod round_trip;
+mod scope;
+mod secrets;
+mod untouched;
+mod verdicts;

@@ -93,9 +93,9 @@ impl Live {
         Self { err: BufReader::new(child.stderr.take().unwrap()), child, seen: String::new() }
     }
 
-    /// Reads standard error up to a line that holds `text`.
+    /// Reads standard error up to a line that holds `text`, and returns that line.
     #[track_caller]
-    pub fn wait_for(&mut self, text: &str) {
+    pub fn wait_for(&mut self, text: &str) -> String {
         loop {
             let start = self.seen.len();
             assert_ne!(
@@ -105,7 +105,7 @@ impl Live {
                 self.seen
             );
             if self.seen[start..].contains(text) {
-                return;
+                return self.seen[start..].to_owned();
             }
         }
     }

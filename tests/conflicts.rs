@@ -1,0 +1,230 @@
+//! Promise 6, while the user works too: their changes are never overwritten, and never blamed on the run.
+
+use crate::common::syscalls::Stepper;
+use crate::common::{Live, Ran, World, has_root};
+
+const START: &str = "mkdir dir gone; echo one > a; echo one > dir/b; echo one > gone/c; echo one > other";
+const AGENT: &str = "echo two > a; echo two > dir/b; rm -r gone; echo two > new";
+
+const USERS: [(&str, &str); 8] = [
+    ("echo mine >> a", "a"),
+    ("cp -p a ../a; echo uno > a; touch -r ../a a", "a"),
+    ("rm a", "a"),
+    ("echo mine > new", "new"),
+    ("echo mine > gone/added", "gone/added"),
+    ("echo mine > gone/c", "gone/c"),
+    ("mv dir ../away; mv ../spare dir", "dir/b"),
+    ("rm -r dir", "dir/b"),
+];
+
+fn start() -> World {
+    let world = World::new();
+    world.sh(&format!("{START}; mkdir ../spare; echo old > ../spare/b"));
+    world
+}
+
+fn is_conflict_at(ran: Ran, path: &str) {
+    let ran = ran.is("conflict");
+    assert!(
+        ran.column("conflicts", "path").iter().any(|found| found == path) && ran.json()["merged"] == false,
+        "{path}: {ran}"
+    );
+}
+
+#[test]
+fn a_change_by_the_user_while_the_agent_works_is_a_conflict_for_good() {
+    for (user, path) in USERS {
+        let world = start();
+        let live = world.fix_paused("--scope . --probe true", &format!("{AGENT}; pause"));
+        world.sh(user);
+        let theirs = world.snapshot();
+        world.resume();
+        is_conflict_at(live.finish(), path);
+        is_conflict_at(world.escrow(&["apply", "--force", "--json"]), path);
+        assert_eq!(world.snapshot(), theirs, "{user}");
+    }
+}
+
+#[test]
+fn an_agent_that_read_before_the_users_save_and_wrote_after_it_conflicts() {
+    let world = start();
+    let live = world.fix_paused("--scope . --probe true", "old=$(cat a); pause; echo \"$old edited\" > a");
+    world.sh("echo mine > a");
+    world.resume();
+    is_conflict_at(live.finish(), "a");
+}
+
+/// Starts a run whose probe on the candidate waits for `resume`.
+fn paused_in_the_probe(world: &World) -> Live {
+    world.write(
+        "../c.toml",
+        format!(
+            "probe = [['sh', '-c', '[ ! -e new ] || {}']]\nread = ['{}/signals']",
+            world.wait_for_resume(),
+            world.base.display()
+        ),
+    );
+    let mut live = Live::start(&mut world.fix_command("--scope . --contract ../c.toml --verbose", AGENT));
+    live.wait_for("running the probes");
+    live.wait_for("started sh");
+    // The probe on the untouched project may have been the one that started.
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    live
+}
+
+#[test]
+fn a_change_by_the_user_during_the_probes_is_a_conflict() {
+    for (user, path) in USERS {
+        let world = start();
+        let live = paused_in_the_probe(&world);
+        world.sh(user);
+        let theirs = world.snapshot();
+        world.resume();
+        is_conflict_at(live.finish(), path);
+        assert_eq!(world.snapshot(), theirs, "{user}");
+    }
+}
+
+#[test]
+fn a_save_between_the_check_and_the_swap_is_a_conflict() {
+    for (user, path) in USERS.into_iter().take(6) {
+        let (world, expected) = (start(), start());
+        expected.sh(user);
+        world.fix("--scope . --probe true --hold", AGENT).is("verified");
+        let (mut save, mut apply) = (world.command("sh"), world.command(&world.binary));
+        save.args(["-c", user]);
+        apply.args(["apply", "--force", "--json"]);
+        let mut save = Some(save);
+        let ran = Stepper::new(&world.state()).run(apply, move |call| {
+            save.take_if(|_| call.number == libc::SYS_renameat2).map(|mut save| Ran::of(&mut save).exits(0));
+            None
+        });
+        is_conflict_at(ran, path);
+        assert_eq!(world.snapshot(), expected.snapshot(), "{user}");
+    }
+}
+
+#[test]
+fn the_users_other_changes_are_listed_apart_and_set_no_verdict() {
+    for (has_git, is_large) in [(false, false), (true, false), (true, true)] {
+        let world = start();
+        world.sh(&format!(
+            "echo '*.log' > .gitignore; mkdir many; cd many; seq {} | xargs touch",
+            if is_large { 2500 } else { 1 }
+        ));
+        if has_git {
+            world.commit();
+        }
+        world.sh("echo dirty > other; echo x > untracked");
+        let live = world.fix_paused("--scope . --probe true", "echo two > a; pause");
+        world.sh("echo mine > dir/b; rm gone/c; mkdir made; touch made/x many/1 noise.log");
+        world.resume();
+        let ran = live
+            .finish()
+            .is("verified")
+            .lists("changes", &["a"])
+            .lists("concurrent", &["dir/b", "gone/c", "made/x", "many/1"]);
+        let listed = ran.column("pre_existing", "path");
+        // Git looks beside the agent, so it may also have seen the edits above.
+        assert!(
+            ["other", "untracked"].iter().all(|path| listed.contains(&(*path).into()) == has_git)
+                && (has_git || listed.is_empty()),
+            "{ran}"
+        );
+        ran.never_says("while the probes ran");
+    }
+}
+
+#[test]
+fn a_change_by_others_during_the_probes_is_remaining_uncertainty() {
+    for files in [1, 2500] {
+        let world = start();
+        world.sh(&format!("mkdir many; cd many; seq {files} | xargs touch"));
+        let live = paused_in_the_probe(&world);
+        world.sh("echo mine > other");
+        world.resume();
+        live.finish().is("verified").lists("concurrent", &["other"]).says("others changed 1 file while the probes ran");
+    }
+}
+
+#[test]
+fn a_fix_that_the_user_made_is_not_credited_to_the_run() {
+    let world = start();
+    let live = world.fix_paused("--scope a --probe 'grep -q mine other'", "sleep 0.5; echo two > a; pause");
+    world.sh("echo mine > other");
+    world.resume();
+    let ran = live.finish().is("verified");
+    let is_honest = ran.out.contains("not because of this run") || ran.out.contains("no probe failed before");
+    assert!(is_honest, "{ran}");
+}
+
+#[test]
+fn an_edit_just_before_the_run_is_no_conflict() {
+    let world = start();
+    for _ in 0..20 {
+        world
+            .try_sh("echo x >> a; exec $ESCROW fix g --scope a --probe true --run --json -- sh -c 'echo y >> a'")
+            .is("verified")
+            .lists("concurrent", &[]);
+    }
+}
+
+#[test]
+fn many_runs_work_at_once_and_their_merges_take_turns() {
+    let world = start();
+    let runs: Vec<_> = (0..8)
+        .map(|run| {
+            world.fix_paused(
+                "--scope . --probe true",
+                &format!("echo {run} > {}; pause", if run < 4 { "a".into() } else { format!("own{run}") }),
+            )
+        })
+        .collect();
+    world.resume();
+    let verdicts: Vec<_> =
+        runs.into_iter().map(|live| live.finish().json()["verdict"].as_str().unwrap().to_owned()).collect();
+    let winner = verdicts.iter().position(|verdict| verdict == "verified").unwrap();
+    assert_eq!(verdicts.iter().filter(|verdict| *verdict == "conflict").count(), 3, "{verdicts:?}");
+    assert_eq!(world.sh("cat a own*"), format!("{winner}\n4\n5\n6\n7\n"));
+}
+
+#[test]
+fn a_replaced_file_keeps_its_privacy_and_its_acl_and_is_not_written_through() {
+    let world = World::new();
+    world.sh("mkdir d; echo one | tee private acl linked d/plain gone; chmod 600 private; ln linked ../twin; setfacl -m u:4242:r acl gone; \
+              setfattr -n user.tag -v kept acl; setfacl -d -m u:4343:rw d");
+    let describe = || world.sh("stat -c '%n %a %u %g' private acl d/plain; getfacl -n acl d/plain; getfattr -d acl");
+    let (before, gone) = (describe(), world.sh("getfacl -n gone"));
+    world
+        .change("for f in private acl d/plain; do echo two > t; mv t $f; done; echo two > linked; rm gone")
+        .is("verified");
+    assert_eq!(
+        (describe(), world.read("../twin"), world.read("private")),
+        (before.clone(), "one\n".into(), "two\n".into())
+    );
+    world.escrow(&["undo"]).exits(0);
+    assert_eq!((describe(), world.sh("getfacl -n gone")), (before, gone));
+}
+
+#[test]
+fn a_supplementary_group_or_another_owner_is_no_obstacle_and_is_kept() {
+    if has_root("a_supplementary_group_or_another_owner_is_no_obstacle_and_is_kept") {
+        let mut world = World::with(&[
+            ("team/a", "one\n"),
+            ("team/sub/b", "one\n"),
+            ("theirs", "one\n"),
+            ("../script", "echo two >> team/a; sed -i s/one/two/ team/sub/b; echo two >> theirs; touch team/new"),
+        ]);
+        world.user = None;
+        world.sh("chgrp -R 4242 team; chmod -R g+w team; chmod g+s team; chown 4343:4242 theirs; chmod 664 theirs");
+        let fix = "$ESCROW fix g --scope . --probe true --run --json -- sh -ec \"$(cat ../script)\"";
+        world.try_sh(&format!("setpriv --reuid 23456 --regid 23456 --groups 4242 {fix}")).is("verified");
+        assert_eq!(
+            world.sh("stat -c '%g %a' team/a theirs team; stat -c %g team/sub/b team/new"),
+            "4242 664\n4242 664\n4242 2775\n4242\n4242\n"
+        );
+        world.sh("chown 4343 theirs team/sub; rm team/new");
+        world.try_sh(&format!("ESCROW_STATE_DIR=../roots {fix}")).is("verified");
+        assert_eq!(world.sh("stat -c %u:%g theirs team/a team/new"), "4343:4242\n23456:4242\n23456:4242\n");
+    }
+}
