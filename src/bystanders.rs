@@ -11,6 +11,7 @@ use crate::receipt::Receipt;
 use crate::seal::{ChangeSet, Flag};
 use crate::stage::Stage;
 use crate::store::Lane;
+use crate::survey::listings;
 use crate::survey::others::Others;
 use crate::verdict::Verdict;
 use anyhow::Result;
@@ -37,6 +38,7 @@ pub fn watch<'scope, 'a: 'scope>(
     let others = move || {
         // This is in no hurry, and the agent is.
         _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
+        _ = listings::keep(&stage.survey.baseline, stage.store.path(), &stage.contract.root);
         Others::new(stage.survey, &stage.contract.root).watch()
     };
     Watching {

@@ -12,8 +12,10 @@ use crate::receipt::{AgentReport, AttemptRow, Receipt};
 use crate::seal::{self, ChangeSet, Flag};
 use crate::stage::Stage;
 use crate::store::Lane;
+use crate::survey::Moment;
 use crate::verdict::Verdict;
 use anyhow::{Context, Result, anyhow};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -35,6 +37,14 @@ pub struct Race<'a> {
 
 impl<'a> Race<'a> {
     pub fn new(stage: &'a Stage<'a>, whole: &Stop) -> Result<Self> {
+        if stage.contract.lanes().len() > 8 {
+            // Each lane holds a few dozen descriptors, and the usual soft limit is 1,024.
+            let most = getrlimit(Resource::Nofile).maximum;
+            _ = setrlimit(
+                Resource::Nofile,
+                Rlimit { current: Some(most.map_or(65_536, |most| most.min(65_536))), maximum: most },
+            );
+        }
         let stop = whole.child(None)?;
         let agents = stop.child(None)?;
         let budget = Arc::new(Budget::new(stage.contract.max_tokens, agents.clone()));
@@ -170,6 +180,7 @@ impl<'a> Race<'a> {
         if worked.stopped.is_some() && changes.is_empty() {
             receipt.skip_probes("the agent was stopped before it changed anything");
         } else if !contract.probes.is_empty() {
+            receipt.probes_started = Some(Moment::now());
             stage.progress.phase(number, &format!("running the probes{of_several}"));
             self.probe(receipt, changes, name)?;
             receipt.mark("probes", since, stage);
@@ -185,7 +196,6 @@ impl<'a> Race<'a> {
         let (stage, contract, before) = (self.stage, self.stage.contract, self.before()?);
         let round = |name| Round { stage, name, before: Some(before), stop: &self.stop };
         let edits = edits::find(contract, &stage.survey.toolchains, changes, &stage.blobs)?;
-        receipt.probes_started = Some(crate::survey::Moment::now());
         let after = round(name).all(changes)?;
         receipt.record_probes(before, &after);
         receipt.test_changes = edits.iter().flat_map(|edits| &edits.paths).cloned().map(Flag::from).collect();

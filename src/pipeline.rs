@@ -49,7 +49,9 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
 
         // Merge.
         let merged = |owners| Status { state: State::Merged, owners, ..status.clone() };
-        let conflicts = merge::merge(store, &run, &contract.root, &lane.changes, Direction::Apply, merged)
+        let merge = || merge::merge(store, &run, &contract.root, &lane.changes, Direction::Apply, merged);
+        let conflicts = work
+            .clear_beside(merge)
             .with_context(|| format!("run {} is verified and kept, but not merged", run.id()))?;
         stage.progress.detail("merged");
         if conflicts.is_empty() {

@@ -64,11 +64,10 @@ fn paused_in_the_probe(world: &World) -> Live {
             world.base.display()
         ),
     );
-    let mut live = Live::start(&mut world.fix_command("--scope . --contract ../c.toml --verbose", AGENT));
+    let mut live = Live::start(&mut world.fix_command("--scope . --contract ../c.toml", AGENT));
     live.wait_for("running the probes");
-    live.wait_for("started sh");
-    // The probe on the untouched project may have been the one that started.
-    std::thread::sleep(std::time::Duration::from_millis(100));
+    // A file's stamp can lag the clock by a tick.
+    std::thread::sleep(std::time::Duration::from_millis(20));
     live
 }
 

@@ -46,6 +46,10 @@ def large() -> Iterator[Row]:
     plain, repository = project("large", 50_000), project("large-git", 50_000, git=True)
     figure, theirs = added(plain, 9, "escrow", "sandlock")
     yield Row("Time added, 50,000 files", figure, SANDLOCK, theirs, 1.5, 0.5)
+    forget = ["rm", "-rf", str(HOME / ".local/state/escrow/listings")]
+    fix, bare = (editing(plain, tool, "sleep 0.5; ", "sleep 0.3") for tool in ["escrow", "nothing"])
+    first, alone = medians(9, lambda: (timed(forget, HOME), fix())[1], bare)
+    yield Row("Time added, 50,000 files, first run", first - alone, SANDLOCK, theirs, 1.5, 0.5)
     ours, theirs = added(repository, 9, "escrow", "sandlock")
     yield Row("Time added, 50,000 files, git", ours, SANDLOCK, theirs, 1.5, 0.5)
     yield Row("Time added, 50,000 files, git", ours, "`attune fix`", added(repository, 1, "attune")[0], 0.01)

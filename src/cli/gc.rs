@@ -24,6 +24,7 @@ impl Args {
         let store = open_store(None)?;
         let pruned = store.prune(None)?;
         store::sweep(&store)?;
+        store.forget_listings()?;
         print(&format!("Pruned {}, and deleted all leftover scratch.\n", text::count(pruned, "old run"))).map(|()| 0)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::durable::Durable;
 use super::unit::Unit;
+use crate::base::par;
 use crate::base::path::{self, AnyPath, RelPath};
 use crate::base::tree::{self, Tree};
 use crate::seal::{ChangeSet, Node};
@@ -114,11 +115,12 @@ impl<'a> Journal<'a> {
         self.units().iter().map(|unit| unit.path().parent()).collect()
     }
 
-    pub fn write(&self, store: &Store, durable: &mut Durable) -> Result<()> {
+    pub fn write(&self, store: &Store) -> Result<()> {
         let mut file = File::create_new(file_of(store, &self.root))?;
         file.write_all(&store::line(self)?)?;
-        durable.add(file)?;
-        Ok(durable.add(File::open(store.journals())?)?)
+        Ok(par::each([file, File::open(store.journals())?], |file| file.sync_all())
+            .into_iter()
+            .collect::<io::Result<()>>()?)
     }
 
     /// Sets the mode of each listed folder, unless the user has given it one of their own since.

@@ -50,7 +50,12 @@ pub fn merge(
     }
     let owners = owner::read(changes, &project)?;
 
-    let outcome = write(store, run, &journal, &mut project, &direction, &owners).and_then(|conflicts| {
+    let swapped = std::thread::scope(|beside| {
+        let synced = beside.spawn(|| sync_run(run, changes, &direction));
+        let swapped = swap_in(store, run, &journal, &mut project, &direction, &owners);
+        par::join(synced).and(swapped)
+    });
+    let outcome = swapped.and_then(|conflicts| {
         if conflicts.is_empty() {
             run.append(&Status { merge: Some(journal.id.clone()), ..status(owners) })?;
         }
@@ -82,7 +87,21 @@ pub fn conflicts(changes: &ChangeSet, project: &Tree) -> Result<Vec<RelPath>> {
     Ok(conflicts.into_iter().collect())
 }
 
-fn write(
+/// Syncs the run with its old contents. They are the undo copy, and must outlive the files that they replace.
+fn sync_run(run: &Run, changes: &ChangeSet, direction: &Direction) -> Result<()> {
+    let (Direction::Apply, blobs) = (direction, run.blobs()?) else { return Ok(()) };
+    let old = changes
+        .iter()
+        .filter_map(|change| if let Some(Node::File { blob, .. }) = change.before { Some(blob) } else { None });
+    let mut durable = Durable::for_entries(old.clone().count());
+    if durable.wants_files() {
+        old.into_iter().try_for_each(|blob| durable.add(blobs.file(blob)?))?;
+    }
+    run.paths_to_sync().iter().try_for_each(|path| durable.add(std::fs::File::open(path)?))?;
+    Ok(durable.sync()?)
+}
+
+fn swap_in(
     store: &Store,
     run: &Run,
     journal: &Journal,
@@ -90,23 +109,10 @@ fn write(
     direction: &Direction,
     owners: &Owners,
 ) -> Result<Vec<RelPath>> {
-    let blobs = run.blobs()?;
-    let mut durable = Durable::for_entries(journal.changes.len());
-    // The old contents are the undo copy, and must outlive the files that they replace.
-    for change in journal.changes.iter() {
-        if let (Some(Node::File { blob, .. }), Direction::Apply, true) =
-            (&change.before, direction, durable.wants_files())
-        {
-            durable.add(blobs.file(*blob)?)?;
-        }
-    }
-    run.paths_to_sync().iter().try_for_each(|path| durable.add(std::fs::File::open(path)?))?;
-    journal.write(store, &mut durable)?;
-    durable.sync()?;
-
+    journal.write(store)?;
     journal.open_folders(project)?;
-    let units = journal.units();
-    stage::stage(&units, project, &blobs, direction, owners, &mut durable)?;
+    let (units, mut durable) = (journal.units(), Durable::for_entries(journal.changes.len()));
+    stage::stage(&units, project, &run.blobs()?, direction, owners, &mut durable)?;
     durable.sync()?;
 
     for unit in &units {

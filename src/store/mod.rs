@@ -116,7 +116,10 @@ impl Store {
 
     /// Whether a run's history holds the line that commits a merge.
     pub fn has_committed(&self, run: &str, merge: &str) -> Result<bool> {
-        Ok(Run::at(self.runs_folder().join(run)).status()?.merge.is_some_and(|id| id == merge))
+        // A run is synced before the commit, so one that a power cut took was not committed.
+        let history = tree::found(fs::read(self.runs_folder().join(run).join(run::HISTORY)))?.unwrap_or_default();
+        let status = run::last_whole_line(&history).map(|line| parse::<Status>(line, Path::new(run))).transpose()?;
+        Ok(status.is_some_and(|status| status.merge.is_some_and(|id| id == merge)))
     }
 
     /// The runs of one project or of all, the latest first.
@@ -169,6 +172,16 @@ impl Store {
             }
         }
         Ok(pruned)
+    }
+
+    /// Deletes the cached listings that no run has written for as long as runs are kept.
+    pub fn forget_listings(&self) -> Result<()> {
+        for entry in self.path.join("listings").read_dir().into_iter().flatten().flatten() {
+            if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR.unsigned_abs()) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes a locked run out of the store in one step, and then deletes its files.

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 const RECORD: &str = "run.json";
-const HISTORY: &str = "history.jsonl";
+pub(super) const HISTORY: &str = "history.jsonl";
 const FILES: &str = "files";
 
 #[derive(Serialize, Deserialize)]
@@ -188,18 +188,13 @@ impl Run {
 
     pub fn status(&self) -> Result<Status> {
         let (bytes, path) = self.read(HISTORY)?;
-        let last = bytes.split_inclusive(|&byte| byte == b'\n').take_while(|line| is_whole(line)).last();
-        Ok(parse(last.unwrap_or(&bytes), &path)?)
+        Ok(parse(last_whole_line(&bytes).unwrap_or(&bytes), &path)?)
     }
 
     /// Adds a line to the history, durably. On an error the line does not count.
     pub fn append(&self, status: &Status) -> Result<()> {
         let (bytes, path) = self.read(HISTORY)?;
-        let whole = bytes
-            .split_inclusive(|&byte| byte == b'\n')
-            .take_while(|line| is_whole(line))
-            .map(<[u8]>::len)
-            .sum::<usize>();
+        let whole = whole_lines(&bytes).map(<[u8]>::len).sum::<usize>();
         let mut file = File::options().append(true).open(path)?;
         if whole < bytes.len() {
             file.set_len(whole as u64)?;
@@ -273,6 +268,10 @@ impl Run {
 }
 
 /// A line that a crash cut off has no end, or has zeroes where its blocks were not written.
-fn is_whole(line: &[u8]) -> bool {
-    line.ends_with(b"\n") && !line.contains(&0)
+fn whole_lines(history: &[u8]) -> impl Iterator<Item = &[u8]> {
+    history.split_inclusive(|&byte| byte == b'\n').take_while(|line| line.ends_with(b"\n") && !line.contains(&0))
+}
+
+pub(super) fn last_whole_line(history: &[u8]) -> Option<&[u8]> {
+    whole_lines(history).last()
 }

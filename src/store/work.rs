@@ -11,7 +11,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 pub struct Work {
@@ -48,6 +48,24 @@ impl Work {
     /// A name in the folder that nothing has yet.
     pub fn slot(&self) -> PathBuf {
         self.path.join(self.slots.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+
+    /// Calls `body`, and deletes the layers for as long as that takes. No sandbox may be using them, and the run must
+    /// be published.
+    pub fn clear_beside<T>(&self, body: impl FnOnce() -> T) -> T {
+        let is_done = AtomicBool::new(false);
+        let clear = || {
+            let folder = File::open(&self.path)?;
+            tree::names(&folder)?.into_iter().try_for_each(|(name, _)| {
+                tree::remove_while(&folder, &name, || !is_done.load(Ordering::Relaxed)).map(drop)
+            })
+        };
+        std::thread::scope(|threads| {
+            threads.spawn(clear);
+            let result = body();
+            is_done.store(true, Ordering::Relaxed);
+            result
+        })
     }
 
     /// Leaves a descriptor that is slow to close to the process that deletes the folder.

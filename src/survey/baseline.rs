@@ -3,6 +3,7 @@
 //! It is the names in each folder, each folder's identity, and the moment. A file needs no record of its own: whatever
 //! changes it, renames it into place or links it also moves its ctime, which no user can set back.
 
+use super::listings::{self, Stamp};
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use rustix::fs::{FileType, Stat};
@@ -29,6 +30,11 @@ impl Moment {
     pub fn of_change(stat: &Stat) -> Self {
         // A filesystem that keeps whole seconds could mean any time within that second.
         Self(stat.st_ctime, if stat.st_ctime_nsec == 0 { 999_999_999 } else { stat.st_ctime_nsec as i64 })
+    }
+
+    /// Whether this is in a later second than a stamp, whatever the stamp's clock lagged by.
+    pub fn is_well_after(self, seconds: i64) -> bool {
+        self.0 > seconds + 1
     }
 
     /// Whether the entry changed between this moment and now. A stamp from the future is from before the clock was
@@ -61,33 +67,43 @@ pub struct Folder {
     pub mode: u32,
     pub uid: u32,
     pub gid: u32,
-    identity: (u64, u64),
-    /// Each entry as `/` for a folder or a NUL for the rest, then its name.
+    pub(super) stamp: Stamp,
+    /// Each entry as its type, the length of its name in two bytes, and the name.
     names: Vec<u8>,
     look_ups: AtomicU32,
     index: OnceLock<HashSet<Vec<u8>>>,
 }
 
 impl Folder {
-    pub(super) fn new(stat: &Stat) -> Self {
-        let (mode, uid, gid, identity) = (stat.st_mode & 0o7777, stat.st_uid, stat.st_gid, (stat.st_dev, stat.st_ino));
-        Self { mode, uid, gid, identity, names: Vec::new(), look_ups: 0.into(), index: OnceLock::new() }
+    pub(super) fn new(stat: &Stat, names: Vec<u8>) -> Self {
+        let (mode, uid, gid, stamp) = (stat.st_mode & 0o7777, stat.st_uid, stat.st_gid, listings::stamp(stat));
+        Self { mode, uid, gid, stamp, names, look_ups: 0.into(), index: OnceLock::new() }
     }
 
     pub(super) fn add(&mut self, name: &[u8], kind: FileType) {
-        self.names.push(if kind.is_dir() { b'/' } else { 0 });
+        self.names.push((kind.as_raw_mode() >> 12) as u8);
+        self.names.extend((name.len() as u16).to_le_bytes());
         self.names.extend_from_slice(name);
+    }
+
+    pub(super) fn packed(&self) -> &[u8] {
+        &self.names
+    }
+
+    pub(super) fn kinds(&self) -> impl Iterator<Item = (&[u8], FileType)> {
+        let mut rest = &self.names[..];
+        std::iter::from_fn(move || {
+            let &[kind, low, high] = rest.split_off(..3)? else { return None };
+            Some((
+                rest.split_off(..usize::from(u16::from_le_bytes([low, high])))?,
+                FileType::from_raw_mode(u32::from(kind) << 12),
+            ))
+        })
     }
 
     /// Each name, and whether it was a folder.
     pub fn entries(&self) -> impl Iterator<Item = (&[u8], bool)> {
-        let mut rest = &self.names[..];
-        std::iter::from_fn(move || {
-            let (&mark, after) = rest.split_first()?;
-            let name;
-            (name, rest) = after.split_at(memchr::memchr2(0, b'/', after).unwrap_or(after.len()));
-            Some((name, mark == b'/'))
-        })
+        self.kinds().map(|(name, kind)| (name, kind.is_dir()))
     }
 
     pub fn has(&self, name: &[u8]) -> bool {
@@ -99,7 +115,7 @@ impl Folder {
     }
 
     pub fn is(&self, stat: &Stat) -> bool {
-        self.identity == (stat.st_dev, stat.st_ino)
+        self.stamp[..2] == listings::stamp(stat)[..2]
     }
 }
 
@@ -108,6 +124,8 @@ pub struct Baseline {
     /// Every folder but the dependency folders and caches.
     pub folders: HashMap<RelPath, Folder>,
     pub entries: usize,
+    /// How many of the entries no earlier run had listed.
+    pub read_afresh: usize,
 }
 
 impl Baseline {

@@ -1,15 +1,18 @@
 //! Reads every name in the project, on all cores, and notes those that mean something to a profile.
 
 use super::baseline::{Baseline, Folder, Moment};
+use super::listings::{self, Stamp};
 use super::zones::Scratch;
-use crate::base::names::Names;
+use crate::base::names::{self, Names};
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::base::{lock, par};
 use crate::contract::Contract;
 use crate::profile::{Profile, Profiles, Secret};
-use rustix::fs::FileType;
+use rustix::fs::{AtFlags, FileType};
+use std::collections::HashMap;
 use std::io;
+use std::path::Path;
 use std::sync::{Condvar, Mutex};
 
 #[derive(Clone, Copy)]
@@ -40,11 +43,13 @@ struct Found<'a> {
     notes: Vec<(RelPath, Note<'a>)>,
     sources: Vec<&'a Profile>,
     entries: usize,
+    read_afresh: usize,
 }
 
 struct Walker<'a, 'b> {
     project: &'b Tree,
     scope: &'b [RelPath],
+    listings: HashMap<&'b [u8], (Stamp, &'b [u8])>,
     meanings: Names<'a, Meaning<'a>>,
     /// Folders to read, and how many are being read.
     queue: Mutex<(Vec<RelPath>, usize)>,
@@ -55,21 +60,31 @@ pub fn walk<'a>(
     project: &Tree,
     contract: &Contract,
     profiles: &'a Profiles,
+    state: &Path,
 ) -> io::Result<(Baseline, Vec<(RelPath, Note<'a>)>)> {
     const FOLDERS_WORTH_THREADS: usize = 24;
     let start = Moment::now();
     let queue = Mutex::new((vec![RelPath::ROOT], 0));
-    let walker =
-        Walker { project, scope: &contract.scope, meanings: meanings(profiles), queue, queued: Condvar::new() };
+    let remembered = std::fs::read(listings::file(state, &contract.root)).unwrap_or_default();
+    let walker = Walker {
+        project,
+        scope: &contract.scope,
+        listings: listings::parse(&remembered),
+        meanings: meanings(profiles),
+        queue,
+        queued: Condvar::new(),
+    };
     let mut parts = vec![walker.work(FOLDERS_WORTH_THREADS)];
     if !lock(&walker.queue).0.is_empty() {
         parts.extend(par::each(0..par::cores(), |_| walker.work(usize::MAX)));
     }
-    let (mut baseline, mut notes) = (Baseline { start, folders: Default::default(), entries: 0 }, Vec::new());
+    let (mut baseline, mut notes) =
+        (Baseline { start, folders: Default::default(), entries: 0, read_afresh: 0 }, Vec::new());
     for part in parts {
         let part = part?;
         baseline.folders.extend(part.folders);
         baseline.entries += part.entries;
+        baseline.read_afresh += part.read_afresh;
         notes.extend(part.notes);
     }
     notes.sort_by(|a, b| a.0.cmp(&b.0));
@@ -125,21 +140,35 @@ impl<'a> Walker<'a, '_> {
         result.map(|()| found)
     }
 
+    fn list(&self, path: &RelPath, found: &mut Found) -> io::Result<Folder> {
+        if let Some((stamp, names)) = self.listings.get(path.bytes())
+            && let Ok(stat) = rustix::fs::statat(self.project.root(), path.as_path(), AtFlags::SYMLINK_NOFOLLOW)
+            && listings::stamp(&stat) == *stamp
+        {
+            return Ok(Folder::new(&stat, names.to_vec()));
+        }
+        let open = self.project.folder(path)?;
+        let mut folder = Folder::new(&rustix::fs::fstat(&open)?, Vec::new());
+        tree::list(&open, |name, kind| {
+            folder.add(name, kind);
+            found.read_afresh += 1;
+        })?;
+        Ok(folder)
+    }
+
     /// Reads one folder, and returns those in it that are to be read too.
     fn read(&self, path: RelPath, found: &mut Found<'a>) -> io::Result<Vec<RelPath>> {
-        let open = match tree::found(self.project.folder(&path)) {
+        let folder = match tree::found(self.list(&path, found)) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 found.notes.push((path, Note::Unreadable));
                 return Ok(Vec::new());
             }
-            open => open?,
+            folder => folder?,
         };
-        let Some(open) = open else { return Ok(Vec::new()) };
-        let mut folder = Folder::new(&rustix::fs::fstat(&open)?);
+        let Some(folder) = folder else { return Ok(Vec::new()) };
         let (mut below, mut notes, mut marker) = (Vec::new(), Vec::new(), None);
         let mut cache_files = Vec::new();
-        tree::list(&open, |name, kind| {
-            folder.add(name, kind);
+        for (name, kind) in folder.kinds() {
             found.entries += 1;
             match kind {
                 FileType::Directory => below.push(path.join(name)),
@@ -161,7 +190,7 @@ impl<'a> Walker<'a, '_> {
                     }
                 }
             }
-        })?;
+        }
 
         let holds_scope = |path: &RelPath| self.scope.iter().any(|scope| scope.starts_with(path));
         let toolchains: Vec<_> = notes
@@ -169,7 +198,10 @@ impl<'a> Walker<'a, '_> {
             .filter_map(|(_, note)| if let Note::Manifest(profile) = note { Some(*profile) } else { None })
             .collect();
         // A build in the source folder leaves its marker beside the manifest. A generated Makefile is no such sign.
-        let is_source = notes.iter().any(|(path, note)| matches!(note, Note::Manifest(profile) if !profile.generated.iter().any(|name| name.as_bytes() == path.name())));
+        let is_source = notes.iter().any(|(path, note)| match note {
+            Note::Manifest(profile) => !names::any_matches(&profile.generated, path.name()),
+            _ => false,
+        });
         if let Some(scratch) = marker.filter(|_| !path.is_root() && !is_source && !holds_scope(&path)) {
             found.notes.push((path, Note::Scratch(scratch)));
             return Ok(Vec::new());
@@ -178,9 +210,7 @@ impl<'a> Walker<'a, '_> {
             let scratch = toolchains.iter().find_map(|profile| Scratch::beside_manifest(profile, child.name()));
             notes.extend(scratch.map(|scratch| (child.clone(), Note::Scratch(scratch))));
         }
-        let is_own = |file: &RelPath| {
-            toolchains.iter().any(|profile| crate::base::names::any_matches(&profile.caches, file.name()))
-        };
+        let is_own = |file: &RelPath| toolchains.iter().any(|profile| names::any_matches(&profile.caches, file.name()));
         notes.extend(cache_files.into_iter().filter(is_own).take(4).map(|file| (file, Note::Scratch(Scratch::Cache))));
         notes.retain(|(path, note)| !(matches!(note, Note::Scratch(_)) && holds_scope(path)));
         let skipped: Vec<_> = notes
