@@ -1,9 +1,9 @@
-use escrow::sandbox::init;
+use escrow::sandbox::launcher;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    if init::is_init() {
-        return init::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    if launcher::is_this_process() {
+        return launcher::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     escrow::cli::main()
 }

@@ -28,7 +28,7 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         // Agent, seal, probes and verdict, in each lane. Beside them: the untouched project, and the user's own changes.
         let race = Race::new(stage, stop)?;
         let (raced, bystanders) = std::thread::scope(|beside| {
-            beside.spawn(|| race.before().is_ok());
+            beside.spawn(|| (race.before().is_ok(), store.prune(Some(&contract.root))));
             let bystanders = bystanders::watch(stage, stop, beside);
             (race.run(), bystanders.finish())
         });
@@ -56,7 +56,6 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         stage.progress.detail("merged");
         if conflicts.is_empty() {
             receipt.settle(State::Merged);
-            _ = store.prune(Some(&contract.root));
         } else {
             receipt.conflicts = conflicts.into_iter().map(Flag::from).collect();
             receipt.conclude();

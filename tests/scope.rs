@@ -5,7 +5,7 @@ use escrow::base::stop::Stop;
 use escrow::contract::{Contract, Draft, Purpose};
 use escrow::plan::{self, Layers, Layout, View};
 use escrow::profile::Profiles;
-use escrow::sandbox::{Input, Sandboxes};
+use escrow::sandbox::{Input, Sandboxes, launcher::Launcher};
 use escrow::seal::{self, Blobs, layer::Layer};
 use escrow::survey::{Survey, System};
 
@@ -57,8 +57,8 @@ fn with_some_guards(guards: &str) {
     for (upper, work) in plan.overlays.iter().filter_map(|overlay| overlay.upper.as_ref()) {
         [upper, work].iter().for_each(|folder| std::fs::create_dir_all(&***folder).unwrap());
     }
-    let init = std::ffi::CString::new(std::env::var("ESCROW").unwrap()).unwrap();
-    let sandboxes = Sandboxes::with_init(init, plan::base(&system, &contract.limits()), contract.limits());
+    let launcher = Launcher::start(std::env::var("ESCROW").unwrap().as_ref());
+    let sandboxes = Sandboxes::with_launcher(launcher, plan::base(&system, &contract.limits()), contract.limits());
     let mut print = |bytes: &[u8]| print!("{}", String::from_utf8_lossy(bytes));
     sandboxes.start(plan, Input::Nothing).unwrap().wait(&Stop::new().unwrap(), &mut print).unwrap();
     let sealed = seal::seal(&contract, &survey, &upper, &Blobs::open(&work).unwrap(), &work.join("discards")).unwrap();

@@ -12,7 +12,6 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use rustix::pty::OpenptFlags;
-use std::ffi::CStr;
 use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
@@ -21,21 +20,9 @@ use std::os::unix::process::CommandExt;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-/// The name under which the supervisor runs its own binary as pid 1.
-pub const NAME: &CStr = c"escrow-init";
-
-pub fn is_init() -> bool {
-    std::process::id() == 1 && std::env::args_os().eq([std::ffi::OsString::from(NAME.to_string_lossy().as_ref())])
-}
-
-/// Leaving this function ends pid 1, and the kernel then kills whatever is left in the namespace.
-pub fn main() -> io::Result<()> {
-    sys::spawn::close_inherited()?;
-    let channel = Arc::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
-    // Whoever reads the supervisor's output waits for every holder to close it.
-    let null = std::fs::File::options().write(true).open("/dev/null")?;
-    rustix::stdio::dup2_stdout(&null)?;
-    rustix::stdio::dup2_stderr(&null)?;
+/// Returning ends pid 1, and the kernel then kills whatever is left in the namespace.
+pub fn main(channel: UnixStream) -> io::Result<()> {
+    let channel = Arc::new(channel);
     let report = serve(&channel).map_or_else(Report::Fault, Report::Done);
     wire::send(&channel, &report, &[])
 }
@@ -43,6 +30,8 @@ pub fn main() -> io::Result<()> {
 fn serve(channel: &Arc<UnixStream>) -> Result<Ended, Fault> {
     let namespaces =
         CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
+    // With a session of its own, it has no way to the user's terminal.
+    nix::unistd::setsid().during(Step::Namespaces)?;
     nix::sched::unshare(namespaces).during(Step::Namespaces)?;
     nix::unistd::sethostname(HOSTNAME).during(Step::Namespaces)?;
     UnixDatagram::unbound().and_then(|socket| sys::raise_loopback(socket.as_fd())).during(Step::Network)?;

@@ -5,7 +5,8 @@ mod confine;
 mod filter;
 pub mod hosts;
 mod ids;
-pub mod init;
+mod init;
+pub mod launcher;
 pub mod limits;
 mod mounts;
 mod observe;
@@ -21,12 +22,11 @@ use crate::base::path::RelPath;
 use crate::base::stop::Reason;
 use crate::plan::{Base, Plan};
 use anyhow::Result;
+use launcher::Launcher;
 use limits::{Cgroup, Limits};
 use rustix::process::{Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, VecDeque};
-use std::ffi::CString;
-use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::{Condvar, Mutex};
@@ -102,7 +102,7 @@ impl Drop for Init {
 
 /// Makes the sandboxes of one run. When it is dropped, none of their processes or mounts is left.
 pub struct Sandboxes {
-    program: CString,
+    launcher: Mutex<Result<Launcher, Fault>>,
     base: Base,
     limits: Limits,
     cgroups: Option<PathBuf>,
@@ -115,13 +115,13 @@ pub struct Sandboxes {
 
 impl Sandboxes {
     pub fn new(base: Base, limits: Limits) -> Self {
-        Self::with_init(c"/proc/self/exe".into(), base, limits)
+        Self::with_launcher(Launcher::take(), base, limits)
     }
 
-    /// For a program other than escrow, which has to name an escrow binary to be pid 1.
-    pub fn with_init(program: CString, base: Base, limits: Limits) -> Self {
+    /// For a program other than escrow, which has to name an escrow binary for the launcher.
+    pub fn with_launcher(launcher: Result<Launcher, Fault>, base: Base, limits: Limits) -> Self {
         Self {
-            program,
+            launcher: Mutex::new(launcher),
             base,
             limits,
             cgroups: limits::delegated_cgroup(),
@@ -152,17 +152,16 @@ impl Sandboxes {
         Running::start(self, init, plan, input)
     }
 
-    /// Lets the kernel start tearing down what was built ahead and not needed.
+    /// Lets the kernel start tearing down what was built ahead and not needed. No sandbox can start after this.
     pub fn release(&self) {
+        lock(&self.launcher).iter().for_each(Launcher::dismiss);
         let spare = std::mem::take(&mut lock(&self.spare).0);
         spare.iter().for_each(Init::kill);
         lock(&self.spent).extend(spare);
     }
 
     fn launch(&self) -> Result<Init, Fault> {
-        let (channel, theirs) = UnixStream::pair().during(Step::UserNamespace)?;
-        let pid = crate::sys::spawn::init(&self.program, init::NAME, theirs.as_fd()).during(Step::UserNamespace)?;
-        drop(theirs);
+        let (pid, channel) = lock(&self.launcher).as_ref().map_err(Fault::clone)?.launch()?;
         let mut init = Init { pid, channel, cgroup: None };
         let mapped = ids::write_maps(pid, self.base.identity).during(Step::IdMaps);
         if mapped.is_err() {
