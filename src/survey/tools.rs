@@ -177,8 +177,24 @@ impl Finder<'_> {
         profile.agent.iter().for_each(|agent| self.add_program(&agent.program, true));
     }
 
+    fn add_read(&mut self, profile: &Profile, template: &str) {
+        let Some(value) = profile.expand(template) else { return };
+        let is_list = template.starts_with("${") && template.ends_with("PATH}");
+        for path in value.split(|c| is_list && c == ':').map(Path::new).filter(|path| path.is_absolute()) {
+            // A search path may name the folder that holds all of the user's projects.
+            if is_list && path::real(path).is_some_and(|real| self.contract.root.starts_with(real)) {
+                continue;
+            }
+            self.show(path);
+            // It may be a folder of venvs, each made from an interpreter that is on no PATH.
+            if !profile.base_installs.is_empty() && !path.starts_with(&*self.contract.root) {
+                path.read_dir().into_iter().flatten().flatten().for_each(|entry| self.add_base_install(&entry.path()));
+            }
+        }
+    }
+
     fn add_profile(&mut self, profile: &Profile) {
-        profile.paths(&profile.read).for_each(|path| self.show(&path));
+        profile.read.iter().for_each(|template| self.add_read(profile, template));
         for (stores, is_build) in [(&profile.stores, false), (&profile.build_stores, true)] {
             for path in stores.iter().filter_map(|store| profile.expand(store)) {
                 self.add_store(&self.cwd.join(path), is_build);
