@@ -37,13 +37,16 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         stage.sandboxes.release();
 
         // The run is stored before the project is touched.
-        let mut record = Record { format: FORMAT, contract: contract.clone(), lanes };
-        let status = Status::new(&record, chosen);
+        let record = Record { format: FORMAT, contract: contract.clone(), lanes };
+        let (status, lane) = (Status::new(&record, chosen), record.lane(chosen)?);
         run.publish(store, &record, &status)?;
-        let lane = record.lanes.swap_remove(chosen - 1);
-        let mut receipt = lane.receipt;
+        let mut receipt = lane.receipt.clone();
         receipt.settle(status.state);
-        if receipt.verdict != Verdict::Verified || contract.hold {
+        let is_held = receipt.verdict != Verdict::Verified || contract.hold;
+        if is_held || record.lanes.len() > 1 {
+            work.clear_beside(|| run.sync(record.lanes.iter().map(|lane| &lane.changes)))?;
+        }
+        if is_held {
             return Ok(receipt);
         }
 

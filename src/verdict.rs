@@ -128,7 +128,7 @@ pub fn uncertainty(facts: &Receipt) -> Vec<String> {
 
     let exit = facts.agent.exit.filter(|&exit| exit != 0 && facts.agent.stopped.is_none());
     doubt(exit.is_some(), &|| format!("the agent exited {}", exit.unwrap_or_default()));
-    doubt(facts.agent.provider_error.is_some() && facts.agent.stopped.is_none(), &|| {
+    doubt(facts.agent.provider_error.is_some(), &|| {
         format!(
             "the agent's last call to its model failed: {}",
             facts.agent.provider_error.as_deref().unwrap_or_default()

@@ -1,5 +1,6 @@
 //! Small types that every step shares.
 
+pub mod durable;
 pub mod error;
 pub mod file;
 pub mod names;

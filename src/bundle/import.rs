@@ -91,6 +91,7 @@ pub fn import(store: &Store, place: &Place, bundle: &Path, signers: Option<&Path
         lanes: vec![Lane { receipt: receipt.clone(), changes: accepted, conflicts: changes.conflicts }],
     };
     run.publish(store, &record, &Status::new(&record, 1))?;
+    run.sync([&record.lanes[0].changes])?;
     Ok(receipt)
 }
 

@@ -89,8 +89,10 @@ pub async fn forward(
     };
     shared.note(format!("{host}:{port}"), true);
     let status = response.status();
-    lock(&shared.traffic).provider_error = (status.as_u16() >= 400).then(|| format!("{host} answered {status}"));
-    if status == StatusCode::UNAUTHORIZED {
+    let is_refused = status == StatusCode::UNAUTHORIZED;
+    lock(&shared.traffic).provider_error =
+        (status.as_u16() >= 400 && !is_refused).then(|| format!("{host} answered {status}"));
+    if is_refused {
         // Some agents retry this for minutes, and some exit 0.
         shared.stop.fire(Reason::Limit(format!("{host} refused the key with {status}; {}", model.access.remedy())));
     }

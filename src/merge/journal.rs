@@ -1,7 +1,7 @@
 //! The record of a merge in progress, and what to do with one that is found.
 
-use super::durable::Durable;
 use super::unit::Unit;
+use crate::base::durable::Durable;
 use crate::base::par;
 use crate::base::path::{self, AnyPath, RelPath};
 use crate::base::tree::{self, Tree};

@@ -3,7 +3,6 @@
 //! Check every path; write the journal; stage and sync the new contents; swap; check what was displaced; commit; clear
 //! away. The commit is one line in the run's history. Before it a crash rolls back, and after it forward.
 
-mod durable;
 mod journal;
 mod owner;
 mod stage;
@@ -12,13 +11,13 @@ mod unit;
 pub use journal::recover;
 pub use owner::Owners;
 
+use crate::base::durable::Durable;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
 use crate::base::{par, random_id};
-use crate::seal::{ChangeSet, Node};
+use crate::seal::ChangeSet;
 use crate::store::{Run, Status, Store};
 use anyhow::{Context, Result};
-use durable::Durable;
 use journal::Journal;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -51,7 +50,8 @@ pub fn merge(
     let owners = owner::read(changes, &project)?;
 
     let swapped = std::thread::scope(|beside| {
-        let synced = beside.spawn(|| sync_run(run, changes, &direction));
+        // The run holds the undo copy, which must outlive the files that it replaces.
+        let synced = beside.spawn(|| if matches!(direction, Direction::Apply) { run.sync([changes]) } else { Ok(()) });
         let swapped = swap_in(store, run, &journal, &mut project, &direction, &owners);
         par::join(synced).and(swapped)
     });
@@ -85,20 +85,6 @@ pub fn conflicts(changes: &ChangeSet, project: &Tree) -> Result<Vec<RelPath>> {
         }
     }
     Ok(conflicts.into_iter().collect())
-}
-
-/// Syncs the run with its old contents. They are the undo copy, and must outlive the files that they replace.
-fn sync_run(run: &Run, changes: &ChangeSet, direction: &Direction) -> Result<()> {
-    let (Direction::Apply, blobs) = (direction, run.blobs()?) else { return Ok(()) };
-    let old = changes
-        .iter()
-        .filter_map(|change| if let Some(Node::File { blob, .. }) = change.before { Some(blob) } else { None });
-    let mut durable = Durable::for_entries(old.clone().count());
-    if durable.wants_files() {
-        old.into_iter().try_for_each(|blob| durable.add(blobs.file(blob)?))?;
-    }
-    run.paths_to_sync().iter().try_for_each(|path| durable.add(std::fs::File::open(path)?))?;
-    Ok(durable.sync()?)
 }
 
 fn swap_in(

@@ -1,9 +1,9 @@
 //! Writes the new contents beside where they are to go, under the units' staging names.
 
 use super::Direction;
-use super::durable::Durable;
 use super::owner::{Owner, Owners};
 use super::unit::{Side, Unit};
+use crate::base::durable::Durable;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::base::{file, par};

@@ -1,6 +1,7 @@
 //! One stored run: its record, its history, its files and its logs.
 
 use super::{FORMAT, Store, Work, line, parse, project_key};
+use crate::base::durable::Durable;
 use crate::base::error::{Failure, Kind};
 use crate::base::path::{AnyPath, RelPath, shown};
 use crate::contract::Contract;
@@ -238,15 +239,17 @@ impl Run {
         Blobs::open(&self.path().join(FILES))
     }
 
-    /// What must be durable, besides the old files, before a merge may rely on this run.
-    pub fn paths_to_sync(&self) -> [PathBuf; 5] {
-        [
-            self.path().join(RECORD),
-            self.path().join(HISTORY),
-            self.path().join(FILES),
-            self.path().to_owned(),
-            self.path().join(".."),
-        ]
+    /// Makes the published run durable, with the files of these changes.
+    pub fn sync<'a>(&self, changes: impl IntoIterator<Item = &'a ChangeSet>) -> Result<()> {
+        let (blobs, files): (_, Vec<_>) = (self.blobs()?, changes.into_iter().flat_map(ChangeSet::files).collect());
+        let mut durable = Durable::for_entries(files.len().div_ceil(2));
+        if durable.wants_files() {
+            files.iter().try_for_each(|(blob, _)| durable.add(blobs.file(*blob)?))?;
+        }
+        [RECORD, HISTORY, FILES, ".", ".."]
+            .iter()
+            .try_for_each(|name| durable.add(File::open(self.path().join(name))?))?;
+        Ok(durable.sync()?)
     }
 
     pub fn log(&self, name: &str) -> PathBuf {
