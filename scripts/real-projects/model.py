@@ -49,6 +49,10 @@ class Case:
     def project(self) -> Path:
         return HOME / "projects" / self.name
 
+    @property
+    def is_warm(self) -> bool:
+        return "target" not in self.absent
+
     def prepare(self) -> Env:
         env = dict(self.toolchain())
 

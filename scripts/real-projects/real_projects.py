@@ -46,14 +46,14 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="CASE", help="a case's name, or how it starts; the default is all")
     parser.add_argument("--list", action="store_true", help="print the names of the cases")
     parser.add_argument("--timing", action="store_true", help="print a Markdown table of times outside and inside")
-    parser.add_argument("--rounds", type=int, default=5, help="measurements for each median (default: 5)")
+    parser.add_argument("--rounds", type=int, default=3, help="measurements for each median (default: 3)")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
 
     checks: dict[str, Check]
     if arguments.timing:
-        checks = {case.name: partial(time_case, case, arguments.rounds) for case in CASES}
+        checks = {case.name: partial(time_case, case, arguments.rounds) for case in CASES if case.is_warm}
     else:
         checks = {upgrade.name: partial(check_upgrade, upgrade) for upgrade in UPGRADES}
         checks |= {case.name: partial(check_case, case) for case in CASES}

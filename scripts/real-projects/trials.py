@@ -156,7 +156,8 @@ class Trial:
 
     def time(self, probe: Probe, rounds: int, least: float) -> tuple[float, float] | None:
         """The medians outside and inside, measured in turns. `None` if outside takes no more than `least`."""
-        if min(self.seconds_outside(probe) for _ in range(2)) <= least:
+        # The first run warms the caches.
+        if any(self.seconds_outside(probe) <= least for _ in range(2)):
             return None
         pairs = [(self.seconds_outside(probe), self.seconds_inside(probe)) for _ in range(rounds)]
         outside, inside = map(statistics.median, zip(*pairs, strict=True))
