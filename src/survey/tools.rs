@@ -13,6 +13,9 @@ use rustix::fs::Access;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+/// A folder that the host does not have.
+const EMPTY_STORES: &str = "/escrow/stores";
+
 /// A folder outside the project that a sandbox gets as scratch: a package cache, or a worktree's git folder.
 #[derive(Debug)]
 pub struct Store {
@@ -196,8 +199,13 @@ impl Finder<'_> {
     fn add_profile(&mut self, profile: &Profile) {
         profile.read.iter().for_each(|template| self.add_read(profile, template));
         for (stores, is_build) in [(&profile.stores, false), (&profile.build_stores, true)] {
-            for path in stores.iter().filter_map(|store| profile.expand(store)) {
-                self.add_store(&self.cwd.join(path), is_build);
+            for store in stores {
+                match store.strip_prefix("/tmp/").filter(|name| !name.contains('/')) {
+                    Some(name) => self.add_empty_store(name, is_build),
+                    None => {
+                        profile.expand(store).iter().for_each(|path| self.add_store(&self.cwd.join(path), is_build))
+                    }
+                }
             }
         }
         // A version file above the project chooses the toolchain as much as one in it.
@@ -220,6 +228,16 @@ impl Finder<'_> {
                 from.iter()
                     .filter_map(|(name, value)| Some((name.clone(), profile.expand(value)?.trim_start().to_owned()))),
             );
+        }
+    }
+
+    /// A cache in the host's `/tmp` holds the user's other projects, and anyone can plant one. So the sandbox's starts
+    /// empty, and the round on the untouched project warms it.
+    fn add_empty_store(&mut self, name: &str, is_build: bool) {
+        let name = name.replace("${UID36}", &base36(self.system.identity.uid));
+        let (link, path) = (Path::new("/tmp").join(&name), Path::new(EMPTY_STORES).join(&name));
+        if !self.contract.root.starts_with(&link) && self.tools.visible.links.insert(link, path.clone()).is_none() {
+            self.tools.stores.push(Store { path, is_build });
         }
     }
 
@@ -361,6 +379,11 @@ impl Finder<'_> {
         }
         self.tools.programs.insert(name.to_owned(), program);
     }
+}
+
+fn base36(number: u32) -> String {
+    let higher = if number < 36 { String::new() } else { base36(number / 36) };
+    higher.chars().chain(char::from_digit(number % 36, 36)).collect()
 }
 
 /// The program on a script's first line.
