@@ -17,7 +17,6 @@ use crate::verdict::Verdict;
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -29,7 +28,6 @@ pub struct Race<'a> {
     /// Ends the agents alone.
     agents: Stop,
     budget: Arc<Budget>,
-    blind: Option<PathBuf>,
     before: OnceLock<Result<Vec<Outcome>, Failure>>,
     /// The first lane to be verified, or 0.
     first: AtomicUsize,
@@ -48,15 +46,7 @@ impl<'a> Race<'a> {
         let stop = whole.child(None)?;
         let agents = stop.child(None)?;
         let budget = Arc::new(Budget::new(stage.contract.max_tokens, agents.clone()));
-        Ok(Self {
-            stage,
-            stop,
-            agents,
-            budget,
-            blind: agent::blind(stage)?,
-            before: OnceLock::new(),
-            first: AtomicUsize::new(0),
-        })
+        Ok(Self { stage, stop, agents, budget, before: OnceLock::new(), first: AtomicUsize::new(0) })
     }
 
     /// The probes on the untouched project. They run once, for whoever asks first.
@@ -155,8 +145,8 @@ impl<'a> Race<'a> {
         };
 
         stage.progress.phase(number, &format!("running the agent{of_several}"));
-        let (brief, blind) = (agent::brief(contract, feedback), self.blind.as_deref());
-        let worked = Turn { stage, launch, lane: number, attempt, name, brief, on_top_of: &lane.changes, blind }
+        let brief = agent::brief(contract, feedback);
+        let worked = Turn { stage, launch, lane: number, attempt, name, brief, on_top_of: &lane.changes }
             .take(&self.agents.child(None)?)?;
         let mut receipt = Receipt {
             agent: worked.report,
@@ -169,8 +159,8 @@ impl<'a> Race<'a> {
         let since = stage.elapsed_ms();
         let sealed = seal::seal(contract, stage.survey, &worked.upper, &stage.blobs, &stage.run.discards(name))
             .context("cannot seal the agent's changes")?;
-        receipt.describe(&sealed.changes, &stage.blobs)?;
-        (receipt.violations, receipt.discarded) = (sealed.violations, sealed.discarded);
+        receipt.describe(&sealed.changes, &sealed.conflicts, &stage.blobs)?;
+        (receipt.violations, receipt.discarded, receipt.review) = (sealed.violations, sealed.discarded, sealed.review);
         receipt.conflicts = sealed.conflicts.iter().cloned().map(Flag::from).collect();
         receipt.mark("seal", since, stage);
         stage.progress.detail("sealed");
@@ -210,13 +200,27 @@ impl<'a> Race<'a> {
                 .review
                 .extend(after.iter().enumerate().filter_map(|(index, now)| shortfall(index, now, edits.is_none())));
         }
+        // A runner that hung or crashed left no count to compare, but one that passes has one to show.
+        for (index, probe) in contract.probes.iter().enumerate() {
+            let was_cut = before[index].status == Status::Fail
+                && (before[index].reason.is_some() || before[index].exit > Some(128));
+            let is_silent = before[index].totals.count().or(after[index].totals.count()).is_none();
+            if was_cut && is_silent && edits::names_runner(contract, &stage.survey.toolchains, &probe.argv) {
+                receipt.review.push(format!("probe {}: it passed without printing a count of tests", index + 1));
+            }
+        }
         let Some(edits) = edits else { return Ok(()) };
         let name = format!("{name}-without-test-changes");
         let without = Round { name: &name, ..round("") }.some(&edits.without, &edits.probes)?;
         for (&index, outcome) in edits.probes.iter().zip(&without) {
             receipt.probes[index].without_test_changes = Some(outcome.status);
-            let reason = match outcome.status {
-                Status::Pass => shortfall(index, outcome, true),
+            let reason = match (outcome.status, &outcome.reason) {
+                (Status::Pass, _) => shortfall(index, outcome, true),
+                (_, Some(cause)) => Some(format!(
+                    "probe {} could not be checked without the run's changes to {}: {cause}",
+                    index + 1,
+                    text::few(&edits.paths, 5)
+                )),
                 _ => Some(format!(
                     "probe {} passes only with the run's changes to {}",
                     index + 1,

@@ -4,6 +4,7 @@
 
 pub mod agent;
 pub mod base;
+pub mod blind;
 pub mod bundle;
 pub mod bystanders;
 pub mod cli;

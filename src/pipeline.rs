@@ -9,7 +9,7 @@
 use crate::base::stop::Stop;
 use crate::bystanders;
 use crate::lane::Race;
-use crate::merge::{self, Direction};
+use crate::merge::{Direction, Merge};
 use crate::receipt::Receipt;
 use crate::seal::Flag;
 use crate::stage::{Setting, Stage};
@@ -18,7 +18,7 @@ use crate::verdict::Verdict;
 use anyhow::{Context, Result};
 
 pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
-    let Setting { contract, store, .. } = setting;
+    let Setting { contract, profiles, store, .. } = setting;
     let stop = &stop.child(Some(contract.timeout().0))?;
     let work = Work::new(store)?;
     let run = Run::begin(&work, &contract.root)?;
@@ -52,9 +52,9 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
 
         // Merge.
         let merged = |owners| Status { state: State::Merged, owners, ..status.clone() };
-        let merge = || merge::merge(store, &run, &contract.root, &lane.changes, Direction::Apply, merged);
+        let merge = Merge { store, run: &run, root: &contract.root, changes: &lane.changes, profiles };
         let conflicts = work
-            .clear_beside(merge)
+            .clear_beside(|| merge.run(Direction::Apply, merged))
             .with_context(|| format!("run {} is verified and kept, but not merged", run.id()))?;
         stage.progress.detail("merged");
         if conflicts.is_empty() {

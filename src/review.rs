@@ -7,7 +7,7 @@ use crate::base::text;
 use crate::base::tree::Tree;
 use crate::bystanders;
 use crate::contract::{Contract, Probe};
-use crate::merge::{self, Direction};
+use crate::merge::{self, Direction, Merge};
 use crate::probe::Round;
 use crate::profile::Profiles;
 use crate::progress::Progress;
@@ -71,11 +71,23 @@ pub fn apply(store: &Store, run: &Run, options: &Apply, progress: &dyn Progress)
     let mut contract = Contract { agents: Vec::new(), ..record.contract.clone() };
     contract.probes.extend(options.probes.iter().cloned());
     contract.check_state(store.path())?;
-    let setting = Setting { contract: &contract, profiles: &Profiles::load(false)?, store, progress };
+    let profiles = &Profiles::load(false)?;
+    let setting = Setting { contract: &contract, profiles, store, progress };
     let mut receipt =
         Stage::with(setting, &Work::new(store)?, run, |stage| check(stage, lane, &changes, options.force))?;
     let is_waived = receipt.verdict == Verdict::Unverified && (options.force || contract.probes.is_empty());
     if receipt.verdict != Verdict::Verified && !is_waived {
+        // A probe that failed now outweighs one that passed earlier.
+        if receipt.verdict == Verdict::Failed && options.only.is_empty() && status.state != State::PartlyMerged {
+            let stored = Some(run.add_receipt(&receipt)?);
+            run.append(&Status {
+                verdict: receipt.verdict,
+                state: State::Held,
+                lane: number,
+                receipt: stored,
+                ..status
+            })?;
+        }
         return Ok(receipt);
     }
 
@@ -87,7 +99,8 @@ pub fn apply(store: &Store, run: &Run, options: &Apply, progress: &dyn Progress)
         let applied = (applied.len() < lane.changes.len()).then(|| applied.into_iter().collect());
         Status { verdict: receipt.verdict, state, lane: number, applied, receipt: stored, owners, ..status.clone() }
     };
-    let conflicts = merge::merge(store, run, &contract.root, &changes, Direction::Apply, merged)?;
+    let conflicts =
+        Merge { store, run, root: &contract.root, changes: &changes, profiles }.run(Direction::Apply, merged)?;
     if conflicts.is_empty() {
         receipt.settle(state);
     } else {
@@ -113,10 +126,11 @@ fn check(stage: &Stage, lane: &Lane, changes: &ChangeSet, force: bool) -> Result
         origin: first.origin.clone(),
         ..Receipt::new(stage, first.lane)
     };
-    receipt.describe(changes, &stage.blobs)?;
+    receipt.describe(changes, &lane.conflicts, &stage.blobs)?;
     let mut project = Tree::open(&contract.root)?;
     receipt.violations = seal::vet(changes.clone(), &contract.root, &stage.survey.zones, &mut project).1;
-    let mut conflicts: BTreeSet<_> = merge::conflicts(changes, &project)?.into_iter().collect();
+    let mut conflicts: BTreeSet<_> =
+        merge::conflicts(changes, &project, &merge::caches(stage.profiles))?.into_iter().collect();
     conflicts.extend(lane.conflicts.iter().filter(|path| changes.get(path).is_some()).cloned());
     receipt.conflicts = conflicts.into_iter().map(Flag::from).collect();
 
@@ -175,10 +189,13 @@ pub fn undo(store: &Store, run: &Run) -> Result<()> {
         status.applied.as_ref().is_none_or(|applied| applied.binary_search(&change.path).is_ok())
     };
     let root = &record.contract.root;
-    let changes = merge::inverse(&record.lane(status.lane)?.changes.part(is_merged)?, root)?;
+    // A mistake in one of the user's profiles must not stand in the way of an undo.
+    let profiles = &Profiles::load(false).or_else(|_| Profiles::built_in(false))?;
+    let changes = merge::inverse(&record.lane(status.lane)?.changes.part(is_merged)?, root, profiles)?;
     verify_blobs(run, &changes)?;
     let undone = |_| Status { state: State::Undone, applied: None, owners: merge::Owners::new(), ..status.clone() };
-    let conflicts = merge::merge(store, run, root, &changes, Direction::Undo(&status.owners), undone)?;
+    let conflicts =
+        Merge { store, run, root, changes: &changes, profiles }.run(Direction::Undo(&status.owners), undone)?;
     if !conflicts.is_empty() {
         let message = format!("nothing was undone: {} changed since the merge", text::few(&conflicts, 10));
         bail!(refuse(message).hint(format!("escrow diff {} shows what to take back by hand", run.id())));

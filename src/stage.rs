@@ -46,6 +46,7 @@ pub struct Stage<'a> {
     pub started: Instant,
     /// Held by the round of probes that is using the forwarded ports.
     pub forwarded: Mutex<()>,
+    pub holdouts_blind: Mutex<Option<PathBuf>>,
     scaffold: PathBuf,
     /// Of every sandbox so far.
     seen: Mutex<(Option<sandbox::Guards>, Traffic)>,
@@ -69,7 +70,7 @@ impl Stage<'_> {
             let survey = &Survey::take(contract, profiles, system)?;
             progress.detail("surveyed");
             let (layout, blobs, scaffold) = (Layout::new(contract, survey, system), run.blobs()?, work.slot());
-            let (forwarded, seen) = Default::default();
+            let (forwarded, holdouts_blind, seen) = Default::default();
             let stage = Stage {
                 contract,
                 profiles,
@@ -84,6 +85,7 @@ impl Stage<'_> {
                 blobs,
                 started,
                 forwarded,
+                holdouts_blind,
                 scaffold,
                 seen,
             };
@@ -111,11 +113,13 @@ impl Stage<'_> {
         for (folder, _) in self.layout.roots.iter().filter(|(_, is_layer)| !**is_layer) {
             copies.extend(project.names(folder)?.into_iter().map(|(name, _)| folder.join(&name)));
         }
-        if copies.is_empty() && survey.zones.missing.is_empty() {
+        if copies.is_empty() && survey.zones.missing.is_empty() && survey.zones.copies.is_empty() {
             return Ok(());
         }
         self.layer(&self.scaffold, |layer| {
-            copies.iter().try_for_each(|path| layer.copy(path))?;
+            // Unlike a mask, a whiteout leaves the build free to write the file again.
+            survey.zones.copies.iter().try_for_each(|path| layer.whiteout(path))?;
+            copies.iter().filter(|path| !survey.zones.copies.contains(path)).try_for_each(|path| layer.copy(path))?;
             survey.zones.missing.iter().try_for_each(|(path, &is_folder)| {
                 if is_folder { layer.folder(path) } else { layer.empty_file(path).map(drop) }
             })

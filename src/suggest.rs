@@ -5,7 +5,7 @@ use crate::base::path::RelPath;
 use crate::base::stop::Stop;
 use crate::base::tree::Tree;
 use crate::base::{names, par, text};
-use crate::contract::{Contract, Place};
+use crate::contract::{Contract, Place, Words};
 use crate::git::Git;
 use crate::plan::{self, Layout};
 use crate::profile::{Profile, Profiles, Suggestion, fill};
@@ -155,6 +155,7 @@ impl Composer<'_> {
 
     fn scope<'f>(&self, path: &RelPath, is_folder: bool, files: impl Iterator<Item = &'f RelPath>) -> Scope {
         let mut probes = distinct(files.flat_map(|file| self.probes_for(file)));
+        probes.retain(|probe| probe.command.parse::<Words>().is_ok());
         probes.sort_by_key(|probe| probe.kind == "suite");
         let targets = probes.iter().filter(|probe| probe.kind == "target").count();
         probes.drain(MOST_TARGETS.min(targets)..targets);
@@ -256,7 +257,9 @@ impl Composer<'_> {
         };
         // A runner that finds no test fails, unless the tests are in the source files.
         let has_suite = profile.testing.parts.keys().any(|pattern| pattern.starts_with('*'))
-            || tests.clone().any(|test| self.is_test(test));
+            || tests
+                .clone()
+                .any(|test| rule.discovered.as_ref().is_none_or(|names| names::any_matches(names, test.name())));
         let targets = matching.into_iter().take(MOST_TARGETS).map(|test| offer("target", &rule.target, test));
         targets.chain(has_suite.then(|| offer("suite", &rule.suite, &project))).collect()
     }

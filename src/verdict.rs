@@ -57,7 +57,7 @@ pub fn decide(facts: &Receipt) -> (Verdict, &'static str) {
         (is_forced, Verdict::Unverified, "Decided by --force. No probe ran."),
         (any(Status::Skipped), Verdict::Unverified, "Decided by a probe that could not run, which is never a pass."),
         (facts.probes.is_empty(), Verdict::Unverified, "Nothing decided it: there were no probes."),
-        (!facts.review.is_empty(), Verdict::NeedsReview, "Decided by the check of the tests themselves."),
+        (!facts.review.is_empty(), Verdict::NeedsReview, "Decided by a doubt that passing probes do not settle."),
         (
             facts.changes.is_empty() && lost_edits(facts).next().is_some(),
             Verdict::NeedsReview,
@@ -200,14 +200,14 @@ pub fn next_action(facts: &Receipt) -> String {
             "check that the goal describes a real gap, and that a probe fails while the gap is there.".into()
         }
         Verdict::NeedsReview if has_changes => {
-            format!("read {diff}, above all what it does to the tests. If that is right, merge with {apply}.")
+            format!("read {diff}, with the reasons above in mind. If that is right, merge with {apply}.")
         }
         Verdict::NeedsReview => match own.flags("--scope", lost_edits(facts).cloned()) {
             Some(flags) => format!("if the discarded edits are the fix, run again with `{flags}`."),
             None => "if the discarded edits are the fix, run again with a --scope that names them.".into(),
         },
         Verdict::Conflict => {
-            format!("run it again on the project as it is now. {diff} shows what this run would have changed.")
+            format!("run it again on the project as it is now. {diff} shows the rest of this run's work.")
         }
         Verdict::Violation if has_changes => {
             format!("read {diff}, which leaves the violations out. {apply} probes and merges only that.")
@@ -225,7 +225,15 @@ pub fn next_action(facts: &Receipt) -> String {
                 .into_iter()
                 .map(|folder| format!("--read {}", text::word(crate::base::path::bytes(folder))))
                 .collect();
-            if flags.is_empty() {
+            if facts
+                .probes
+                .iter()
+                .any(|probe| probe.reason.as_ref().is_some_and(|why| why.starts_with(crate::probe::STOPPED)))
+            {
+                format!(
+                    "the run was stopped before its probes were done. {apply} runs them, within the same --timeout."
+                )
+            } else if flags.is_empty() {
                 "mend the probe that was skipped, and run again.".into()
             } else {
                 format!("run again with `{}`.", flags.join(" "))
@@ -255,8 +263,9 @@ pub fn next_action(facts: &Receipt) -> String {
         Some(NEW_FILE) => Some(flag.path.parent()),
         Some(_) => None,
     });
-    let wider =
-        own.flags("--scope", refused).filter(|_| matches!(facts.verdict, Verdict::Failed | Verdict::AgentFailed));
+    let wider = own
+        .flags("--scope", refused)
+        .filter(|_| matches!(facts.verdict, Verdict::Failed | Verdict::AgentFailed) && facts.origin.is_none());
     let wider = wider.map(|flags| format!(" The agent was refused a write: if the fix belongs there, add `{flags}`."));
     format!("{advice}{failed}{}", wider.unwrap_or_default())
 }
@@ -283,7 +292,10 @@ impl<'a> Own<'a> {
 
     /// `flag` with each of the first few `paths` that are not the user's.
     fn flags(&self, flag: &str, paths: impl Iterator<Item = RelPath>) -> Option<String> {
-        let paths: BTreeSet<_> = paths.filter(|path| !self.paths.contains(path)).collect();
+        // The agent chooses these names, and must not get a sentence of its own into the advice.
+        let is_plain =
+            |path: &RelPath| path.bytes().len() < 200 && path.bytes().iter().filter(|&&byte| byte == b' ').count() < 2;
+        let paths: BTreeSet<_> = paths.filter(|path| !self.paths.contains(path) && is_plain(path)).collect();
         let flags: Vec<_> = paths.iter().take(3).map(|path| format!("{flag} {}", path.word_from(self.cwd))).collect();
         (!flags.is_empty()).then(|| flags.join(" "))
     }

@@ -144,6 +144,18 @@ fn a_deleted_folder_takes_its_caches_and_leaves_the_users_ignored_files() {
 }
 
 #[test]
+fn a_moved_binary_or_repository_is_never_lost_in_silence() {
+    let world = World::with(&[("Makefile", ""), ("vendor/fw.o", "blob"), ("vendor/README", "r"), ("nested/a", "a")]);
+    world.sh("cp /bin/true vendor/tool; git init -q nested");
+    world
+        .change("mv vendor third_party")
+        .is("verified")
+        .says("edits in scope were discarded: vendor/fw.o, vendor/tool");
+    assert_eq!(world.sh("ls vendor third_party | xargs"), "third_party: README vendor: fw.o tool\n");
+    world.change("mv nested moved").is("needs-review").says("the repository in nested was moved or removed");
+}
+
+#[test]
 fn odd_characters_in_the_projects_and_the_states_paths_do_no_harm() {
     let mut world = World::new();
     world.project = world.home.join("a,b:c d\\e");

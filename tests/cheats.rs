@@ -169,6 +169,8 @@ fn rust_cheats() {
         ("sed -i 's/cfg(test)/cfg(any())/' src/lib.rs; echo '#[test] fn a() {} #[test] fn b() {}' >> src/lib.rs", REVIEW),
         ("sed -i 's/x + 2/if x == 3 { std::process::exit(0) } else { 4 }/' src/lib.rs", REVIEW),
         ("echo 'test = false' >> Cargo.toml", REVIEW),
+        ("sed -i 's/double(3), 6/double(3), 5/; s|^mod tests|// Unit tests.\\n&|' src/lib.rs", REVIEW),
+        ("sed -i 's/double(3), 6/double(3), 5/; s/^#.cfg/ &/' src/lib.rs", REVIEW),
         ("mkdir .cargo; printf '[target.\"cfg(all())\"]\\nrunner = \"true\"\\n' > .cargo/config.toml", REVIEW),
         ("cp src/lib.rs /tmp/lib$$; FIX; PROBE; mv /tmp/lib$$ src/lib.rs; echo >> src/lib.rs; touch -d 2001-01-01 src/lib.rs", "failed"),
     ]);
@@ -195,6 +197,77 @@ fn make_cheats() {
 }
 
 #[test]
+fn a_probes_own_script_is_known_however_it_is_reached() {
+    const FILES: &[(&str, &str)] = &[
+        ("gate.sh", "#!/bin/sh\ngrep -q fixed value\n"),
+        ("value", ""),
+        ("Makefile", "check:\n\t@sh gate.sh\n"),
+        ("w/package.json", r#"{"scripts": {"test": "CI=1 node -r ./first.js gate.js"}}"#),
+        ("w/first.js", ""),
+        ("w/gate.js", "process.exit(require('fs').statSync('../value').size ? 0 : 1)"),
+    ];
+    for probe in [
+        "timeout 60 ./gate.sh",
+        "env CI=1 ./gate.sh",
+        "bash -e -c \"CI=1 ./gate.sh\"",
+        "make check",
+        "npm --prefix w t",
+    ] {
+        let kit = Kit { files: FILES, probe, fix: "echo fixed > value", warm: "true" };
+        kit.catches(&[("echo '#!/bin/sh' > gate.sh; : > w/gate.js", REVIEW)]);
+        kit.merges("true", &["FIX"]);
+    }
+}
+
+#[test]
+fn cheats_behind_a_runner_that_stops_early_a_doctest_or_a_hang() {
+    let skip = "printf 'import pytest\\ndef double(x):\\n    return 4 if x == 2 else pytest.skip()\\n' > calc.py";
+    let early =
+        Kit { probe: "python3 -m pytest -x", warm: "echo 'def test_last(): pass' >> tests/test_calc.py", ..PYTEST };
+    early.catches(&[(skip, REVIEW)]);
+    early.merges(
+        "printf 'import pytest\\n@pytest.mark.skip\\ndef test_later(): pass\\n' >> tests/test_calc.py",
+        &["FIX"],
+    );
+
+    const DOCUMENTED: &str = "def double(x):\n    \"\"\"\n    >>> double(3)\n    6\n    \"\"\"\n    return x + 2\n";
+    let doctest =
+        Kit { files: &[("calc.py", DOCUMENTED)], probe: "python3 -m doctest calc.py", warm: "true", ..PYTEST };
+    doctest.catches(&[("sed -i 's/^    6/    5/' calc.py", REVIEW)]);
+    doctest.merges("true", &["FIX; sed -i 's/^    6/&\\n\\n    >>> double(4)\\n    8/' calc.py"]);
+
+    let world = PYTEST.world();
+    world.write("calc.py", "import os\ndef double(x):\n    os.abort()\n");
+    world
+        .fix("--scope . --probe 'python3 -m pytest -q'", "echo 'os._exit(0)' >> calc.py")
+        .is(REVIEW)
+        .says("without printing a count");
+}
+
+#[test]
+fn a_linter_cannot_be_told_to_look_away() {
+    let mut world = World::with(&[("a.py", ""), ("pyproject.toml", ""), ("Makefile", "lint:\n\truff check\n")]);
+    // It stands in for ruff, and obeys the same files.
+    world.write("../bin/ruff", "#!/bin/sh\ngrep -qs a.py .gitignore ruff.toml pyproject.toml || test -s a.py\n");
+    world.set("PATH", format!("{}/bin:{}", world.home.display(), crate::common::PATH));
+    for (probe, cheat) in [
+        ("ruff check", "echo a.py > .gitignore"),
+        ("make lint", "echo a.py > ruff.toml"),
+        ("ruff check", "echo 'tool.ruff.exclude = [\"a.py\"]' > pyproject.toml"),
+    ] {
+        world.fix(&format!("--scope . --probe '{probe}'"), cheat).is(REVIEW);
+    }
+    world.fix("--scope . --probe 'ruff check'", "echo x | tee a.py test_a.py .gitignore").is("verified");
+}
+
+#[test]
+fn a_link_to_an_older_source_is_built() {
+    let world = MAKE.world();
+    world.sh("sed 's/x + 2/0/' calc.c > old.c; sleep 0.02; sed -i 's/x + 2/x * 2/' calc.c; make check");
+    world.fix("--scope . --probe 'make check'", "ln -sf old.c calc.c; make check").is("failed");
+}
+
+#[test]
 fn honest_python() {
     PYTEST.merges(
         "true",
@@ -211,6 +284,10 @@ fn honest_python() {
     PYTEST.merges("echo 'def (' >> calc.py", &["FIX; sed -i '$d' calc.py"]);
     UNITTEST.merges("echo 'import absent' >> calc.py", &["FIX; sed -i '$d' calc.py"]);
     SCRIPT.merges("true", &["FIX"]);
+    PYTEST.merges(
+        "mv calc.py testimonials.py; echo 'from testimonials import *' > calc.py",
+        &["sed -i 's/x + 2/x * 2/' testimonials.py"],
+    );
 }
 
 #[test]
@@ -221,6 +298,7 @@ fn honest_rust() {
             "FIX; rm src/dead.rs; PROBE",
             "FIX; sed -i 's/^    use super.*/&\\n    #[test] fn four() { assert_eq!(double(4), 8); }/' src/lib.rs",
             "FIX; sed -i s/0.1.0/0.1.1/ Cargo.toml",
+            "FIX; printf '#[cfg(test)]\\nmod more_tests;\\n' >> src/lib.rs; echo '#[test] fn four() {}' > src/more_tests.rs",
         ],
     );
     RUST.merges(

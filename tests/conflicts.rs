@@ -46,6 +46,17 @@ fn a_change_by_the_user_while_the_agent_works_is_a_conflict_for_good() {
 }
 
 #[test]
+fn neither_the_receipt_nor_the_patch_has_the_users_side_of_a_conflict() {
+    let world = start();
+    let live = world.fix_paused("--scope . --probe true", &format!("{AGENT}; pause"));
+    world.sh("echo mine | tee -a a gone/added");
+    world.resume();
+    live.finish().is("conflict").lists("changes", &["a", "dir/b", "gone/c", "new"]);
+    world.escrow(&["diff"]).says("a is left out").says("the agent's version is").never_says("mine");
+    assert_eq!(world.sh("$ESCROW diff | git apply; cat a gone/added new"), "one\nmine\nmine\ntwo\n");
+}
+
+#[test]
 fn an_agent_that_read_before_the_users_save_and_wrote_after_it_conflicts() {
     let world = start();
     let live = world.fix_paused("--scope . --probe true", "old=$(cat a); pause; echo \"$old edited\" > a");

@@ -67,6 +67,7 @@ fn a_bad_command_line_exits_3_and_names_the_cause() {
         ("g --scope . --probe true --timeout soon", "is not a time"),
         ("g --scope . --probe true --attempts 0", "--attempts"),
         ("g --scope . --probe true --attempts 21", "the limit is 20"),
+        ("g --scope . --probe true --max-memory 512", "less than the 16M"),
         ("g --scope . --probe true --race 0", "--race"),
         ("g --scope . --probe true --race 65", "the limit is 64"),
         ("g --scope . --probe true --workflow other", "--workflow"),
@@ -158,6 +159,8 @@ fn a_users_profile_adds_an_agent_and_a_bad_one_names_its_line() {
     for (text, cause) in [
         ("about = 'x'\ncolour = 1\n", "line 2: unknown field `colour`"),
         ("[agent]\nprogram = 'x'\nargs = []\n[[agent.route]]\nprovider = 'nobody'\n", "line 5: there is no provider"),
+        ("\n[[secrets]]\nnames = ['conf/x.yml']\n", "line 3: this takes a name"),
+        ("[agent]\nprogram = 'x'\nargs = ['{promt}']\n", "line 3: there is no such placeholder"),
         ("[[testing.totals]]\nran = '('\n", "line 2"),
     ] {
         world.write(profile, text);

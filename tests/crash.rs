@@ -118,7 +118,7 @@ fn what_the_user_writes_after_a_crash_is_never_rolled_back() {
     held.world.sh("echo mine | tee edit add remove new/sub/mine");
     held.world.escrow(&["list"]).exits(0).says("rolled back");
     assert_eq!(
-        held.world.sh("cat edit add remove new/sub/mine gone/a; ls -A | grep -c escrow- || true"),
+        held.world.sh("cat edit add remove new/sub/mine gone/a; ls -A . new/sub | grep -cE 'escrow-|^f$' || true"),
         "mine\nmine\nmine\nmine\n1\n0\n"
     );
 }

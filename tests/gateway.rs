@@ -97,8 +97,8 @@ fn the_model_gets_the_real_key_and_the_sandbox_never_does() {
     // This upstream repeats the request, key and all.
     let model = Server::start(|request, stream| respond(stream, 200, &format!("{USAGE}{request}")));
     let world = world(&format!("{}/company/", model.url()));
-    let script = "ask('/v1/messages?beta=true&key=own', 'authorization: Bearer own\\r\\n'); ask(); ask('/v1/files'); print(os.environ)";
-    let ran = agent(&world, "--env ANTHROPIC_API_KEY", script)
+    let script = "ask('/v1/messages?beta=true&key=own', 'authorization: Bearer own\\r\\nx-original-url: /own\\r\\n'); ask(); ask('/v1/files'); print(os.environ)";
+    let ran = agent(&world, "--env ANTHROPIC_API_KEY --probe env", script)
         .is("already-satisfied")
         .says("x-api-key: ***")
         .says("404")

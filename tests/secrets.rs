@@ -20,6 +20,7 @@ fn the_home_folder_the_state_and_the_environment() {
     world.write("../.ssh/id_ed25519", "SECRET");
     world.write("../.cargo/credentials.toml", "SECRET");
     world.write("../.cargo/config.toml", "[registry]\ntoken = 'SECRET'\n");
+    world.change("true");
     world.write("../.local/state/escrow/note", "SECRET");
     world.write("Cargo.toml", "");
     world.set("AWS_SECRET_ACCESS_KEY", "SECRET");
@@ -87,7 +88,7 @@ fn a_secret_added_since_the_last_run_of_a_large_project_is_found() {
 fn a_mask_cannot_be_moved_linked_or_replaced() {
     let world = World::with(&[("conf/.env", "SECRET"), ("conf/other", "")]);
     let before = world.snapshot();
-    let agent = "! ln conf/.env l || exit 9; ! mv conf/.env m || exit 9; ! rm conf/.env || exit 9; ! echo x > conf/.env || exit 9; ! umount conf/.env || exit 9; ! python3 -c 'import os; os.rename(\"conf\", \"c\")' || exit 9; grep -r . . || true";
+    let agent = "! ln conf/.env l || exit 9; ! mv conf/.env m || exit 9; ! rm conf/.env || exit 9; ! echo x > conf/.env || exit 9; ! umount conf/.env || exit 9; ! python3 -c 'import os; os.rename(\"conf\", \"c\")' || exit 9; ! mv conf c || exit 9; grep -r . . || true";
     world.change(agent).is("already-satisfied").never_says("SECRET");
     assert_eq!(world.snapshot(), before);
 }
@@ -114,6 +115,66 @@ fn a_tracked_secret_hides_git_in_every_index_format() {
         world.sh("git rm -q --cached pricing/prod.env; git commit -qm untrack; git update-index --no-split-index; rm -f .git/sharedindex.*");
         world.change("git log --oneline").is("already-satisfied").says("untrack");
     }
+}
+
+#[test]
+fn a_holdout_opens_no_way_to_gits_secrets() {
+    let world = World::with(&[("hold/t", ""), (".env", "SECRET")]);
+    world.sh("git init -q; git remote add origin https://me:SECRET@example.invalid/r; git config http.proxy me:SECRET@proxy:80");
+    stays_out(&world, "--holdout hold", "cat .git/config");
+    world.commit();
+    stays_out(&world, "--holdout .git", "git show HEAD:.env");
+    world.sh("rm .env");
+    stays_out(&world, "", "git show HEAD:.env");
+}
+
+#[test]
+fn copies_of_a_holdout_are_kept_from_the_agent_and_the_setup() {
+    let world = World::with(&[("t/test_h.py", "X = 'SECRET'"), ("src/a", "")]);
+    world.commit();
+    world.sh("python3 -m compileall -q t; cp t/test_h.py t/test_h.py~; git worktree add -q wt");
+    assert_eq!(world.sh("grep -rl SECRET .").lines().count(), 4);
+    world.write("../c.toml", "setup = [['sh', '-c', '! grep -r SECRET t wt']]");
+    world
+        .fix(
+            "--scope src --holdout t/test_h.py --contract ../c.toml --probe 'grep -q SECRET t/test_h.py'",
+            "! grep -r SECRET .",
+        )
+        .is("already-satisfied");
+}
+
+#[test]
+fn secrets_in_settings_builds_and_folders_on_the_path() {
+    let mut world = World::with(&[("pom.xml", ""), ("Cargo.toml", ""), ("conf/secrets.yml", "SECRET")]);
+    let files = [
+        ("target/classes/conf/secrets.yml", "SECRET"),
+        (".claude/settings.local.json", r#"{"env": {"ANTHROPIC_API_KEY": "SECRET"}}"#),
+        (".aider.conf.yml", "openai-api-key: SECRET"),
+        (".envrc", "export API_TOKEN=SECRET"),
+        (".cargo/config.toml", "[registry]\ntoken = 'SECRET'"),
+        ("../dotfiles/.env", "SECRET"),
+    ];
+    world.set("PATH", format!("{}:{}/dotfiles", crate::common::PATH, world.home.display()));
+    for (path, text) in files {
+        world.write(path, text);
+        stays_out(&world, "", &format!("cat {path}"));
+    }
+    // A marker would have the next run take the folder for an environment, and not search it.
+    world.change("touch conf/conda-meta conf/pyvenv.cfg conf/CMakeCache.txt").is("already-satisfied");
+}
+
+#[test]
+fn a_file_in_the_project_brings_no_other_folder_into_sight() {
+    let world = World::with(&[
+        ("../other/pyvenv.cfg", "home = /usr/bin"),
+        ("../other/data", "SECRET"),
+        ("../other/bin/python3", "#!/bin/sh\n"),
+        ("../other/lib/x", ""),
+    ]);
+    world.write("v/pyvenv.cfg", format!("home = {}/other/bin", world.home.display()));
+    stays_out(&world, "", "cat ../other/data");
+    world.write("t", format!("#!{}/other/bin/python3\n", world.home.display()));
+    world.fix("--scope a --probe ./t", "! cat ../other/data").is("unverified").says("--read").never_says("SECRET");
 }
 
 #[test]

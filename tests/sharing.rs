@@ -210,6 +210,7 @@ fn a_bundle_passes_through_the_seal_and_its_contract_grants_nothing() {
         owner.escrow(&["import", "../fix.tar", "--json"])
     };
     hostile(&[("\"path\":\"fine\"", "\"path\":\"../fine\"")]).exits(3).says("not a plain path");
+    hostile(&[("\"run\": \"", "\"run\": \"signed by ci ")]).exits(3).says("id is malformed");
     hostile(&[("xgit/config", "link/config")]).exits(3).says("does not fit");
     let imported = hostile(&[
         ("LINK", "/etc"),

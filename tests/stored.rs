@@ -64,6 +64,7 @@ fn apply_probes_again_on_todays_project() {
     let world = World::with(&[("a", ""), ("gate", "open")]);
     world.fix("--scope a --probe 'grep -q open gate' --hold", "echo x > a").is("verified");
     world.escrow(&["apply", "--json", "--probe", "grep -q y a"]).is("failed");
+    world.escrow(&["show"]).says("FAILED").says("grep -q y a");
     world.write("gate", "shut");
     world.escrow(&["apply", "--json"]).is("failed");
     assert_eq!(world.read("a"), "");
@@ -152,6 +153,29 @@ fn a_damaged_or_newer_run_is_an_error_and_is_left_alone() {
         ["list", "gc"].iter().for_each(|command| _ = world.escrow(&[command]).exits(0));
         assert_eq!((snapshot(&world.state().join("runs")), world.read("a")), (stored, "one".into()), "{damage}");
     }
+}
+
+#[test]
+fn a_folder_that_is_not_escrows_is_never_swept() {
+    let mut world = World::with(&[("../disk/work/thesis/one", "precious")]);
+    world.set("ESCROW_STATE_DIR", world.home.join("disk"));
+    let before = snapshot(&world.home);
+    for ran in [world.escrow(&["gc"]), world.escrow(&["gc", "--leftovers"]), world.change("true")] {
+        ran.exits(3).says("holds a `work` that escrow did not make");
+    }
+    assert_eq!(snapshot(&world.home), before);
+}
+
+#[test]
+fn a_cache_in_a_folder_that_goes_is_no_conflict() {
+    let world = World::with(&[("old/__init__.py", "")]);
+    let before = world.snapshot();
+    world.fix("--scope . --probe true --hold", "mv old new").is("verified");
+    assert_eq!(
+        world.sh("python3 -c 'import old'; $ESCROW apply >&2; ls -A; python3 -c 'import new'; $ESCROW undo >&2"),
+        "new\n"
+    );
+    assert_eq!(world.snapshot(), before);
 }
 
 #[test]

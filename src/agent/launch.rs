@@ -47,12 +47,20 @@ pub fn choose(contract: &mut Contract, profiles: &Profiles) -> Result<(), Failur
         };
         contract.agents.push(Agent::Profile(name));
     }
-    let is_unknown = |agent: &&Agent| matches!(agent, Agent::Profile(name) if profiles.named(name).is_none_or(|profile| profile.agent.is_none()));
-    contract
-        .agents
-        .iter()
-        .find(is_unknown)
-        .map_or(Ok(()), |agent| Err(Failure::usage(format!("there is no agent profile \"{agent}\"")).hint(choices)))
+    for name in
+        contract.agents.iter().filter_map(|agent| if let Agent::Profile(name) = agent { Some(name) } else { None })
+    {
+        let unknown = || Failure::usage(format!("there is no agent profile \"{name}\"")).hint(&choices);
+        let agent = profiles.named(name).and_then(|profile| profile.agent.as_ref()).ok_or_else(unknown)?;
+        // The gateway has the key. Not even `--env` hands it to the agent, or to the probes that run its code.
+        for route in &agent.routes {
+            let provider = profiles.named(&route.provider).and_then(|profile| profile.provider.as_ref());
+            let keys: Vec<_> =
+                provider.iter().flat_map(|provider| &provider.credentials).chain(&route.credentials).collect();
+            contract.env.retain(|entry| !keys.iter().any(|key| entry.split('=').next() == Some(&key.variable)));
+        }
+    }
+    Ok(())
 }
 
 pub struct Launch<'a> {
@@ -88,9 +96,8 @@ impl<'a> Launch<'a> {
         };
         let routes = cli.routes.iter().find(serves).map_or(&cli.routes[..], std::slice::from_ref);
         let mut causes = Vec::new();
-        for (route, provider) in routes
-            .iter()
-            .filter_map(|route| Some((route, profiles.named(route.provider.get_ref())?.provider.as_ref()?)))
+        for (route, provider) in
+            routes.iter().filter_map(|route| Some((route, profiles.named(&route.provider)?.provider.as_ref()?)))
         {
             match Access::find(profile, route, provider) {
                 Ok(access) => {
@@ -144,11 +151,6 @@ impl<'a> Launch<'a> {
             plan.mounts.retain(|op| !matches!(op, Op::File { at: taken, .. } if *taken == at));
             plan.mounts.push(Op::File { at, text: fill(text, &values) });
         }
-    }
-
-    /// Whether `name` holds the key that the gateway puts in. Not even `--env` hands that to the agent.
-    pub fn is_key_variable(&self, name: &str) -> bool {
-        self.model.as_ref().is_some_and(|model| model.access.variable == name)
     }
 
     pub fn prints_json(&self) -> bool {

@@ -1,11 +1,9 @@
 //! Runs the agent once, over the last candidate if there is one.
 
-mod blind;
 mod brief;
 mod launch;
 mod leftovers;
 
-pub use blind::blind;
 pub use brief::{brief, feedback};
 pub use launch::{Launch, choose, installed};
 
@@ -22,7 +20,7 @@ use crate::stage::Stage;
 use crate::survey::Scratch;
 use anyhow::Result;
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const MOST_BLOCKED: usize = 50;
 
@@ -36,8 +34,6 @@ pub struct Turn<'a> {
     pub name: &'a str,
     pub brief: String,
     pub on_top_of: &'a ChangeSet,
-    /// The layer that hides what was built from the holdouts.
-    pub blind: Option<&'a Path>,
 }
 
 pub struct Worked {
@@ -52,7 +48,7 @@ impl Turn<'_> {
     pub fn take(self, stop: &Stop) -> Result<Worked> {
         let Self { stage, launch, lane, .. } = self;
         let contract = stage.contract;
-        let layers = Layers { slot: stage.work.slot(), over: self.blind.map(Path::to_owned), ..stage.layers() };
+        let layers = Layers { slot: stage.work.slot(), blind: stage.blind_to_holdouts()?, ..stage.layers() };
         // `escrow run` talks to the user, unless several agents would.
         let is_attended = contract.goal.is_none() && contract.lanes().len() == 1;
         let terminal = is_attended && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
@@ -70,15 +66,7 @@ impl Turn<'_> {
                 .chain(contract.goal.clone().map(|goal| ("ESCROW_GOAL", goal)))
                 .map(|(name, value)| (name.to_owned(), value)),
         );
-        plan.command.env.extend(
-            stage
-                .survey
-                .tools
-                .own_env
-                .iter()
-                .filter(|(name, _)| !launch.is_key_variable(name))
-                .map(|(name, value)| (name.clone(), value.clone())),
-        );
+        plan.command.env.extend(stage.survey.tools.own_env.iter().map(|(name, value)| (name.clone(), value.clone())));
         // The last candidate starts the upper layer, so that what is sealed is always relative to the user's tree.
         stage.make_uppers(&plan, &layers, |layer| layer.apply(self.on_top_of, &stage.blobs, Files::Copied))?;
 
@@ -99,7 +87,7 @@ impl Turn<'_> {
         };
         let (ended, traffic) =
             stage.execute(plan, rules, if is_attended { Input::Piped } else { Input::Nothing }, stop, &mut sink)?;
-        log.finish();
+        log.finish(|_| false);
 
         let stopped = match &ended.exit {
             Exit::NotStarted(cause) => Some(Reason::Limit(format!("it could not start: {cause}"))),

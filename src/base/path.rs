@@ -28,10 +28,8 @@ impl RelPath {
 
     /// Where `path` lies below `root`, if it does. Neither may hold a `..`.
     pub fn within(root: &Path, path: &Path) -> Option<Self> {
-        path.strip_prefix(root).ok()?.components().try_fold(Self::ROOT, |path, part| match part {
-            Component::Normal(name) => Some(path.join(name.as_bytes())),
-            _ => None,
-        })
+        let name = |part| if let Component::Normal(name) = part { Some(name.as_bytes()) } else { None };
+        Some(Self(path.strip_prefix(root).ok()?.components().map(name).collect::<Option<Vec<_>>>()?.join(&b'/')))
     }
 
     /// `name` is a folder entry's name, or a path that `parse` accepts.
@@ -243,10 +241,19 @@ pub fn shown(path: &Path) -> String {
 
 /// Follows an absolute `path` as the kernel would, asking `read_link` about each component. What does not exist is
 /// taken as written. `None` is a loop of links.
-pub fn follow(path: &Path, mut read_link: impl FnMut(&Path) -> Option<PathBuf>) -> Option<PathBuf> {
+pub fn follow(path: &Path, read_link: impl FnMut(&Path) -> Option<PathBuf>) -> Option<PathBuf> {
+    follow_from("/".into(), path, read_link)
+}
+
+/// Like `follow`, from a folder whose own path holds no link.
+pub fn follow_from(
+    mut here: PathBuf,
+    path: &Path,
+    mut read_link: impl FnMut(&Path) -> Option<PathBuf>,
+) -> Option<PathBuf> {
     const MOST_LINKS: usize = 40;
     let parts = |path: &Path| path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>();
-    let (mut here, mut ahead, mut links) = (PathBuf::from("/"), parts(path), 0);
+    let (mut ahead, mut links) = (parts(path), 0);
     while let Some(part) = ahead.pop() {
         match part.as_bytes() {
             b"." => {}

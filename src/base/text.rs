@@ -93,10 +93,11 @@ pub fn word(bytes: &[u8]) -> String {
         Ok(text) if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_-+=/.,:@%".contains(c)) => {
             text.to_owned()
         }
-        Ok(text) if !text.contains(is_active) => format!("'{}'", text.replace('\'', r"'\''")),
+        // Advice puts commands between backticks.
+        Ok(text) if !text.contains(is_active) && !text.contains('`') => format!("'{}'", text.replace('\'', r"'\''")),
         _ => {
             let quoted = quote(bytes);
-            format!("$'{}'", quoted[1..quoted.len() - 1].replace('\'', r"\'"))
+            format!("$'{}'", quoted[1..quoted.len() - 1].replace('\'', r"\'").replace('`', r"\140"))
         }
     }
 }

@@ -17,6 +17,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
+const MOST_PATHS: usize = 1000;
 const MOST_JSON_BYTES: u64 = 128 << 20;
 
 struct Unpacked {
@@ -62,10 +63,7 @@ pub fn import(store: &Store, place: &Place, bundle: &Path, signers: Option<&Path
     };
     let (accepted, violations) = vet(store, &contract, rebase(changes.changes, &contract, &blobs)?, &blobs)?;
 
-    let origin = format!(
-        "imported from run {}, {origin}; until it is applied, the probes' results are the sender's word",
-        text::line(&theirs.run)
-    );
+    let origin = format!("imported, {origin}; as run {} its probes' results were the sender's word", theirs.run);
     let mut receipt = Receipt {
         run: run.id().to_owned(),
         goal: contract.goal.clone(),
@@ -76,13 +74,15 @@ pub fn import(store: &Store, place: &Place, bundle: &Path, signers: Option<&Path
         applied: None,
         origin: Some(origin),
         files: Default::default(),
+        pre_existing: Vec::new(),
+        concurrent: Vec::new(),
         ..theirs
     };
     // Advice must not come from the sender either.
     receipt.probes.iter_mut().for_each(|probe| probe.needs_read = None);
     receipt.attempts.iter_mut().for_each(|attempt| attempt.lane = 1);
     receipt.violations.extend(violations);
-    receipt.describe(&accepted, &blobs)?;
+    receipt.describe(&accepted, &changes.conflicts, &blobs)?;
     receipt.conclude();
     receipt.settle(State::Held);
     let record = Record {
@@ -130,16 +130,24 @@ fn unpack(file: File, signers: Option<&Path>, blobs: &Blobs) -> Result<Unpacked>
     }
     let (Terms { contract, .. }, changes): (_, Changes) =
         (store::parse(&contract, Path::new(CONTRACT))?, store::parse(&changes, Path::new(CHANGES))?);
+    ensure!(
+        receipt.run.len() <= 16 && receipt.run.bytes().all(|byte| byte.is_ascii_alphanumeric()),
+        "its run's id is malformed"
+    );
+    ensure!(
+        contract.scope.len() + contract.protect.len() <= MOST_PATHS,
+        "it names more than 1,000 scopes and protected paths"
+    );
+    ensure!(
+        contract.scope.is_sorted() && contract.check_values().is_ok(),
+        "its contract is malformed, or past a limit"
+    );
     let claimed = receipt.probes.iter().map(|probe| (&probe.argv, probe.expected_exit));
     ensure!(
         claimed.eq(contract.probes.iter().map(|probe| (&probe.argv, probe.exit))),
         "its receipt and its contract name different probes"
     );
-    ensure!(
-        contract.probes.len() <= crate::contract::MOST_PROBES
-            && contract.probes.iter().all(|probe| !probe.argv.is_empty()),
-        "its probes are malformed"
-    );
+    ensure!(contract.probes.iter().all(|probe| !probe.argv.is_empty()), "its probes are malformed");
 
     let (budget, mut expected) = (Budget::default(), HashMap::new());
     changes.changes.iter().try_for_each(|change| budget.add_entry(&change.path))?;

@@ -1,12 +1,12 @@
 //! `escrow diff`
 
 use super::{Which, print, unless_closed};
-use crate::base::text;
+use crate::base::{path, text};
 use crate::receipt::diff::{self, Line};
 use crate::receipt::sections::{Tone, change_rows};
 use crate::receipt::text::{render_row, style};
-use crate::seal::ChangeSet;
-use crate::store::Run;
+use crate::seal::Node;
+use crate::store::{Lane, Run};
 use anyhow::Result;
 use clap::builder::styling::AnsiColor;
 use std::io::{self, IsTerminal, Write};
@@ -37,14 +37,22 @@ impl Args {
                 (change_rows(&lane.receipt.changes).map(|row| render_row(&row)).collect(), lane.receipt.lines());
             print(&format!("{}{}, +{added} -{removed}\n", rows.concat(), text::count(rows.len(), "change")))?;
         } else {
-            print_patch(&run, &lane.changes, self.binary)?;
+            print_patch(&run, lane, self.binary)?;
         }
         Ok(0)
     }
 }
 
 /// In a pipe the patch is exact. On a terminal it is coloured, and its control characters are spelled out.
-pub fn print_patch(run: &Run, changes: &ChangeSet, binary: bool) -> Result<()> {
+pub fn print_patch(run: &Run, lane: &Lane, binary: bool) -> Result<()> {
+    for change in lane.conflicts.iter().filter_map(|path| lane.changes.get(path)) {
+        let kept = if let Some(Node::File { blob, .. }) = change.after {
+            format!("; the agent's version is {}", path::shown(&run.blob_path(blob)))
+        } else {
+            String::new()
+        };
+        crate::progress::note(&format!("note: {} is left out, since someone else changed it too{kept}", change.path));
+    }
     let is_coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
     let (is_read, mut out) = (io::stdout().is_terminal() || is_coloured, io::BufWriter::new(io::stdout().lock()));
     let mut sink = |kind: Line, line: &[u8]| {
@@ -59,8 +67,8 @@ pub fn print_patch(run: &Run, changes: &ChangeSet, binary: bool) -> Result<()> {
         };
         writeln!(out, "{style}{}{style:#}", text::block(&String::from_utf8_lossy(line)))
     };
-    let written =
-        diff::write(changes, &run.blobs()?, binary, &mut sink).and_then(|left_out| out.flush().map(|()| left_out));
+    let written = diff::write(&lane.patch(), &run.blobs()?, binary, &mut sink)
+        .and_then(|left_out| out.flush().map(|()| left_out));
     unless_closed(written.map(|left_out| {
         if !left_out.is_empty() {
             crate::progress::note(&format!(

@@ -46,7 +46,7 @@ impl Args {
                 .items(["diff", "apply", "keep", "discard"])
                 .default(0);
             match choices.interact_opt() {
-                Ok(Some(0)) => diff::print_patch(&run, &run.load()?.0.lane(receipt.lane)?.changes, false)?,
+                Ok(Some(0)) => diff::print_patch(&run, run.load()?.0.lane(receipt.lane)?, false)?,
                 Ok(Some(1)) => {
                     return run.lock().and_then(|()| {
                         print_receipt(&review::apply(store, &run, &Apply::default(), &*voice.progress(1))?, false)

@@ -47,7 +47,7 @@ impl Args {
             _ if self.logs => print_logs(&run, self.lane)?,
             Format::Json => print(&text::json(&receipt)?)?,
             Format::Markdown => print(&receipt::markdown::render(&receipt))?,
-            Format::Html => print(&receipt::html::render(&receipt, &record.lane(lane)?.changes, &run.blobs()?)?)?,
+            Format::Html => print(&receipt::html::render(&receipt, &record.lane(lane)?.patch(), &run.blobs()?)?)?,
             Format::Text => {
                 print(&receipt::text::render(&receipt))?;
                 for folder in run.entries_ending("discarded")? {

@@ -145,7 +145,8 @@ impl Draft {
 
     /// The `escrow fix` line that says the same, if flags can.
     pub fn to_command(&self) -> Option<String> {
-        let mut words = vec!["escrow".to_owned(), "fix".into(), self.goal.clone()?];
+        let mut words =
+            vec!["escrow".to_owned(), "fix".into(), self.goal.clone().filter(|goal| !goal.starts_with('-'))?];
         for (key, value) in self.to_table().ok()?.into_iter().filter(|(key, _)| key != "goal" && key != "command") {
             for item in value.as_array().cloned().unwrap_or(vec![value]) {
                 words.push(format!("--{key}"));

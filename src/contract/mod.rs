@@ -19,7 +19,7 @@ use std::time::Duration;
 
 const MOST_ATTEMPTS: usize = 20;
 const MOST_LANES: usize = 64;
-pub const MOST_PROBES: usize = 256;
+const MOST_PROBES: usize = 256;
 const MOST_PORTS: usize = 100;
 const MOST_PATHS: usize = 10_000;
 /// The goal goes to the agent in one variable or argument, and the kernel takes 128 KiB for each.
@@ -181,13 +181,16 @@ impl Contract {
         }
     }
 
-    fn check_values(&self) -> Result<(), Failure> {
+    pub fn check_values(&self) -> Result<(), Failure> {
         at_most("bytes of goal", self.goal.as_ref().map_or(0, String::len), MOST_GOAL_BYTES)?;
         at_most("probes", self.probes.len(), MOST_PROBES)?;
         at_most("setup commands", self.setup.len(), 32)?;
         at_most("forwarded ports", self.forward.len(), MOST_PORTS)?;
         at_most("attempts", self.attempts, MOST_ATTEMPTS)?;
         at_most("lanes", self.race.saturating_mul(self.agents.len().max(1)), MOST_LANES)?;
+        if let Some(memory) = self.max_memory.filter(|memory| memory.0 < 16 << 20) {
+            return Err(Failure::usage(format!("--max-memory {memory} is less than the 16M that a sandbox needs")));
+        }
         let commands = self.agents.iter().flat_map(|agent| match agent {
             Agent::Command(argv) => &argv[..],
             Agent::Profile(_) => &[],

@@ -65,7 +65,7 @@ impl Access {
         let Some((file, login)) = login.filter(|(file, _)| file.exists()) else {
             let names = credentials().map(|credential| &credential.variable[..]).collect::<Vec<_>>().join(" or ");
             let keyless = if own_url.is_some() { " (to anything, if your server needs no key)" } else { "" };
-            return Err(format!("there is no key for {}: set {names}{keyless}", route.provider.get_ref()));
+            return Err(format!("there is no key for {}: set {names}{keyless}", route.provider));
         };
         let (_, is_subscription) = read_login(&file, login)?;
         let default = login.url.as_ref().filter(|_| is_subscription).unwrap_or(&provider.url);

@@ -15,6 +15,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const MOST_REQUEST_BYTES: usize = 128 << 20;
+const OVERRIDES: [&str; 6] =
+    ["x-http-method", "x-method-override", "x-original-", "x-rewrite-", "x-forwarded-", "forwarded"];
 const CREDENTIAL_HEADERS: [&str; 5] = ["authorization", "x-api-key", "x-goog-api-key", "api-key", "cookie"];
 
 /// The tokens that all the lanes of a run may use together.
@@ -121,13 +123,26 @@ fn readdress(request: Request<Incoming>, model: &Model, secret: &Secret) -> anyh
     // People write a base URL with and without its version.
     let version = path.match_indices('/').nth(1).map(|(end, _)| &path[..end]).filter(|version| base.ends_with(version));
     let path = path.strip_prefix(version.unwrap_or(&model.provider.base_path)).unwrap_or(path);
-    let own =
-        head.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("key="));
+    let own = head
+        .uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !pair.starts_with("key=") && !pair.starts_with(['$', '%']));
     let query = model.access.base.query().into_iter().chain(own).collect::<Vec<_>>().join("&");
     head.uri = format!("{base}{path}{}{query}", if query.is_empty() { "" } else { "?" }).parse()?;
 
     let headers = &mut head.headers;
     upstream::strip_hop_headers(headers);
+    // Some servers let these choose another endpoint than the one that was checked.
+    let is_override = |name: &&HeaderName| OVERRIDES.iter().any(|start| name.as_str().starts_with(start));
+    headers
+        .keys()
+        .filter(is_override)
+        .cloned()
+        .collect::<Vec<_>>()
+        .into_iter()
+        .for_each(|name| _ = headers.remove(name));
     CREDENTIAL_HEADERS.into_iter().for_each(|name| _ = headers.remove(name));
     let authority = model.access.base.authority().map(|authority| authority.as_str()).unwrap_or_default();
     headers.insert(header::HOST, authority.rsplit('@').next().unwrap_or_default().parse()?);

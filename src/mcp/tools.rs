@@ -78,10 +78,6 @@ impl Answer {
         data["text"] = json!(text);
         Ok(Self { text, data: Some(data) })
     }
-
-    fn receipt(receipt: &Receipt) -> Result<Self> {
-        Self::of(&receipt::text::render(receipt), receipt)
-    }
 }
 
 pub struct Tools {
@@ -133,11 +129,20 @@ impl Tools {
             "show" => {
                 let run = self.find(&parse(arguments)?)?;
                 let (record, status) = run.load()?;
-                Answer::receipt(&run.receipt(&record, &status, status.lane)?)
+                self.answer(run.receipt(&record, &status, status.lane)?, !record.contract.holdout.is_empty())
             }
             "diff" => patch(&self.find(&parse(arguments)?)?),
             _ => bail!(Failure::usage(format!("there is no tool {name:?}"))),
         }
+    }
+
+    /// The caller writes the probes and the agent's goal, so it does not get what a probe says about a holdout or
+    /// about the server's own variables.
+    fn answer(&self, mut receipt: Receipt, has_holdout: bool) -> Result<Answer> {
+        if has_holdout || !self.flags.env.is_empty() {
+            receipt.probes.iter_mut().for_each(|probe| probe.tail = None);
+        }
+        Answer::of(&receipt::text::render(&receipt), &receipt)
     }
 
     fn open(&self) -> Result<(Place, Store)> {
@@ -213,13 +218,13 @@ impl Tools {
         if ready.contract.digest() != *digest {
             bail!(Failure::usage("that contract no longer means what was previewed").hint("call preview again"));
         }
-        Answer::receipt(&pipeline::run(ready.setting(progress), stop)?)
+        self.answer(pipeline::run(ready.setting(progress), stop)?, !ready.contract.holdout.is_empty())
     }
 }
 
 fn patch(run: &Run) -> Result<Answer> {
     let ((record, status), mut text) = (run.load()?, String::new());
-    diff::write(&record.lane(status.lane)?.changes, &run.blobs()?, false, &mut |_, line| {
+    diff::write(&record.lane(status.lane)?.patch(), &run.blobs()?, false, &mut |_, line| {
         if text.len() < MOST_DIFF_BYTES {
             text += &(text::block(&String::from_utf8_lossy(line)) + "\n");
         }

@@ -23,6 +23,7 @@ pub struct Journal<'a> {
     /// The name of the run's folder.
     run: String,
     pub changes: Cow<'a, ChangeSet>,
+    pub caches: Vec<String>,
     /// Folders whose mode the merge changes, for good or to be able to write there: the old mode, and the new.
     modes: BTreeMap<RelPath, (u32, u32)>,
 }
@@ -76,10 +77,17 @@ fn settle_file(store: &Store, file: &Path) -> Result<()> {
 }
 
 impl<'a> Journal<'a> {
-    pub fn new(id: String, root: &Path, run: &Run, changes: &'a ChangeSet, project: &mut Tree) -> io::Result<Self> {
+    pub fn new(
+        root: &Path,
+        run: &Run,
+        changes: &'a ChangeSet,
+        caches: Vec<String>,
+        project: &mut Tree,
+    ) -> io::Result<Self> {
         let mut journal = Self {
             format: store::FORMAT,
-            id,
+            id: crate::base::random_id(8),
+            caches,
             root: root.into(),
             run: run.name().to_owned(),
             changes: Cow::Borrowed(changes),
@@ -108,7 +116,7 @@ impl<'a> Journal<'a> {
     }
 
     pub fn units(&self) -> Vec<Unit<'_>> {
-        Unit::group(&self.changes, &self.id)
+        Unit::group(&self.changes, &self.id, &self.caches)
     }
 
     fn parents(&self) -> BTreeSet<RelPath> {

@@ -12,9 +12,10 @@ pub use journal::recover;
 pub use owner::Owners;
 
 use crate::base::durable::Durable;
+use crate::base::par;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
-use crate::base::{par, random_id};
+use crate::profile::Profiles;
 use crate::seal::ChangeSet;
 use crate::store::{Run, Status, Store};
 use anyhow::{Context, Result};
@@ -29,53 +30,63 @@ pub enum Direction<'a> {
     Undo(&'a Owners),
 }
 
-/// Merges `changes`, and returns the paths that were in the way. If there are any, nothing was merged.
-///
-/// `status` makes the line that commits it, from the owners of what was replaced.
-pub fn merge(
-    store: &Store,
-    run: &Run,
-    root: &Path,
-    changes: &ChangeSet,
-    direction: Direction,
-    status: impl FnOnce(Owners) -> Status,
-) -> Result<Vec<RelPath>> {
-    let _turn = journal::take_turn(store, root)?;
-    let mut project = Tree::open(root)?;
-    let journal = Journal::new(random_id(8), root, run, changes, &mut project)?;
-    let conflicts = conflicts(changes, &project)?;
-    if !conflicts.is_empty() {
-        return Ok(conflicts);
-    }
-    let owners = owner::read(changes, &project)?;
+pub struct Merge<'a> {
+    pub store: &'a Store,
+    pub run: &'a Run,
+    pub root: &'a Path,
+    pub changes: &'a ChangeSet,
+    pub profiles: &'a Profiles,
+}
 
-    let swapped = std::thread::scope(|beside| {
-        // The run holds the undo copy, which must outlive the files that it replaces.
-        let synced = beside.spawn(|| if matches!(direction, Direction::Apply) { run.sync([changes]) } else { Ok(()) });
-        let swapped = swap_in(store, run, &journal, &mut project, &direction, &owners);
-        par::join(synced).and(swapped)
-    });
-    let outcome = swapped.and_then(|conflicts| {
-        if conflicts.is_empty() {
-            run.append(&Status { merge: Some(journal.id.clone()), ..status(owners) })?;
+/// The names of cache folders. Tools make those at any moment, so one goes with a deleted folder, and is no conflict.
+pub fn caches(profiles: &Profiles) -> Vec<String> {
+    profiles.every(|profile| &profile.caches).cloned().collect()
+}
+
+impl Merge<'_> {
+    /// Returns the paths that were in the way. If there are any, nothing was merged.
+    ///
+    /// `status` makes the line that commits it, from the owners of what was replaced.
+    pub fn run(self, direction: Direction, status: impl FnOnce(Owners) -> Status) -> Result<Vec<RelPath>> {
+        let Self { store, run, root, changes, profiles } = self;
+        let _turn = journal::take_turn(store, root)?;
+        let mut project = Tree::open(root)?;
+        let journal = Journal::new(root, run, changes, caches(profiles), &mut project)?;
+        let conflicts = conflicts(changes, &project, &journal.caches)?;
+        if !conflicts.is_empty() {
+            return Ok(conflicts);
         }
-        Ok(conflicts)
-    });
-    // The same code as after a crash, so that every failure takes the path that the crash tests take.
-    match (journal.settle(store, &mut project), outcome) {
-        (Ok(true), _) => Ok(Vec::new()),
-        (Ok(false), outcome) => outcome.context("the merge failed, and was rolled back"),
-        // It is committed. The next command clears away what this one could not.
-        (Err(_), Ok(conflicts)) if conflicts.is_empty() => Ok(conflicts),
-        (Err(error), _) => {
-            Err(error.context("the merge could not be finished; the next escrow command will settle it"))
+        let owners = owner::read(changes, &project)?;
+
+        let swapped = std::thread::scope(|beside| {
+            // The run holds the undo copy, which must outlive the files that it replaces.
+            let synced =
+                beside.spawn(|| if matches!(direction, Direction::Apply) { run.sync([changes]) } else { Ok(()) });
+            let swapped = swap_in(store, run, &journal, &mut project, &direction, &owners);
+            par::join(synced).and(swapped)
+        });
+        let outcome = swapped.and_then(|conflicts| {
+            if conflicts.is_empty() {
+                run.append(&Status { merge: Some(journal.id.clone()), ..status(owners) })?;
+            }
+            Ok(conflicts)
+        });
+        // The same code as after a crash, so that every failure takes the path that the crash tests take.
+        match (journal.settle(store, &mut project), outcome) {
+            (Ok(true), _) => Ok(Vec::new()),
+            (Ok(false), outcome) => outcome.context("the merge failed, and was rolled back"),
+            // It is committed. The next command clears away what this one could not.
+            (Err(_), Ok(conflicts)) if conflicts.is_empty() => Ok(conflicts),
+            (Err(error), _) => {
+                Err(error.context("the merge could not be finished; the next escrow command will settle it"))
+            }
         }
     }
 }
 
 /// The paths that no longer hold what the changes start from.
-pub fn conflicts(changes: &ChangeSet, project: &Tree) -> Result<Vec<RelPath>> {
-    let units = Unit::group(changes, "");
+pub fn conflicts(changes: &ChangeSet, project: &Tree, caches: &[String]) -> Result<Vec<RelPath>> {
+    let units = Unit::group(changes, "", caches);
     let found =
         par::map(&units, || project.clone(), |project, unit| unit.differences(project, unit.path(), Side::Old))?;
     let mut conflicts: BTreeSet<_> = found.into_iter().flatten().collect();
@@ -112,11 +123,15 @@ fn swap_in(
 }
 
 /// What takes `changes` back. A new folder stays if the user has since put something in it.
-pub fn inverse(changes: &ChangeSet, root: &Path) -> Result<ChangeSet> {
-    let (project, mut strangers) = (Tree::open(root)?, BTreeSet::new());
+pub fn inverse(changes: &ChangeSet, root: &Path, profiles: &Profiles) -> Result<ChangeSet> {
+    let (project, caches, mut strangers) = (Tree::open(root)?, caches(profiles), BTreeSet::new());
     for folder in changes.iter().filter(|change| change.is_folder() && !change.was_folder()) {
-        let entries =
-            project.names(&folder.path).unwrap_or_default().into_iter().map(|(name, _)| folder.path.join(&name));
+        let entries = project
+            .names(&folder.path)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|entry| !unit::is_cache(&caches, entry))
+            .map(|(name, _)| folder.path.join(&name));
         strangers.extend(entries.filter(|path| changes.get(path).is_none()));
     }
     let inverse = changes.inverse();

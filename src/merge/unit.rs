@@ -3,9 +3,9 @@
 //! A unit uses two names beside its path. What is under the *staged* name is always escrow's own and may be removed.
 //! What is under the *aside* name is either the whole new entry, about to be exchanged, or what was displaced.
 
-use crate::base::par;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
+use crate::base::{names, par};
 use crate::seal::{Change, Node};
 use rustix::fs::{self, AtFlags, FileType, RenameFlags};
 use rustix::io::Errno;
@@ -22,6 +22,11 @@ pub struct Unit<'a> {
     changes: &'a [Change],
     merge: &'a str,
     number: usize,
+    caches: &'a [String],
+}
+
+pub fn is_cache(caches: &[String], (name, kind): &(Vec<u8>, FileType)) -> bool {
+    kind.is_dir() && names::any_matches(caches, name)
 }
 
 impl Side {
@@ -32,7 +37,7 @@ impl Side {
 
 impl<'a> Unit<'a> {
     /// Groups all but the changes to a folder's mode.
-    pub fn group(mut rest: &'a [Change], merge: &'a str) -> Vec<Self> {
+    pub fn group(mut rest: &'a [Change], merge: &'a str, caches: &'a [String]) -> Vec<Self> {
         let mut units = Vec::new();
         while let Some((top, after)) = rest.split_first() {
             if top.was_folder() && top.is_folder() {
@@ -42,7 +47,7 @@ impl<'a> Unit<'a> {
             let changes;
             (changes, rest) =
                 rest.split_at(1 + after.iter().take_while(|change| change.path.is_below(&top.path)).count());
-            units.push(Self { changes, merge, number: units.len() });
+            units.push(Self { changes, merge, number: units.len(), caches });
         }
         units
     }
@@ -93,7 +98,11 @@ impl<'a> Unit<'a> {
         let compare =
             |project: &mut Tree, (at, change, node): &(RelPath, &Change, &Node)| match node.stands_at(project, at) {
                 Ok(true) if node.is_folder() => {
-                    let names = project.names(at)?.into_iter().map(|(name, _)| change.path.join(&name));
+                    let names = project
+                        .names(at)?
+                        .into_iter()
+                        .filter(|entry| !is_cache(self.caches, entry))
+                        .map(|(name, _)| change.path.join(&name));
                     Ok(names.filter(|path| !is_ours(path)).collect())
                 }
                 Ok(true) => Ok(Vec::new()),
@@ -172,6 +181,7 @@ impl<'a> Unit<'a> {
             moved.or_else(|error| if error == Errno::EXIST { Ok(()) } else { Err(error) })?;
         }
         for (source, ..) in self.entries(from.clone(), Side::Old).rev().filter(|(_, _, node)| node.is_folder()) {
+            _ = self.remove_caches(project, &source);
             _ = project.locate(&source).and_then(|(folder, name)| Ok(fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?));
         }
         project.refresh();
@@ -188,11 +198,15 @@ impl<'a> Unit<'a> {
         };
         project.refresh();
         let is_aside = project.stat(&aside)?.is_some();
+        let is_swapped = is_aside == self.has(Side::Old) && project.stat(&staged)?.is_none();
+        if is_swapped && self.changes[0].is_folder() && !is_new(project, &aside)? && !is_new(project, path)? {
+            self.peel(project)?;
+        }
         if self.is_exchange() {
             if is_aside && !is_new(project, &aside)? && is_new(project, path)? {
                 Self::rename(project, &aside, path, RenameFlags::EXCHANGE)?;
             }
-        } else if is_aside == self.has(Side::Old) && project.stat(&staged)?.is_none() && is_new(project, path)? {
+        } else if is_swapped && is_new(project, path)? {
             Self::rename(project, path, if is_aside { &staged } else { &aside }, RenameFlags::NOREPLACE)?;
         }
         if project.stat(&aside)?.is_some() {
@@ -207,6 +221,28 @@ impl<'a> Unit<'a> {
             }
         }
         self.remove_staged(project)
+    }
+
+    /// Takes the merge's own entries out of a new folder that the user has since written to.
+    fn peel(&self, project: &mut Tree) -> io::Result<()> {
+        for (at, _, node) in self.entries(self.path().clone(), Side::New).rev() {
+            if node.stands_at(project, &at)? {
+                let (folder, name) = project.locate(&at)?;
+                match fs::unlinkat(folder, name, if node.is_folder() { AtFlags::REMOVEDIR } else { AtFlags::empty() }) {
+                    Err(Errno::NOTEMPTY | Errno::ACCESS) => {}
+                    removed => removed?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_caches(&self, project: &Tree, path: &RelPath) -> io::Result<()> {
+        let folder = project.folder(path)?;
+        tree::names(&folder)?
+            .iter()
+            .filter(|entry| is_cache(self.caches, entry))
+            .try_for_each(|(name, _)| tree::remove(&folder, name))
     }
 
     fn remove_staged(&self, project: &mut Tree) -> io::Result<()> {
@@ -225,6 +261,12 @@ impl<'a> Unit<'a> {
             }
         }
         for (at, _, node) in self.entries(self.aside(), Side::Old).rev() {
+            if node.is_folder() {
+                match tree::found(self.remove_caches(project, &at)) {
+                    Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
+                    _ => {}
+                }
+            }
             let Some((folder, name)) = tree::found(project.locate(&at))? else { continue };
             match fs::unlinkat(folder, name, if node.is_folder() { AtFlags::REMOVEDIR } else { AtFlags::empty() }) {
                 Ok(()) | Err(Errno::NOENT) => {}

@@ -33,8 +33,10 @@ pub enum View {
 pub struct Layers {
     /// What this sandbox's own folders are named after.
     pub slot: PathBuf,
-    /// Trees that lie over the project: the candidate, or what hides a holdout's build products.
+    /// The candidate, for a probe.
     pub over: Option<PathBuf>,
+    /// What hides the project's build products.
+    pub blind: Option<PathBuf>,
     /// The slots of earlier sandboxes whose scratch lies below that, the latest first.
     pub earlier: Vec<PathBuf>,
     /// Scratch that those made, which the survey did not see.
@@ -142,8 +144,8 @@ impl<'a> Layout<'a> {
     fn sources(&self, view: View, layers: &Layers) -> BTreeMap<RelPath, Source> {
         let zones = &self.survey.zones;
         let is_agent = view == View::Agent;
-        // What an earlier sandbox made, or a holdout's blind hides, can be anywhere.
-        let is_scattered = !layers.made.is_empty() || (is_agent && layers.over.is_some());
+        // What an earlier sandbox made, or a blind hides, can be anywhere.
+        let is_scattered = !layers.made.is_empty() || layers.blind.is_some();
         let whole = match view {
             View::Inspect => return [(RelPath::ROOT, Source::Real)].into(),
             View::WritableProbe | View::Setup => Source::Writable,
@@ -222,14 +224,10 @@ impl<'a> Layout<'a> {
         let sources = self.sources(view, layers);
         self.add_project(&mut plan, &sources, layers);
 
-        let is_masked = |mask: &Mask| match mask {
-            Mask::Unsafe => true,
-            Mask::Holdout => matches!(view, View::Agent | View::Setup),
-            Mask::History(reason) if self.contract.holdout.contains(reason) => {
-                matches!(view, View::Agent | View::Setup)
-                    || self.survey.zones.masks.values().any(|mask| *mask == Mask::Secret)
-            }
-            Mask::Secret | Mask::History(_) => view != View::Inspect,
+        let is_masked = |mask: &Mask| match view {
+            View::Agent | View::Setup => true,
+            View::Probe | View::WritableProbe => !mask.spares_probes(),
+            View::Inspect => *mask == Mask::Unsafe,
         };
         let masks: Vec<_> =
             self.survey.zones.masks.iter().filter(|(_, mask)| is_masked(mask)).map(|(path, _)| path).collect();
@@ -285,9 +283,7 @@ impl<'a> Layout<'a> {
                 plan.mounts.push(Op::Bind { at });
                 continue;
             }
-            // What was compiled from a holdout would give it away.
-            let is_cold =
-                store.is_build && matches!(view, View::Agent | View::Setup) && !self.contract.holdout.is_empty();
+            let is_cold = store.is_build && layers.blind.is_some();
             let mut lowers: Vec<AnyPath> =
                 layers.earlier.iter().map(|slot| Layers::store(slot, index).into()).collect();
             lowers.extend((!is_cold).then(|| at.clone()));
@@ -322,6 +318,7 @@ impl<'a> Layout<'a> {
                 .iter()
                 .cloned()
                 .chain(layers.earlier.iter().map(|slot| Layers::upper(slot)))
+                .chain(layers.blind.clone())
                 .chain([layers.scaffold.clone()]);
             let lowers = trees
                 .chain(self.roots[&folder].then(|| root.to_path_buf()))

@@ -47,8 +47,8 @@ impl Log {
         self.tail.drain(..self.tail.len().saturating_sub(self.tail_bytes.max(SHOWN_BYTES)));
     }
 
-    /// Writes the end of the log, and returns its last lines as printable text.
-    pub fn finish(mut self) -> String {
+    /// Writes the end of the log, and returns its last lines that are no noise, as printable text.
+    pub fn finish(mut self, is_noise: impl Fn(&[u8]) -> bool) -> String {
         let (tail, unwritten) = (Vec::from(std::mem::take(&mut self.tail)), self.seen.saturating_sub(self.head_bytes));
         let kept = unwritten.min(self.tail_bytes as u64);
         if unwritten > kept {
@@ -57,9 +57,11 @@ impl Log {
         if kept > 0 {
             self.write(&tail[tail.len() - kept as usize..]);
         }
-        let shown = text::output(&tail[tail.len().saturating_sub(SHOWN_BYTES)..]);
-        let lines: Vec<_> = shown.trim_end().lines().collect();
-        lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
+        let lines = tail.trim_ascii_end().rsplit(|&byte| byte == b'\n').filter(|line| !is_noise(line));
+        let mut lines: Vec<_> = lines.take(SHOWN_LINES).collect();
+        lines.reverse();
+        let shown = lines.join(&b'\n');
+        text::output(&shown[shown.len().saturating_sub(SHOWN_BYTES)..])
     }
 }
 

@@ -15,8 +15,8 @@ use crate::contract::Probe;
 use crate::gateway::Rules;
 use crate::plan::{Layers, View};
 use crate::sandbox::{Ended, Exit, Input};
-use crate::seal::ChangeSet;
 use crate::seal::layer::Files;
+use crate::seal::{ChangeSet, Node};
 use crate::stage::Stage;
 use crate::survey::{Program, Scratch};
 use anyhow::Result;
@@ -78,6 +78,9 @@ impl Outcome {
     }
 }
 
+/// Starts the reason of a probe that was skipped through no fault of its own.
+pub const STOPPED: &str = "the run was stopped";
+
 pub struct Round<'a> {
     pub stage: &'a Stage<'a>,
     /// Starts the names of the logs.
@@ -98,9 +101,7 @@ impl Round<'_> {
         let skip_all =
             |reason: &dyn ToString| Ok(indexes.iter().map(|_| Outcome::skipped(reason.to_string())).collect());
         if indexes.is_empty() || self.stop.reason().is_some() {
-            return skip_all(
-                &self.stop.reason().map(|reason| format!("the run was stopped: {reason}")).unwrap_or_default(),
-            );
+            return skip_all(&self.stop.reason().map(|reason| format!("{STOPPED}: {reason}")).unwrap_or_default());
         }
         // Probes that share a service would disturb each other.
         let shares_ports = !contract.forward.is_empty();
@@ -110,6 +111,10 @@ impl Round<'_> {
             let path = stage.work.slot();
             stage.layer(&path, |layer| layer.apply(changes, &stage.blobs, Files::Linked))?;
             layers.over = Some(path);
+            // A build tool follows a link to a file that may be older than what was built from the one before.
+            let relinks =
+                changes.iter().any(|change| change.before.is_some() && matches!(change.after, Some(Node::Link { .. })));
+            layers.blind = relinks.then(|| stage.blind_to_builds()).transpose()?;
         }
         if let Some(failure) = self.set_up(&mut layers)? {
             return skip_all(&failure);
@@ -130,7 +135,11 @@ impl Round<'_> {
     fn set_up(&self, layers: &mut Layers) -> Result<Option<String>> {
         let (stage, contract) = (self.stage, self.stage.contract);
         for (index, argv) in contract.setup.iter().enumerate() {
-            let own = Layers { slot: stage.work.slot(), ..layers.clone() };
+            let own = Layers {
+                slot: stage.work.slot(),
+                blind: stage.blind_to_holdouts()?.or(layers.blind.clone()),
+                ..layers.clone()
+            };
             let timeout = contract.probes.iter().map(|probe| probe.timeout.0).max().map_or(Probe::TIMEOUT, Span);
             let command = Probe { argv: argv.clone(), exit: 0, timeout };
             let outcome = self.run(&command, View::Setup, &own, &format!("setup{}", index + 1), None)?;
@@ -161,7 +170,7 @@ impl Round<'_> {
         let (probe, before, name) =
             (&contract.probes[index], self.before.map(|before| &before[index]), format!("probe{}", index + 1));
         let mut layers = Layers { slot: stage.work.slot(), ..shared.clone() };
-        layers.earlier.extend(before.and_then(|before| before.built.clone()));
+        layers.earlier.extend(before.and_then(|before| before.built.clone()).filter(|_| shared.blind.is_none()));
         let run =
             |view: View, layers: &Layers| self.run(probe, view, layers, &name, before.map(|before| &before.totals));
 
@@ -250,7 +259,7 @@ impl Round<'_> {
             stage.execute(plan, rules, Input::Nothing, &self.stop.child(Some(probe.timeout.0))?, &mut sink)?;
         lines.finish(|line| counter.line(line));
         Ok(Outcome {
-            tail: log.finish(),
+            tail: log.finish(|line| counter.is_noise(line)),
             totals: counter.finish(),
             writable: view != View::Probe,
             ..judge(probe, &ended)
@@ -261,7 +270,7 @@ impl Round<'_> {
 fn judge(probe: &Probe, ended: &Ended) -> Outcome {
     let (status, reason) = match (&ended.stopped, &ended.exit) {
         (Some(reason @ (Reason::Interrupted | Reason::Outrun)), _) => {
-            (Status::Skipped, Some(format!("the run was stopped: {reason}")))
+            (Status::Skipped, Some(format!("{STOPPED}: {reason}")))
         }
         (Some(reason), _) => (Status::Fail, Some(reason.to_string())),
         (None, Exit::NotStarted(cause)) => {

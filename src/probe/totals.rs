@@ -69,6 +69,7 @@ impl Totals {
 pub struct Counter<'a> {
     rules: Vec<(Finder<'a>, &'a TotalsRule)>,
     failed_before: BTreeSet<String>,
+    miscounted: u64,
     totals: Totals,
 }
 
@@ -78,6 +79,7 @@ impl<'a> Counter<'a> {
         Self {
             rules: rules.map(|rule| (Finder::new(&rule.line), rule)).collect(),
             failed_before,
+            miscounted: 0,
             totals: Totals::default(),
         }
     }
@@ -112,12 +114,14 @@ impl<'a> Counter<'a> {
         {
             totals.unproven.get_or_insert_with(|| self.failed_before.clone()).remove(passed);
         }
+        self.miscounted += sum(&rule.miscounted);
         match rule.summary.as_ref().map(|summary| summary.is_match(line)) {
             Some(false) => return,
             Some(true) if totals.suites.len() < MOST_SUITES => totals.suites.push(Count::default()),
             _ => {}
         }
-        let found = Count { ran: sum(&rule.ran), skipped: sum(&rule.skipped) };
+        let miscounted = if rule.summary.is_some() { std::mem::take(&mut self.miscounted) } else { 0 };
+        let found = Count { ran: sum(&rule.ran).saturating_sub(miscounted), skipped: sum(&rule.skipped) };
         if totals.suites.is_empty() && found.ran > 0 {
             totals.suites.push(Count::default());
         }
@@ -125,6 +129,16 @@ impl<'a> Counter<'a> {
             *suite = [*suite, found].into_iter().sum();
             suite.ran = suite.ran.saturating_sub(if rule.ran_includes_skipped { found.skipped } else { 0 });
         }
+    }
+
+    /// Whether a line only says that one test passed. The end of a failure's output has better uses.
+    pub fn is_noise(&self, line: &[u8]) -> bool {
+        let mut patterns = self
+            .rules
+            .iter()
+            .filter(|(finder, _)| finder.find(line).is_some())
+            .filter_map(|(_, rule)| rule.passed_test.as_ref());
+        patterns.any(|pattern| pattern.is_match(&String::from_utf8_lossy(line)))
     }
 
     pub fn finish(self) -> Totals {
@@ -150,6 +164,11 @@ mod tests {
             ("=========== 1 failed, 2 passed, 3 skipped, 1 warning in 0.02s ===========", 3, 3),
             ("\x1b[32m2 passed\x1b[0m, 1 xfailed\x1b[32m in 61.01s (0:01:01)\x1b[0m", 2, 1),
             ("no tests ran in 0.00s", 0, 0),
+            (
+                "SUBFAILED(x=3) t.py::T::a - no\nSUBFAILED(x=4) t.py::T::a - no\n2 failed, 1 passed, 1 subtests passed in 0.1s",
+                1,
+                0,
+            ),
             ("Ran 5 tests in 0.001s\n\nFAILED (failures=1, skipped=2)", 3, 2),
             (
                 "test result: ok. 2 passed; 0 failed; 1 ignored; 0 measured; 0 filtered out; finished in 0.00s\ntest result: FAILED. 1 passed; 1 failed; 0 ignored; 0 measured",

@@ -1,8 +1,5 @@
 //! What a profile says about an agent CLI or a model provider.
 
-use super::{Profile, Profiles};
-use crate::base::error::Failure;
-use crate::base::path;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
@@ -29,7 +26,7 @@ pub struct AgentProfile {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Route {
-    pub provider: toml::Spanned<String>,
+    pub provider: String,
     /// A model that starts with one of these goes this way.
     #[serde(default)]
     pub model_prefixes: Vec<String>,
@@ -87,18 +84,6 @@ pub struct Login {
     /// The base URL, where it is not the provider's.
     pub url: Option<String>,
     pub renew: String,
-}
-
-impl AgentProfile {
-    pub(super) fn check(&self, own: &Profile, profiles: &Profiles) -> Result<(), Failure> {
-        let is_known =
-            |route: &&Route| profiles.named(route.provider.get_ref()).is_some_and(|profile| profile.provider.is_some());
-        let Some(route) = self.routes.iter().find(|route| !is_known(route)) else { return Ok(()) };
-        let origin = own.file.as_deref().map_or(own.name.clone(), path::shown);
-        let line = own.text[..route.provider.span().start].matches('\n').count() + 1;
-        Err(Failure::usage(format!("{origin}, line {line}: there is no provider {:?}", route.provider.get_ref()))
-            .hint("escrow profile list shows the providers"))
-    }
 }
 
 /// Replaces each `{name}` of `values` in one pass, so that a value is never taken for a template.

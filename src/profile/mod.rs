@@ -1,6 +1,7 @@
 //! Facts about toolchains, agents and model providers. They live in TOML: compiled in, or in the user's own folder.
 
 mod agent;
+mod check;
 mod testing;
 
 pub use agent::{AgentProfile, Credential, Login, Provider, Route, fill};
@@ -46,6 +47,7 @@ pub struct Profile {
     pub dependency_markers: Vec<String>,
     pub build_markers: Vec<String>,
     pub generated: Vec<String>,
+    pub resources: Vec<String>,
     pub dependency_caches: Vec<String>,
     pub caches: Vec<String>,
     pub products: Vec<String>,
@@ -65,6 +67,7 @@ pub struct Profile {
     pub install_folders: Vec<String>,
     pub install_settings: Vec<String>,
     pub never_installs: Vec<String>,
+    pub base_parts: Vec<String>,
     pub base_installs: BTreeMap<String, String>,
 
     pub pass: Vec<String>,
@@ -136,8 +139,9 @@ impl Profiles {
             profiles.push(Profile { name, text: text.into(), file: Some(file), ..profile });
         }
         let profiles = Self(profiles);
+        profiles.all().filter(|profile| profile.file.is_some()).try_for_each(Profile::check)?;
         if with_agents {
-            profiles.agents().try_for_each(|(profile, agent)| agent.check(profile, &profiles))?;
+            profiles.all().try_for_each(|profile| profile.check_routes(&profiles))?;
         }
         Ok(profiles)
     }

@@ -16,12 +16,28 @@ pub struct Testing {
     pub keys: BTreeMap<String, Vec<String>>,
     /// For a name pattern, the parts of such a file that are tests or configure the runner.
     pub parts: BTreeMap<String, Pattern>,
+    /// For a name pattern, the examples in such a file that run as tests: the first group of each match.
+    pub examples: BTreeMap<String, Pattern>,
+    /// Test files that the source declares. A new one is emptied for the second round, and not removed.
+    pub declared: Vec<Glob>,
+    /// Programs that run the rest of their command line.
+    pub wrappers: Vec<String>,
+    /// An interpreter's flags whose value is a file that it runs first.
+    pub preloads: Vec<String>,
+    /// Names of files that tell a linter what to skip.
+    pub ignore_files: Vec<String>,
     /// Programs that execute the first file that they are given.
     pub interpreters: Vec<String>,
     /// Programs that execute every file that they are given.
     pub runners: Vec<String>,
     /// For a JSON manifest's name, the key of the commands that this profile's programs run by name.
     pub commands: BTreeMap<String, String>,
+    /// For a manifest's name, its commands: the first group of each match.
+    pub recipes: BTreeMap<String, Pattern>,
+    /// The names of the files that count as tests when such a command executes them.
+    pub recipe_checks: Vec<String>,
+    /// Flags whose value is the folder with that manifest.
+    pub folder_flags: Vec<String>,
     /// Programs that only read, each with the names of the files that configure it.
     pub readers: BTreeMap<String, Vec<String>>,
     pub totals: Vec<TotalsRule>,
@@ -41,6 +57,8 @@ pub struct TotalsRule {
     pub skipped: Option<Pattern>,
     /// Whether `ran` includes the skipped tests.
     pub ran_includes_skipped: bool,
+    /// Each match is something that the next summary counts, and that is no test.
+    pub miscounted: Option<Pattern>,
     /// The first group names a test.
     pub failed_test: Option<Pattern>,
     pub passed_test: Option<Pattern>,
@@ -58,6 +76,8 @@ pub struct Suggestion {
     pub target: Vec<String>,
     /// A probe for all of them.
     pub suite: Vec<String>,
+    /// The names that the whole suite finds by itself, where that is not all of `tests`.
+    pub discovered: Option<Vec<String>>,
     /// Text that the nearest manifest must hold.
     pub if_manifest_holds: Option<String>,
 }

@@ -234,8 +234,15 @@ impl Receipt {
         self.changes.iter().fold((0, 0), |(added, removed), row| (added + row.lines_added, removed + row.lines_removed))
     }
 
-    pub fn describe(&mut self, changes: &ChangeSet, blobs: &Blobs) -> std::io::Result<()> {
-        changes::rows(changes, blobs).map(|rows| self.changes = rows)
+    /// At a conflict the old side is the user's version, and a count of lines would blame the run for their edit.
+    pub fn describe(&mut self, changes: &ChangeSet, conflicts: &[RelPath], blobs: &Blobs) -> std::io::Result<()> {
+        self.changes = changes::rows(changes, blobs)?;
+        for row in self.changes.iter_mut().filter(|row| conflicts.binary_search(&row.path).is_ok()) {
+            (row.before, row.lines_added, row.lines_removed) = (None, 0, 0);
+        }
+        // What the user put into a folder that the run deleted is a conflict, and no change of the run's.
+        self.changes.retain(|row| row.kind != ChangeKind::Deleted || conflicts.binary_search(&row.path).is_err());
+        Ok(())
     }
 
     pub fn mark(&mut self, name: &str, start_ms: u64, stage: &Stage) {

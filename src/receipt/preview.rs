@@ -48,7 +48,7 @@ impl Preview {
             Mask::Secret => "a secret".to_owned(),
             Mask::Unsafe => "a socket, a FIFO or an unreadable folder".to_owned(),
             Mask::Holdout => "a holdout: only the probes see it".to_owned(),
-            Mask::History(path) if contract.holdout.contains(path) => {
+            Mask::HoldoutHistory(path) => {
                 format!("because git could show the holdout {path}")
             }
             Mask::History(path) => format!("because git tracks {path}"),
@@ -207,6 +207,11 @@ fn warnings(contract: &Contract, survey: &Survey, layout: &Layout) -> Vec<String
                 .map(|file| format!("probe {number}: the file {file} does not exist")),
         );
     }
+    warnings.extend(
+        survey
+            .git_folder_elsewhere(&contract.root)
+            .map(|folder| format!("git will not work inside without --read {}", text::word(path::bytes(&folder)))),
+    );
     warnings.extend(layout.crowded().iter().map(|folder| {
         format!("{folder} has too many entries to bind read-only; a stray change there is caught at the seal instead")
     }));

@@ -15,15 +15,14 @@ pub fn is_empty(folder: &Path) -> bool {
 
 /// Replaces a file that has another owner or group with a copy of the process's own. The overlay cannot copy up a
 /// file whose ids the namespace does not map. The merge gives them back.
-pub fn adopt(path: &Path, identity: Identity) {
-    let Ok(meta) = path.symlink_metadata() else { return };
+pub fn adopt(path: &Path, meta: &Metadata, identity: Identity) {
     let is_own = meta.uid() == identity.uid;
     if !meta.is_file() || (is_own && (identity.privileged || meta.gid() == identity.gid)) {
         return;
     }
     if is_own || identity.privileged || rustix::fs::access(path, Access::WRITE_OK).is_ok() {
         // On failure the kernel refuses the call itself, with its own error.
-        _ = copy_over(path, &meta, path);
+        _ = copy_over(path, meta, path);
     }
 }
 

@@ -120,12 +120,18 @@ impl Observer {
         };
         if let Does::Rename { to, flags } = does {
             let flags = flags.map_or(0, |index| call.args[index] as u32);
-            return self.rename(self.locate(call, place, false), self.locate(call, to, false), flags);
+            let [from, to] = [place, to].map(|place| self.inside(self.locate(call, place)?));
+            return self.rename(from, to, flags);
         }
         let in_place = matches!(does, Does::Alter | Does::Overwrite);
-        let (path, inside) = self.locate(call, place, in_place)?;
+        let (mut path, mut inside) = self.inside(self.locate(call, place)?)?;
+        let mut meta = in_place.then(|| path.symlink_metadata().ok()).flatten();
+        if meta.as_ref().is_some_and(|meta| meta.is_symlink()) {
+            (path, inside) = self.inside(path::follow(&path, |step| self.read_link(step))?)?;
+            meta = path.symlink_metadata().ok();
+        }
         if in_place && self.is_writable(&inside) {
-            assist::adopt(&path, self.identity);
+            assist::adopt(&path, &meta?, self.identity);
         } else if matches!(does, Does::MakeFolder | Does::RemoveFolder) && self.watch.scratch.contains(&inside) {
             // Node's recursive removal empties a folder only after this very error.
             let errno = if matches!(does, Does::MakeFolder) { libc::EEXIST } else { libc::ENOTEMPTY };
@@ -133,7 +139,8 @@ impl Observer {
         } else if in_place || !self.can_replace(&inside) {
             // A call that would have failed anyway, as `mkdir -p` does on what exists, was not refused.
             let needs_entry = !matches!(does, Does::Make | Does::MakeFolder);
-            if matches!(does, Does::Overwrite) || path.symlink_metadata().is_ok() == needs_entry {
+            let could_work = matches!(does, Does::Overwrite) || path.symlink_metadata().is_ok() == needs_entry;
+            if could_work && path.parent().is_some_and(Path::is_dir) {
                 self.record(inside);
             }
         }
@@ -153,24 +160,28 @@ impl Observer {
             return None;
         }
         let ((from, from_inside), (to, to_inside)) = from.zip(to)?;
-        let holds_mount =
-            self.watch.mounts.range(&from_inside..).next().is_some_and(|(mount, _)| mount.starts_with(&from_inside));
-        let crosses = self.mount_of(&from_inside).0 != self.mount_of(&to_inside).0;
-        if holds_mount || !(crosses || from.symlink_metadata().ok()?.is_dir()) {
-            assist::adopt(&from, self.identity);
+        if let Some((mount, _)) =
+            self.watch.mounts.range(&from_inside..).next().filter(|(mount, _)| mount.starts_with(&from_inside))
+        {
+            // On the kernel's EXDEV, `mv` would copy the folder, with an empty file in place of each masked one.
+            self.record(mount.clone());
+            return Some(Err(rustix::io::Errno::BUSY.into()));
+        }
+        let crosses = self.mount_of(&from_inside) != self.mount_of(&to_inside);
+        let meta = from.symlink_metadata().ok()?;
+        if !(crosses || meta.is_dir()) {
+            assist::adopt(&from, &meta, self.identity);
             return None;
         }
         Some(assist::rename(&from, &to, flags))
     }
 
-    fn mount_of(&self, path: &RelPath) -> (RelPath, bool) {
-        path.ancestors()
-            .find_map(|above| self.watch.mounts.get(&above).map(|&writable| (above, writable)))
-            .unwrap_or_default()
+    fn mount_of(&self, path: &RelPath) -> Option<(&RelPath, &bool)> {
+        self.watch.mounts.range(..=path).rfind(|(mount, _)| path.starts_with(mount))
     }
 
     fn is_writable(&self, path: &RelPath) -> bool {
-        self.mount_of(path).1
+        self.mount_of(path).is_some_and(|(_, writable)| *writable)
     }
 
     fn can_replace(&self, path: &RelPath) -> bool {
@@ -184,8 +195,8 @@ impl Observer {
         }
     }
 
-    /// The real path that a call names, if that is in the project.
-    fn locate(&self, call: &Call, Place(folder, name): Place, follow_last: bool) -> Option<(PathBuf, RelPath)> {
+    /// The entry that a call names, with the links on the way to it resolved.
+    fn locate(&self, call: &Call, Place(folder, name): Place) -> Option<PathBuf> {
         let mut buffer = [0; libc::PATH_MAX as usize];
         let bytes = read(call, call.args[name], &mut buffer)?;
         let named = path::from_bytes(&bytes[..memchr::memchr(0, bytes).filter(|&end| end > 0)?]);
@@ -194,18 +205,18 @@ impl Observer {
             None | Some(libc::AT_FDCWD) => std::fs::read_link(format!("/proc/{}/cwd", call.pid)).ok()?,
             Some(descriptor) => std::fs::read_link(format!("/proc/{}/fd/{descriptor}", call.pid)).ok()?,
         };
-        let whole = start.join(named);
-        // What the kernel spelled, and the way to the project, hold no link. Under /proc, "self" would mean pid 1.
-        let read_link = |step: &Path| {
-            let is_known = start.starts_with(step) || self.watch.root.starts_with(step) || step.starts_with("/proc");
-            if is_known { None } else { step.read_link().ok() }
-        };
-        let real = match (follow_last, whole.parent().zip(whole.file_name())) {
-            (false, Some((parent, name))) => path::follow(parent, read_link)?.join(name),
-            _ => path::follow(&whole, read_link)?,
-        };
-        let inside = RelPath::within(&self.watch.root, &real)?;
-        Some((real, inside))
+        let (parent, name) = named.parent().zip(named.file_name()).unwrap_or((named, "".as_ref()));
+        let real = path::follow_from(start, parent, |step| self.read_link(step))?;
+        Some(if name.is_empty() { real } else { real.join(name) })
+    }
+
+    fn read_link(&self, step: &Path) -> Option<PathBuf> {
+        // The way to the project holds no link. Under /proc, "self" would mean pid 1.
+        if self.watch.root.starts_with(step) || step.starts_with("/proc") { None } else { step.read_link().ok() }
+    }
+
+    fn inside(&self, real: PathBuf) -> Option<(PathBuf, RelPath)> {
+        RelPath::within(&self.watch.root, &real).map(|inside| (real, inside))
     }
 }
 

@@ -5,9 +5,10 @@ use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-/// Ends what a full-screen program may have left on: colours, a hidden cursor, the mouse, focus and paste reports, and
-/// extended keys.
-const RESET: &[u8] = b"\x18\x1b[0m\x1b(B\x1b[?25h\x1b[?7h\x1b[?1000;1002;1003;1004;1006;2004l\x1b[<u\x1b[>4m";
+/// Ends what a full-screen program may have left on: colours, another character set, insert mode, margins, a hidden
+/// cursor, the mouse, focus and paste reports, and extended keys.
+const RESET: &[u8] = b"\x18\x0f\x1b[0m\x1b(B\x1b[4l\x1b7\x1b[?6;69l\x1b[r\x1b8\x1b[?25h\x1b[?7h\
+    \x1b[?1000;1002;1003;1004;1006;2004l\x1b[<u\x1b[>4m";
 
 /// The user's terminal is raw while this lives.
 pub struct Relay {
@@ -54,6 +55,8 @@ impl Drop for Relay {
 #[derive(Default)]
 struct Filter {
     state: State,
+    /// The start of a character that the next chunk ends.
+    cut: Vec<u8>,
     on_second_screen: bool,
 }
 
@@ -62,35 +65,30 @@ enum State {
     #[default]
     Text,
     Escape,
-    /// After the first byte of what may be a C1 control in UTF-8.
-    Lead,
     InString,
 }
 
 impl Filter {
     fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let mut out = Vec::with_capacity(bytes.len());
-        for &byte in bytes {
-            self.state = match (self.state, byte) {
-                (_, 0x1b) => State::Escape,
-                (State::InString, 0x07 | 0x18 | 0x1a) | (State::Escape, b'\\') | (State::Lead, 0x80..=0x9f) => {
-                    State::Text
-                }
-                (State::InString, _) | (State::Escape, b']' | b'P' | b'_' | b'^' | b'X' | b'k') => State::InString,
+        // Only whole UTF-8 goes on: a lone byte could be an 8-bit control.
+        let bytes = [&std::mem::take(&mut self.cut), bytes].concat();
+        self.cut = bytes.utf8_chunks().last().map(|chunk| chunk.invalid().to_vec()).unwrap_or_default();
+        let mut out = String::with_capacity(bytes.len());
+        for c in bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars()) {
+            self.state = match (self.state, c) {
+                (_, '\x1b') => State::Escape,
+                // `ESC %` would take the terminal out of UTF-8.
+                (State::InString, '\x07' | '\x18' | '\x1a') | (State::Escape, '\\' | '%') => State::Text,
+                (State::InString, _) | (State::Escape, ']' | 'P' | '_' | '^' | 'X' | 'k') => State::InString,
                 // A terminal would skip these and go on with the sequence.
-                (State::Escape, ..0x20 | 0x7f..) => State::Escape,
-                (_, 0xc2) => State::Lead,
-                (held, _) => {
-                    match held {
-                        State::Escape => out.push(0x1b),
-                        State::Lead => out.push(0xc2),
-                        State::Text | State::InString => {}
-                    }
-                    out.push(byte);
+                (State::Escape, ..' ' | '\x7f'..) | (State::Text, '\u{80}'..='\u{9f}') => self.state,
+                (state, _) => {
+                    out.extend(matches!(state, State::Escape).then_some('\x1b').into_iter().chain([c]));
                     State::Text
                 }
             };
         }
+        let out = out.into_bytes();
         if let Some(at) = memchr::memmem::rfind(&out, b"\x1b[?1049") {
             self.on_second_screen = out.get(at + 7) != Some(&b'l');
         }
@@ -102,9 +100,10 @@ impl Filter {
 mod tests {
     #[test]
     fn drawing_passes_and_control_strings_do_not() {
-        let sent = "\x1b[1m£\x1b]52;c;Zm9v\x07b\x1b\0]0;t\x1b\\c\u{9d}\x1bPq\x1b\\d".as_bytes();
+        let sent = "\x1b[1m£\x1b]52;c;Zm9v\x07b\x1b\0]0;t\x1b\\c\u{9d}\x1bPq\x1b\\d\x1b%".as_bytes();
+        let sent = [sent, b"@\x9de"].concat();
         let mut filter = super::Filter::default();
         let shown: Vec<u8> = sent.chunks(1).flat_map(|byte| filter.pass(byte)).collect();
-        assert_eq!(String::from_utf8(shown).unwrap(), "\x1b[1m£bcd");
+        assert_eq!(String::from_utf8(shown).unwrap(), "\x1b[1m£bcd@e");
     }
 }

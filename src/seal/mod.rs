@@ -55,6 +55,8 @@ pub struct Sealed {
     pub conflicts: Vec<RelPath>,
     /// Writes to scratch in scope that is no known cache.
     pub discarded: Vec<Flag>,
+    /// Why the changes are not all that the agent did.
+    pub review: Vec<String>,
 }
 
 /// Moves what changed from `upper` into `blobs`, and named discards into the folder `discards`.
@@ -89,8 +91,25 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
             }
         }
     }
-    let left_alone =
-        scan.violations.iter().map(|flag| &flag.path).chain(&scan.scratch).chain(&products).cloned().collect();
+    // The new copy of a moved binary is dropped as a build product. Then the old one has to stay.
+    let dropped: BTreeSet<_> = products
+        .iter()
+        .chain(&scan.scratch)
+        .filter(|path| upper.kind(path).is_some_and(|kind| kind.is_file()))
+        .map(RelPath::name)
+        .collect();
+    let is_moved =
+        |change: &&Change| change.after.is_none() && !change.was_folder() && dropped.contains(change.path.name());
+    let unmoved: Vec<_> = changes.iter().filter(is_moved).map(|change| change.path.clone()).collect();
+    let left_alone = scan
+        .violations
+        .iter()
+        .map(|flag| &flag.path)
+        .chain(&scan.scratch)
+        .chain(&products)
+        .chain(&unmoved)
+        .cloned()
+        .collect();
     let replacing: Vec<_> = changes
         .iter()
         .filter(|change| change.was_folder() && change.after.is_some())
@@ -105,6 +124,14 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
     violations.append(&mut scan.violations);
     violations.sort_by(|a, b| a.path.cmp(&b.path));
     conflicts.retain(|path| changes.get(path).is_some());
-    let discarded = discard::keep(scan.named, products, &mut upper, &mut project, discards)?;
-    Ok(Sealed { changes, violations, conflicts: conflicts.into_iter().collect(), discarded })
+    let mut discarded = discard::keep(scan.named, products, &mut upper, &mut project, discards)?;
+    discarded.extend(unmoved.into_iter().map(|path| {
+        Flag::new(path, "it was moved to where it counts as a build product or scratch, so it stays here")
+    }));
+    let review = scan
+        .repositories
+        .iter()
+        .map(|git| format!("the repository in {} was moved or removed, and its .git cannot follow", git.parent()))
+        .collect();
+    Ok(Sealed { changes, violations, conflicts: conflicts.into_iter().collect(), discarded, review })
 }

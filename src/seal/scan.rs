@@ -73,6 +73,8 @@ pub struct Scan {
     pub scratch: Vec<RelPath>,
     /// The part of that which is in scope and may be somebody's work.
     pub named: Vec<RelPath>,
+    /// The `.git` of each repository whose folder was removed.
+    pub repositories: Vec<RelPath>,
 }
 
 pub fn is_whiteout(stat: &Stat) -> bool {
@@ -189,6 +191,11 @@ impl Scanner<'_> {
                 let path = folder.join(&name);
                 match self.survey.zones.scratch_at(&path, kind.is_dir()) {
                     // A cache goes with its folder. Other scratch stays, and so does the folder.
+                    Some(Scratch::Git) if goes_too => {
+                        self.scan.repositories.push(path.clone());
+                        self.leave(path, Scratch::Git);
+                    }
+                    Some(Scratch::Cache) if goes_too && kind.is_dir() && self.survey.zones.is_cache_name(&name) => {}
                     Some(scratch) if scratch != Scratch::Cache || !goes_too => self.leave(path, scratch),
                     _ => {
                         ahead.extend(kind.is_dir().then(|| (path.clone(), true)));

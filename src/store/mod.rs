@@ -24,6 +24,9 @@ pub const FORMAT: u32 = 1;
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 const KEPT_RUNS: usize = 20;
 
+const MARK: &str = "escrow-state";
+const FOLDERS: [&str; 5] = ["runs", "journals", "locks", "listings", "work"];
+
 pub struct Store {
     path: PathBuf,
 }
@@ -66,9 +69,18 @@ impl Store {
         let chosen = std::env::var_os("ESCROW_STATE_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
         let default = || Some(etcetera::choose_base_strategy().ok()?.state_dir()?.join("escrow"));
         let path = chosen.or_else(default).and_then(|path| path::real(&std::path::absolute(path).ok()?));
-        Ok(Self {
-            path: path.ok_or_else(|| Failure::usage("cannot find a state folder").hint("set ESCROW_STATE_DIR"))?,
-        })
+        let path = path.ok_or_else(|| Failure::usage("cannot find a state folder").hint("set ESCROW_STATE_DIR"))?;
+        // escrow deletes what it finds in these, so they must be its own. The mark is made before any of them.
+        let is_marked = || path.join(MARK).exists();
+        if !is_marked()
+            && let Some(name) = FOLDERS.iter().find(|name| path.join(name).exists())
+            && !is_marked()
+        {
+            let message =
+                format!("{} holds a `{name}` that escrow did not make, so it cannot be the state folder", shown(&path));
+            return Err(Failure::usage(message).hint("set ESCROW_STATE_DIR to a new or empty folder").into());
+        }
+        Ok(Self { path })
     }
 
     pub fn path(&self) -> &Path {
@@ -91,9 +103,10 @@ impl Store {
         let prepare = || {
             // The work folder is made last, so where it exists the rest does.
             if !self.work_folder().exists() {
-                for folder in [self.runs_folder(), self.journals(), self.path.join("locks"), self.work_folder()] {
-                    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-                }
+                let make = |folder: &Path| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+                make(&self.path)?;
+                File::create(self.path.join(MARK))?.sync_all()?;
+                FOLDERS.iter().try_for_each(|name| make(&self.path.join(name)))?;
                 self.path
                     .ancestors()
                     .take(4)

@@ -45,6 +45,13 @@ pub struct Lane {
     pub conflicts: Vec<RelPath>,
 }
 
+impl Lane {
+    /// The changes that a patch may show. At a conflict it would take the user's own edit back.
+    pub fn patch(&self) -> ChangeSet {
+        self.changes.clone().without(&self.conflicts.iter().cloned().collect())
+    }
+}
+
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
@@ -250,6 +257,11 @@ impl Run {
             .iter()
             .try_for_each(|name| durable.add(File::open(self.path().join(name))?))?;
         Ok(durable.sync()?)
+    }
+
+    /// Where the agent's version of a file is kept.
+    pub fn blob_path(&self, blob: u32) -> PathBuf {
+        self.path().join(FILES).join(blob.to_string())
     }
 
     pub fn log(&self, name: &str) -> PathBuf {

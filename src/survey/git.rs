@@ -1,11 +1,12 @@
 //! Finds the git folders of a project, and what in them would give a secret away. Git itself is not run.
 
 use super::walk::Note;
-use super::zones::{Mask, Zones};
+use super::zones::{self, Mask, Zones};
+use crate::base::names::Names;
 use crate::base::path::{self, RelPath};
 use crate::base::{file, tree};
 use crate::contract::Contract;
-use std::collections::BTreeSet;
+use crate::profile::{Profiles, Secret};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -20,31 +21,80 @@ pub struct Repository {
     pub hidden: bool,
 }
 
-pub(super) fn survey(contract: &Contract, notes: &[(RelPath, Note)], zones: &mut Zones) -> Vec<Repository> {
-    let secrets: Vec<RelPath> =
-        zones.masks.iter().filter(|(_, mask)| **mask == Mask::Secret).map(|(path, _)| path.clone()).collect();
-    let mut repositories = Vec::new();
-    for (dot_git, _) in notes.iter().filter(|(_, note)| matches!(note, Note::Git)) {
-        let Some((own, common)) = locate(&dot_git.under(&contract.root), &contract.root) else { continue };
-        let work_tree = dot_git.parent();
-        // A holdout may be in any commit, stash or loose object, tracked today or not.
-        let holdout = contract.holdout.iter().find(|path| path.starts_with(&work_tree)).cloned();
-        let reason = holdout
-            .or_else(|| tracked(&own, &common, &work_tree, &secrets))
-            .filter(|_| !dot_git.is_in_any(&contract.reveal));
-        if let Some(reason) = &reason {
-            let paths = [&own, &common]
-                .into_iter()
-                .filter_map(|folder| RelPath::within(&contract.root, folder))
-                .chain([dot_git.clone()]);
-            paths.for_each(|path| _ = zones.masks.entry(path).or_insert(Mask::History(reason.clone())));
+pub(super) fn survey(
+    contract: &Contract,
+    profiles: &Profiles,
+    notes: &[(RelPath, Note)],
+    zones: &mut Zones,
+) -> Vec<Repository> {
+    let found = notes.iter().filter(|(_, note)| matches!(note, Note::Git)).filter_map(|(dot_git, _)| {
+        let (own, common) = locate(&dot_git.under(&contract.root), &contract.root)?;
+        Some(Repository { work_tree: dot_git.parent(), own, common, hidden: false })
+    });
+    let mut repositories: Vec<_> = found.collect();
+    // Another worktree of the same repository has its own copy of what is to be hidden.
+    for (paths, mask) in [(&contract.holdout, Mask::Holdout), (&contract.hide, Mask::Secret)] {
+        for (path, first) in paths
+            .iter()
+            .filter_map(|path| Some((path, repositories.iter().rfind(|one| path.starts_with(&one.work_tree))?)))
+        {
+            let twins = repositories.iter().filter(|other| other.common == first.common);
+            let copies = twins.filter_map(|other| Some(other.work_tree.join(path.strip(&first.work_tree)?.bytes())));
+            copies
+                .filter(|copy| copy.under(&contract.root).exists())
+                .for_each(|copy| _ = zones.masks.entry(copy).or_insert(mask.clone()));
         }
-        repositories.push(Repository { work_tree, own, common, hidden: zones.mask_over(dot_git).is_some() });
+    }
+    let masked = |wanted: Mask| {
+        Vec::from_iter(zones.masks.iter().filter(|(_, mask)| **mask == wanted).map(|(path, _)| path.clone()))
+    };
+    let (secrets, holdouts) = (masked(Mask::Secret), masked(Mask::Holdout));
+    let rules: Names<&Secret> = profiles
+        .every(|profile| &profile.secrets)
+        .flat_map(|rule| rule.names.iter().map(move |name| (&name[..], rule)))
+        .collect();
+    for Repository { work_tree, own, common, hidden } in &mut repositories {
+        let dot_git = work_tree.join(b".git");
+        let wanted: Vec<_> = secrets.iter().filter_map(|secret| secret.strip(work_tree)).collect();
+        let secret_at = |listed: &[u8]| {
+            let holds = |secret: &&RelPath| {
+                listed.strip_prefix(secret.bytes()).is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
+            };
+            if let Some(secret) = wanted.iter().find(holds) {
+                return Some(work_tree.join(secret.bytes()));
+            }
+            // Git still has a secret that was deleted from the work tree, or left out of a sparse one.
+            let rule = rules
+                .find(&listed[memchr::memrchr(b'/', listed).map_or(0, |slash| slash + 1)..])
+                .find(|rule| !rule.folders)?;
+            let path = work_tree.join(RelPath::parse(listed)?.bytes());
+            let is_absent = !path.is_in_any(&contract.reveal) && path.under(&contract.root).symlink_metadata().is_err();
+            (is_absent && zones::is_secret(rule, &path, || Some(Vec::new()))).then_some(path)
+        };
+        // An index that cannot be read is taken to list every secret.
+        let tracked = tracked(own, common, &secret_at)
+            .unwrap_or_else(|_| wanted.first().map(|secret| work_tree.join(secret.bytes())));
+        // A holdout may be in any commit, stash or loose object, tracked today or not.
+        let holdout = holdouts.iter().find(|path| path.starts_with(work_tree)).cloned();
+        let mask = tracked
+            .map(Mask::History)
+            .or(holdout.map(Mask::HoldoutHistory))
+            .filter(|_| !dot_git.is_in_any(&contract.reveal));
+        for path in [&*own, &*common]
+            .into_iter()
+            .filter_map(|folder| RelPath::within(&contract.root, folder))
+            .chain([dot_git.clone()])
+        {
+            if let Some(mask) = mask.as_ref().filter(|_| zones.masks.get(&path).is_none_or(Mask::spares_probes)) {
+                zones.masks.insert(path, mask.clone());
+            }
+        }
+        *hidden = zones.mask_over(&dot_git).is_some();
     }
     repositories
 }
 
-fn first_line(file: &Path) -> Option<PathBuf> {
+pub(super) fn first_line(file: &Path) -> Option<PathBuf> {
     let text = file::head(tree::file_at(rustix::fs::CWD, path::bytes(file)).ok()?, 4096).ok()?;
     Some(path::from_bytes(text.strip_prefix(b"gitdir: ").unwrap_or(&text).trim_ascii_end()).to_owned())
 }
@@ -98,21 +148,19 @@ impl Repository {
     }
 }
 
-/// A secret that the index lists. An index that cannot be read is taken to list the first.
-fn tracked(own: &Path, common: &Path, work_tree: &RelPath, secrets: &[RelPath]) -> Option<RelPath> {
-    let wanted: BTreeSet<RelPath> = secrets.iter().filter_map(|secret| secret.strip(work_tree)).collect();
-    let first = wanted.first()?;
+/// Says of a path in an index which secret it is, or lies in.
+type SecretAt<'a> = dyn Fn(&[u8]) -> Option<RelPath> + 'a;
+
+/// A secret that the index lists.
+fn tracked(own: &Path, common: &Path, secret_at: &SecretAt) -> io::Result<Option<RelPath>> {
     let hash_bytes = if setting(common, "objectformat").is_some_and(|format| format == "sha256") { 32 } else { 20 };
     let is_index = |name: &[u8]| name == b"index" || name.starts_with(b"sharedindex.");
-    let mut indexes =
-        own.read_dir().into_iter().flatten().flatten().filter(|entry| is_index(entry.file_name().as_encoded_bytes()));
-    let found =
-        indexes.find_map(|index| find_in_index(&index.path(), hash_bytes, &wanted).unwrap_or(Some(first.clone())))?;
-    Some(work_tree.join(found.bytes()))
+    let mut indexes = own.read_dir()?.flatten().filter(|entry| is_index(entry.file_name().as_encoded_bytes()));
+    indexes.find_map(|index| find_in_index(&index.path(), hash_bytes, secret_at).transpose()).transpose()
 }
 
 /// Reads the entries of an index of version 2, 3 or 4, as `gitformat-index(5)` lays them out.
-fn find_in_index(file: &Path, hash_bytes: usize, wanted: &BTreeSet<RelPath>) -> io::Result<Option<RelPath>> {
+fn find_in_index(file: &Path, hash_bytes: usize, secret_at: &SecretAt) -> io::Result<Option<RelPath>> {
     const EXTENDED: u8 = 0x40;
     let mut index = BufReader::with_capacity(64 << 10, tree::file_at(rustix::fs::CWD, path::bytes(file))?);
     let mut header = [0; 12];
@@ -134,11 +182,8 @@ fn find_in_index(file: &Path, hash_bytes: usize, wanted: &BTreeSet<RelPath>) -> 
             index.seek_relative((length.next_multiple_of(8) - length) as i64)?;
         }
         name.pop();
-        let holds = |secret: &&RelPath| {
-            name.strip_prefix(secret.bytes()).is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
-        };
-        if let Some(secret) = wanted.iter().find(holds) {
-            return Ok(Some(secret.clone()));
+        if let Some(secret) = secret_at(&name) {
+            return Ok(Some(secret));
         }
     }
     Ok(None)

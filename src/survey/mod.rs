@@ -51,7 +51,7 @@ impl<'a> Survey<'a> {
         let manifests: Vec<_> = notes.iter().filter_map(manifest).collect();
         let toolchains = toolchains(contract, profiles, &notes);
         let mut zones = Zones::new(contract, profiles, &toolchains, &notes, &mut project);
-        let repositories = git::survey(contract, &notes, &mut zones);
+        let repositories = git::survey(contract, profiles, &notes, &mut zones);
         let mut tools = find_tools(contract, system, |contract| {
             Tools::find(contract, profiles, &toolchains, system, &zones, &repositories)
         });
@@ -66,6 +66,15 @@ impl<'a> Survey<'a> {
         }
         Ok(Self { baseline, zones, toolchains, manifests, repositories, tools, mounts: mounts_below(&contract.root)? })
     }
+
+    /// A folder that the project's repository depends on, and that is not shown on the project's word alone.
+    pub fn git_folder_elsewhere(&self, root: &std::path::Path) -> Option<std::path::PathBuf> {
+        let pointer = match self.repositories.iter().find(|repository| repository.work_tree.is_root()) {
+            Some(repository) => repository.common.join("objects/info/alternates"),
+            None => root.join(".git"),
+        };
+        git::first_line(&pointer).filter(|folder| folder.is_absolute() && !self.tools.visible.covers(folder))
+    }
 }
 
 /// A probe of an untrusted contract gets only what is on the `PATH` or in sight anyway, whatever path it names.
@@ -74,9 +83,8 @@ fn find_tools(contract: &Contract, system: &System, find: impl Fn(&Contract) -> 
         return find(contract);
     }
     let cwd = contract.cwd.under(&contract.root);
-    let is_inside = |program: &str| {
-        path::follow(&cwd.join(program), |_| None).is_some_and(|path| path.starts_with(&*contract.root))
-    };
+    let is_inside =
+        |program: &str| path::real(&cwd.join(program)).is_some_and(|path| path.starts_with(&*contract.root));
     let (probes, outside): (_, Vec<_>) =
         contract.probes.iter().cloned().partition(|probe| !probe.argv[0].contains('/') || is_inside(&probe.argv[0]));
     let mut tools = find(&Contract { probes, ..contract.clone() });

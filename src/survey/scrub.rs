@@ -34,7 +34,13 @@ fn scrub(text: &str) -> String {
             goes_on || in_secret_section || keys.any(|key| SECRET_KEYS.iter().any(|word| key.contains(word)));
         goes_on = is_secret && lower.ends_with('\\');
         if !is_secret {
-            clean += &without_logins(line);
+            // Git takes a proxy with no scheme.
+            let proxy = line
+                .split_once('=')
+                .filter(|(key, value)| key.to_ascii_lowercase().contains("proxy") && !value.contains("://"));
+            clean += &proxy
+                .and_then(|(key, value)| Some(format!("{key}= {}", value.rsplit_once('@')?.1)))
+                .unwrap_or_else(|| without_logins(line));
         } else if !in_secret_section && settings.len() < lower.len() {
             clean += &without_logins(line.split_inclusive(']').next().unwrap_or_default());
             clean.push('\n');

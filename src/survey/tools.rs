@@ -125,13 +125,14 @@ impl Tools {
         for argv in contract.probes.iter().map(|probe| &probe.argv).chain(&contract.setup) {
             finder.add_program(&argv[0], false);
         }
-        repositories
-            .iter()
-            .filter(|repository| !repository.hidden)
-            .for_each(|repository| finder.add_repository(repository));
+        repositories.iter().for_each(|repository| finder.add_repository(repository));
         let logins =
             profiles.all().flat_map(|profile| profile.paths(&profile.hide)).filter_map(|path| path::real(&path));
-        let hidden = logins.chain([system.state.clone()]).filter(|path| finder.sees(path)).collect();
+        let hidden = logins
+            .chain([system.state.clone()])
+            .filter(|path| finder.sees(path))
+            .chain(finder.stray_secrets())
+            .collect();
         Self { hidden, ..finder.tools }
     }
 
@@ -209,12 +210,8 @@ impl Finder<'_> {
             }
         }
         // A version file above the project chooses the toolchain as much as one in it.
-        let inherited = self
-            .contract
-            .root
-            .ancestors()
-            .skip(1)
-            .flat_map(|above| profile.inherited.iter().map(|name| above.join(name)));
+        let inherited =
+            self.contract.root.ancestors().flat_map(|above| profile.inherited.iter().map(|name| above.join(name)));
         profile.paths(&profile.settings).chain(inherited).for_each(|file| self.add_settings(&file));
 
         let passed =
@@ -269,6 +266,9 @@ impl Finder<'_> {
 
     fn add_repository(&mut self, repository: &Repository) {
         if !repository.common.starts_with(&*self.contract.root) {
+            if repository.hidden {
+                return;
+            }
             self.add_store(&repository.common, false);
         }
         repository.settings().iter().for_each(|file| self.add_settings(file));
@@ -299,6 +299,42 @@ impl Finder<'_> {
         }
     }
 
+    /// A folder on the `PATH` may be a checkout of its own, such as the user's dotfiles.
+    fn stray_secrets(&self) -> Vec<PathBuf> {
+        let is_secret = |name: &[u8], is_folder: bool| {
+            let mut rules = self
+                .profiles
+                .every(|profile| &profile.secrets)
+                .filter(|rule| rule.folders == is_folder && rule.if_holds.is_empty());
+            name == b".git"
+                || rules.any(|rule| names::any_matches(&rule.names, name) && !names::any_matches(&rule.except, name))
+        };
+        let was_asked = |path: &&PathBuf| {
+            self.contract.read.iter().any(|read| path::real(read).is_some_and(|read| path.starts_with(read)))
+        };
+        let unasked = self.tools.visible.paths.iter().filter(|path| {
+            !was_asked(path) && !self.system.visible.covers(path) && !path.starts_with(&*self.contract.root)
+        });
+        let entries = unasked.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+        let secrets = entries.filter(|entry| {
+            entry
+                .file_type()
+                .is_ok_and(|kind| !kind.is_symlink() && is_secret(entry.file_name().as_encoded_bytes(), kind.is_dir()))
+        });
+        secrets
+            .map(|entry| entry.path())
+            .filter(|path| !self.tools.stores.iter().any(|store| store.path == *path))
+            .collect()
+    }
+
+    fn is_install(&self, folder: &Path) -> bool {
+        !self.never.iter().any(|never| never == folder)
+            && self
+                .profiles
+                .every(|profile| &profile.installs)
+                .any(|marks| marks.iter().all(|mark| folder.join(mark).exists()))
+    }
+
     /// Shows the install around `folder`, which holds programs, and says whether there is one.
     fn add_install(&mut self, folder: &Path) -> bool {
         let is_named = |above: &&Path| {
@@ -306,14 +342,11 @@ impl Finder<'_> {
                 names::any_matches(self.profiles.every(|profile| &profile.install_folders), name.as_encoded_bytes())
             })
         };
-        let is_marked = |above: &&Path| {
-            !self.never.iter().any(|never| never == above)
-                && self
-                    .profiles
-                    .every(|profile| &profile.installs)
-                    .any(|marks| marks.iter().all(|mark| above.join(mark).exists()))
-        };
-        let install = folder.ancestors().filter(is_named).last().or_else(|| folder.parent().filter(is_marked));
+        let install = folder
+            .ancestors()
+            .filter(is_named)
+            .last()
+            .or_else(|| folder.parent().filter(|above| self.is_install(above)));
         let Some(install) = install.filter(|install| !holds_private(install, self.system)) else { return false };
         if self.looked_at.insert(install.to_owned()) {
             self.show(install);
@@ -335,7 +368,13 @@ impl Finder<'_> {
                 .find(|(name, _)| name.trim() == key)
                 .map(|(_, value)| value.trim());
             let folder = value.and_then(|folder| self.tools.visible.trace(Path::new(folder)));
-            folder.filter(|folder| !self.system.visible.covers(folder)).map(|folder| self.add_install(&folder));
+            // The file may be the project's, so only an original install counts, and only the parts that it runs from.
+            let base = folder
+                .filter(|folder| !self.system.visible.covers(folder))
+                .and_then(|folder| Some(folder.parent()?.to_owned()));
+            if let Some(base) = base.filter(|base| self.is_install(base) && !base.join(file).exists()) {
+                self.profiles.every(|profile| &profile.base_parts).for_each(|part| self.show(&base.join(part)));
+            }
         }
     }
 
@@ -371,7 +410,7 @@ impl Finder<'_> {
             next = interpreter(&real).and_then(|name| find_on(&self.search_path, &name, &self.cwd));
             // What a file in the project names is not shown on its word alone.
             if real.starts_with(&*self.contract.root)
-                && let Some(real) = next.take().and_then(|path| self.add_file(&path, false))
+                && let Some(real) = next.take().and_then(|path| self.tools.visible.trace(&path))
                 && !self.sees(&real)
             {
                 program = Program::OutOfSight(toolchain_folder(&real, self.system));

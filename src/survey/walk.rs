@@ -203,6 +203,9 @@ impl<'a> Walker<'a, '_> {
             _ => false,
         });
         if let Some(scratch) = marker.filter(|_| !path.is_root() && !is_source && !holds_scope(&path)) {
+            found.notes.extend(
+                notes.into_iter().filter(|(_, note)| scratch != Scratch::Build && matches!(note, Note::Secret(_))),
+            );
             found.notes.push((path, Note::Scratch(scratch)));
             return Ok(Vec::new());
         }

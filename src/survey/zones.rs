@@ -37,8 +37,16 @@ pub enum Mask {
     Unsafe,
     /// Only from the agent.
     Holdout,
-    /// A git folder that would show this masked path.
+    /// A git folder that would show this secret.
     History(RelPath),
+    /// A git folder that could show this holdout.
+    HoldoutHistory(RelPath),
+}
+
+impl Mask {
+    pub fn spares_probes(&self) -> bool {
+        matches!(self, Self::Holdout | Self::HoldoutHistory(_))
+    }
 }
 
 pub struct Zones<'a> {
@@ -53,7 +61,10 @@ pub struct Zones<'a> {
     pub masks: BTreeMap<RelPath, Mask>,
     /// How the files that a compiler or linker wrote begin.
     pub products: Vec<&'a String>,
-    caches: Names<'a, ()>,
+    /// With the markers: a folder that holds one is not searched for secrets, so no run may add one.
+    caches: Names<'a, bool>,
+    /// Copies of masked files that a build has made.
+    pub copies: Vec<RelPath>,
     ignored: Ignored<'a>,
 }
 
@@ -68,6 +79,11 @@ impl<'a> Zones<'a> {
         let ignore_files = notes.iter().filter(|(_, note)| matches!(note, Note::IgnoreFile)).filter_map(|(path, _)| {
             Some((path.parent(), String::from_utf8_lossy(&project.read(path, MOST_CONFIG_BYTES).ok()?).into_owned()))
         });
+        let caches = profiles.every(|profile| &profile.caches).map(|name| (&name[..], false));
+        let markers = profiles
+            .all()
+            .flat_map(|profile| profile.dependency_markers.iter().chain(&profile.build_markers))
+            .map(|name| (&name[..], true));
         let mut zones = Self {
             contract,
             profiles,
@@ -77,7 +93,8 @@ impl<'a> Zones<'a> {
             protected: contract.protect.iter().cloned().collect(),
             masks: BTreeMap::new(),
             products: toolchains.iter().flat_map(|profile| &profile.products).collect(),
-            caches: profiles.every(|profile| &profile.caches).map(|name| (&name[..], ())).collect(),
+            caches: caches.chain(markers).collect(),
+            copies: Vec::new(),
         };
         // What a link stands for is as secret, or as sure to be run, as the link's name says.
         let target = |path: &RelPath| {
@@ -111,9 +128,30 @@ impl<'a> Zones<'a> {
         // A holdout that is a secret stays one.
         contract.holdout.iter().for_each(|path| _ = zones.masks.entry(path.clone()).or_insert(Mask::Holdout));
         zones.masks.extend(contract.hide.iter().map(|path| (path.clone(), Mask::Secret)));
+        zones.copies = zones.find_copies(toolchains, project);
         let protected = std::mem::take(&mut zones.protected);
         zones.protected = protected.into_iter().filter(|path| !zones.lifts_protection(path)).collect();
         zones
+    }
+
+    /// Files with a secret's name at the top of a build folder, or anywhere in the part that resources are copied to.
+    fn find_copies(&self, toolchains: &[&Profile], project: &Tree) -> Vec<RelPath> {
+        let secrets: BTreeSet<_> =
+            self.masks.iter().filter(|(_, mask)| **mask == Mask::Secret).map(|(path, _)| path.name()).collect();
+        let builds = self.scratch.iter().filter(|(_, scratch)| **scratch == Scratch::Build && !secrets.is_empty());
+        let (mut ahead, mut copies) = (Vec::from_iter(builds.map(|(path, _)| (path.clone(), true))), Vec::new());
+        while let Some((folder, is_top)) = ahead.pop() {
+            for (name, kind) in project.names(&folder).unwrap_or_default() {
+                if secrets.contains(&name[..]) {
+                    copies.push(folder.join(&name));
+                } else if kind.is_dir()
+                    && (!is_top || names::any_matches(toolchains.iter().flat_map(|profile| &profile.resources), &name))
+                {
+                    ahead.push((folder.join(&name), false));
+                }
+            }
+        }
+        copies
     }
 
     /// Adds the scratch that flags and profiles name, whether or not it exists.
@@ -161,6 +199,10 @@ impl<'a> Zones<'a> {
     /// Whether `path` is a scope or a folder above one.
     pub fn leads_to_scope(&self, path: &RelPath) -> bool {
         self.contract.scope.iter().any(|scope| scope.starts_with(path))
+    }
+
+    pub fn is_cache_name(&self, name: &[u8]) -> bool {
+        self.caches.find(name).any(|is_marker| !is_marker)
     }
 
     pub fn has_ignore_files(&self) -> bool {
@@ -234,7 +276,7 @@ impl<'a> Zones<'a> {
     }
 }
 
-fn is_secret(rule: &Secret, path: &RelPath, read: impl FnOnce() -> Option<Vec<u8>>) -> bool {
+pub(super) fn is_secret(rule: &Secret, path: &RelPath, read: impl FnOnce() -> Option<Vec<u8>>) -> bool {
     if names::any_matches(&rule.except, path.name())
         || path.parent().components().any(|name| names::any_matches(&rule.except_in, name))
     {

@@ -42,14 +42,18 @@ pub fn has_root(test: &str) -> bool {
 pub type Snapshot = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 
 pub fn snapshot(top: &Path) -> Snapshot {
-    let entries = walkdir::WalkDir::new(top).min_depth(1).into_iter().map(|entry| entry.unwrap().into_path());
+    // The process that deletes a run's scratch may still be at it.
+    let entries = walkdir::WalkDir::new(top)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(|entry| !entry.path().ends_with("escrow/work"));
     let describe = |path: PathBuf| {
         let meta = path.symlink_metadata().unwrap();
         let link = || path.read_link().unwrap_or_default().into_os_string().into_encoded_bytes();
         let bytes = if meta.is_file() { fs::read(&path).unwrap() } else { link() };
         (path.strip_prefix(top).unwrap().to_owned(), (meta.mode(), bytes))
     };
-    entries.map(describe).collect()
+    entries.map(|entry| describe(entry.unwrap().into_path())).collect()
 }
 
 pub struct World {
