@@ -34,9 +34,13 @@ pub fn watch<'scope, 'a: 'scope>(
     stop: &'a Stop,
     threads: &'scope Scope<'scope, '_>,
 ) -> Watching<'scope, 'a> {
-    let status = move || Git { layout: &stage.layout, sandboxes: stage.sandboxes, stop }.uncommitted();
+    let status = move || {
+        stage.underway.wait();
+        stage.sandboxes.prepare_now(1);
+        Git { layout: &stage.layout, sandboxes: stage.sandboxes, stop }.uncommitted()
+    };
     let others = move || {
-        // This is in no hurry, and the agent is.
+        stage.underway.wait();
         _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
         _ = listings::keep(&stage.survey.baseline, stage.store.path(), &stage.contract.root);
         Others::new(stage.survey, &stage.contract.root).watch()
@@ -50,6 +54,7 @@ pub fn watch<'scope, 'a: 'scope>(
 
 impl<'a> Watching<'_, 'a> {
     pub fn finish(self) -> Bystanders<'a> {
+        _ = self.stage.underway.set(());
         let others = self.others.map_or_else(|| Others::new(self.stage.survey, &self.stage.contract.root), par::join);
         Bystanders { pre_existing: self.status.map(par::join).unwrap_or_default(), others }
     }

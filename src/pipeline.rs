@@ -25,10 +25,11 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
 
     // Survey and plan.
     Stage::with(setting, &work, &run, |stage| {
-        // Agent, seal, probes and verdict, in each lane. Beside them: the untouched project, and the user's own changes.
+        // Agent, seal, probes and verdict in each lane. Beside them: the untouched project, and the user's own changes.
         let race = Race::new(stage, stop)?;
         let (raced, bystanders) = std::thread::scope(|beside| {
-            beside.spawn(|| (race.before().is_ok(), store.prune(Some(&contract.root))));
+            beside.spawn(|| race.before().is_ok());
+            beside.spawn(|| stage.meanwhile());
             let bystanders = bystanders::watch(stage, stop, beside);
             (race.run(), bystanders.finish())
         });

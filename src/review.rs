@@ -136,6 +136,7 @@ fn check(stage: &Stage, lane: &Lane, changes: &ChangeSet, force: bool) -> Result
 
     let stop = &Stop::new()?.child(Some(contract.timeout().0))?;
     std::thread::scope(|beside| {
+        _ = stage.underway.set(());
         let watching = bystanders::watch(stage, stop, beside);
         if !(receipt.violations.is_empty() && receipt.conflicts.is_empty()) {
             receipt.skip_probes("the changes cannot merge");

@@ -3,7 +3,7 @@
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
 use crate::base::tree::Tree;
-use crate::base::{lock, par, text};
+use crate::base::{lock, text};
 use crate::contract::Contract;
 use crate::gateway::{Gateway, Rules, Traffic};
 use crate::plan::{self, Layers, Layout, Plan};
@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 /// What a run starts from.
@@ -46,6 +46,8 @@ pub struct Stage<'a> {
     pub started: Instant,
     /// Held by the round of probes that is using the forwarded ports.
     pub forwarded: Mutex<()>,
+    /// Set once an agent has started, or none will. What is in no hurry waits for it.
+    pub underway: OnceLock<()>,
     pub holdouts_blind: Mutex<Option<PathBuf>>,
     scaffold: PathBuf,
     /// Of every sandbox so far.
@@ -62,15 +64,11 @@ impl Stage<'_> {
         let system = &System::find(profiles, &contract.root, store.path())?;
         let sandboxes = &Sandboxes::new(plan::base(system, &limits), limits);
         std::thread::scope(|threads| {
-            let asks_git = !contract.agents.is_empty() && contract.root.join(".git").exists();
-            sandboxes.prepare(
-                contract.lanes().len() + 2 * contract.probes.len().min(par::cores()) + usize::from(asks_git),
-                threads,
-            );
+            sandboxes.prepare(contract.lanes().len() + contract.probes_at_once(), threads);
             let survey = &Survey::take(contract, profiles, system)?;
             progress.detail("surveyed");
             let (layout, blobs, scaffold) = (Layout::new(contract, survey, system), run.blobs()?, work.slot());
-            let (forwarded, holdouts_blind, seen) = Default::default();
+            let (forwarded, underway, holdouts_blind, seen) = Default::default();
             let stage = Stage {
                 contract,
                 profiles,
@@ -85,6 +83,7 @@ impl Stage<'_> {
                 blobs,
                 started,
                 forwarded,
+                underway,
                 holdouts_blind,
                 scaffold,
                 seen,
@@ -93,6 +92,13 @@ impl Stage<'_> {
             survey.baseline.start.wait_out(std::fs::File::open(work.path())?)?;
             body(&stage)
         })
+    }
+
+    /// What can be done while the agent works.
+    pub fn meanwhile(&self) {
+        self.underway.wait();
+        self.sandboxes.prepare_now(self.contract.probes_at_once());
+        _ = self.store.prune(Some(&self.contract.root));
     }
 
     pub fn layers(&self) -> Layers {
@@ -196,9 +202,12 @@ impl Stage<'_> {
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<(Ended, Traffic)> {
         rules.wire(&mut plan);
-        let name = text::command(&plan.command.argv[..1]);
+        let (name, is_agent) = (text::command(&plan.command.argv[..1]), plan.command.env.contains_key("ESCROW_LANE"));
         let mut running = self.sandboxes.start(plan, input)?;
         self.progress.detail(&format!("started {name}"));
+        if is_agent {
+            _ = self.underway.set(());
+        }
         let listeners = std::mem::take(&mut running.listeners);
         let gateway = (!listeners.is_empty()).then(|| Gateway::start(listeners, rules, stop.clone())).transpose()?;
         let ended = running.wait(stop, sink);

@@ -119,6 +119,21 @@ fn a_holdout_is_for_the_probes_alone() {
 }
 
 #[test]
+fn a_probe_has_the_users_libraries_and_saved_go_flags() {
+    let mut world = World::with(&[
+        ("go.mod", ""),
+        ("../.config/go/env", "GOFLAGS=-tags=mine\n"),
+        ("../one/x", ""),
+        ("../two/libx.so", ""),
+    ]);
+    world.set("LD_LIBRARY_PATH", format!("{0}/one:{0}/two", world.home.display()));
+    let ran = world
+        .fix("--scope a --probe 'printenv GOFLAGS LD_LIBRARY_PATH' --probe 'test -f ../two/libx.so'", "touch a")
+        .is("verified");
+    assert_eq!(ran.column("probes", "tail")[0], format!("-tags=mine -v\n{}", world.env["LD_LIBRARY_PATH"]));
+}
+
+#[test]
 fn a_probe_runs_the_program_that_it_would_outside_or_is_skipped() {
     let mut world = World::with(&[("a", "")]);
     world.write("../tool/bin/real", "#!/bin/sh\necho from-the-tool\n");

@@ -53,6 +53,7 @@ def large() -> Iterator[Row]:
     ours, theirs = added(repository, 9, "escrow", "sandlock")
     yield Row("Time added, 50,000 files, git", ours, SANDLOCK, theirs, 1.5, 0.5)
     yield Row("Time added, 50,000 files, git", ours, "`attune fix`", added(repository, 1, "attune")[0], 0.01)
+    (repository / "src/a.py").unlink()
     huge = project("huge", 500_000)
     yield Row("Time added, 500,000 files", added(huge, 5, "escrow")[0], "50,000 files", figure, 10, 3)
     yield Row("500,000 files, peak memory", peak_mb(escrow("date +%N > fix/a.py"), huge), "the limit", 150, 1, unit="MB")

@@ -75,17 +75,18 @@ def editing(root: Path, tool: str, before: str = "", probe: str = "true", flags:
     """One tool's whole job: an edit that lands in the project, and a check of it."""
 
     def job() -> float:
-        mark = f"edit {time.time_ns()}"
-        agent, check = f"{before}echo {mark} > fix/a.py", shlex.split(probe)
+        # attune takes no "." as its scope, so its file lies with the rest.
+        mark, file = f"edit {time.time_ns()}", "src/a.py" if tool == "attune" else "fix/a.py"
+        agent, check = f"{before}echo {mark} > {file}", shlex.split(probe)
         attune = [str(HOME / "../attune/bin/python"), str(HOME / "../attune_stand_in.py"), "fix", "a goal", "--run"]
         commands = {
             "escrow": [escrow(agent, probe, flags)],
             "sandlock": [sandlock(root, ["sh", "-ec", agent]), sandlock(root, check)],
-            "attune": [[*attune, "--workflow", "fix", "--scope", ".", "--probe", probe]],
+            "attune": [[*attune, "--workflow", "fix", "--scope", "src", "--probe", probe]],
             "nothing": [["sh", "-ec", agent], check],
         }
         elapsed = sum(timed(argv, root, STAND_IN=agent, **env)[0] for argv in commands[tool])
-        assert (root / "fix/a.py").read_text() == f"{mark}\n", f"{tool} did not do the work"
+        assert (root / file).read_text() == f"{mark}\n", f"{tool} did not do the work"
         return elapsed
 
     return job

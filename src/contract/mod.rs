@@ -243,6 +243,11 @@ impl Contract {
         self.agents.iter().flat_map(|agent| std::iter::repeat_n(agent, self.race)).collect()
     }
 
+    /// Probes that share a forwarded service would disturb each other.
+    pub fn probes_at_once(&self) -> usize {
+        self.probes.len().min(if self.forward.is_empty() { crate::base::par::cores() } else { 1 })
+    }
+
     pub fn timeout(&self) -> Span {
         let hours = if self.goal.is_some() { 4 } else { 24 };
         self.timeout.unwrap_or(Span(Duration::from_secs(hours * 3600)))

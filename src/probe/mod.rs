@@ -103,9 +103,7 @@ impl Round<'_> {
         if indexes.is_empty() || self.stop.reason().is_some() {
             return skip_all(&self.stop.reason().map(|reason| format!("{STOPPED}: {reason}")).unwrap_or_default());
         }
-        // Probes that share a service would disturb each other.
-        let shares_ports = !contract.forward.is_empty();
-        let _turn = shares_ports.then(|| lock(&stage.forwarded));
+        let _turn = (!contract.forward.is_empty()).then(|| lock(&stage.forwarded));
         let mut layers = stage.layers();
         if !changes.is_empty() {
             let path = stage.work.slot();
@@ -123,10 +121,8 @@ impl Round<'_> {
         let next = || lock(&queue).next();
         let work =
             |_| std::iter::from_fn(next).map(|(place, &index)| (place, self.probe(index, &layers))).collect::<Vec<_>>();
-        let mut outcomes: Vec<_> = par::each(0..if shares_ports { 1 } else { par::cores().min(indexes.len()) }, work)
-            .into_iter()
-            .flatten()
-            .collect();
+        let mut outcomes: Vec<_> =
+            par::each(0..contract.probes_at_once().min(indexes.len()), work).into_iter().flatten().collect();
         outcomes.sort_by_key(|(place, _)| *place);
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }

@@ -56,6 +56,7 @@ pub struct Profile {
 
     pub system: Vec<String>,
     pub folders: BTreeMap<String, String>,
+    pub saved_variables: Option<String>,
     pub read: Vec<String>,
     pub stores: Vec<String>,
     pub build_stores: Vec<String>,
@@ -204,8 +205,19 @@ impl Profile {
 
     pub fn variable(&self, name: &str) -> Option<String> {
         // A default may use the user's variables but no other default, so that none can refer to itself.
-        let default = || self.folders.get(name)?.split('|').find_map(|choice| Self::default().expand(choice));
-        std::env::var(name).ok().filter(|value| !value.is_empty()).or_else(default)
+        let choose = |choices: &String| choices.split('|').find_map(|choice| Self::default().expand(choice));
+        let saved = || {
+            let variable = self.saved_variables.as_ref()?;
+            let text =
+                std::fs::read_to_string(std::env::var(variable).ok().or_else(|| choose(self.folders.get(variable)?))?)
+                    .ok()?;
+            text.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+        };
+        std::env::var(name)
+            .ok()
+            .filter(|value| !value.is_empty())
+            .or_else(saved)
+            .or_else(|| choose(self.folders.get(name)?))
     }
 
     /// The absolute paths among `templates`.

@@ -133,15 +133,24 @@ impl Sandboxes {
 
     /// Starts building `count` sandboxes, so that they are ready when their plans are. A failure shows at `start`.
     pub fn prepare<'scope>(&'scope self, count: usize, threads: &'scope std::thread::Scope<'scope, '_>) {
+        threads.spawn(self.promise(count));
+    }
+
+    /// Like `prepare`, on this thread.
+    pub fn prepare_now(&self, count: usize) {
+        self.promise(count)();
+    }
+
+    fn promise(&self, count: usize) -> impl FnOnce() + Send {
         lock(&self.spare).1 += count;
-        threads.spawn(move || {
+        move || {
             for init in (0..count).map(|_| self.launch()) {
                 let mut spare = lock(&self.spare);
                 spare.0.extend(init);
                 spare.1 -= 1;
                 self.built.notify_all();
             }
-        });
+        }
     }
 
     /// Runs `plan`, and returns once its guards stand.

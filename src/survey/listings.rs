@@ -63,6 +63,7 @@ pub fn keep(baseline: &Baseline, state: &Path, root: &Path) -> io::Result<()> {
             .for_each(|part| bytes.extend(*part));
     }
     let path = file(state, root);
+    std::fs::create_dir_all(path.parent().unwrap_or(state))?;
     let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(state))?;
     new.write_all(&bytes).and_then(|()| new.write_all(blake3::hash(&bytes).as_bytes()))?;
     Ok(new.persist(path).map(drop)?)
