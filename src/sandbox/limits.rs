@@ -102,7 +102,9 @@ pub struct Cgroup(PathBuf);
 
 impl Cgroup {
     pub fn new(parent: &Path, limits: &Limits, init: Pid) -> io::Result<Self> {
-        let path = parent.join(format!("escrow-{}", random_id(10)));
+        static SWEPT: std::sync::Once = std::sync::Once::new();
+        SWEPT.call_once(|| remove_orphans(parent));
+        let path = parent.join(format!("escrow-{}-{}", std::process::id(), random_id(10)));
         fs::create_dir(&path)?;
         let group = Self(path);
         fs::write(group.0.join("memory.max"), limits.memory.0.to_string())?;
@@ -127,6 +129,17 @@ impl Cgroup {
 impl Drop for Cgroup {
     fn drop(&mut self) {
         _ = fs::remove_dir(&self.0);
+    }
+}
+
+/// Removes the cgroups of each escrow that was killed. The kernel refuses one that still holds a process.
+fn remove_orphans(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let maker = |name: &str| Pid::from_raw(name.strip_prefix("escrow-")?.split_once('-')?.0.parse().ok()?);
+        let is_gone = |pid| rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH);
+        if entry.file_name().to_str().and_then(maker).is_some_and(is_gone) {
+            _ = fs::remove_dir(entry.path());
+        }
     }
 }
 
