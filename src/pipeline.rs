@@ -28,7 +28,7 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         // Agent, seal, probes and verdict, in each lane. Beside them: the untouched project, and the user's own changes.
         let race = Race::new(stage, stop)?;
         let (raced, bystanders) = std::thread::scope(|beside| {
-            beside.spawn(|| race.before().is_ok());
+            beside.spawn(|| (race.before().is_ok(), store.prune(Some(&contract.root))));
             let bystanders = bystanders::watch(stage, stop, beside);
             (race.run(), bystanders.finish())
         });
@@ -37,24 +37,28 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         stage.sandboxes.release();
 
         // The run is stored before the project is touched.
-        let mut record = Record { format: FORMAT, contract: contract.clone(), lanes };
-        let status = Status::new(&record, chosen);
+        let record = Record { format: FORMAT, contract: contract.clone(), lanes };
+        let (status, lane) = (Status::new(&record, chosen), record.lane(chosen)?);
         run.publish(store, &record, &status)?;
-        let lane = record.lanes.swap_remove(chosen - 1);
-        let mut receipt = lane.receipt;
+        let mut receipt = lane.receipt.clone();
         receipt.settle(status.state);
-        if receipt.verdict != Verdict::Verified || contract.hold {
+        let is_held = receipt.verdict != Verdict::Verified || contract.hold;
+        if is_held || record.lanes.len() > 1 {
+            work.clear_beside(|| run.sync(record.lanes.iter().map(|lane| &lane.changes)))?;
+        }
+        if is_held {
             return Ok(receipt);
         }
 
         // Merge.
         let merged = |owners| Status { state: State::Merged, owners, ..status.clone() };
-        let conflicts = merge::merge(store, &run, &contract.root, &lane.changes, Direction::Apply, merged)
+        let merge = || merge::merge(store, &run, &contract.root, &lane.changes, Direction::Apply, merged);
+        let conflicts = work
+            .clear_beside(merge)
             .with_context(|| format!("run {} is verified and kept, but not merged", run.id()))?;
         stage.progress.detail("merged");
         if conflicts.is_empty() {
             receipt.settle(State::Merged);
-            _ = store.prune(Some(&contract.root));
         } else {
             receipt.conflicts = conflicts.into_iter().map(Flag::from).collect();
             receipt.conclude();

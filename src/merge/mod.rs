@@ -3,7 +3,6 @@
 //! Check every path; write the journal; stage and sync the new contents; swap; check what was displaced; commit; clear
 //! away. The commit is one line in the run's history. Before it a crash rolls back, and after it forward.
 
-mod durable;
 mod journal;
 mod owner;
 mod stage;
@@ -12,13 +11,13 @@ mod unit;
 pub use journal::recover;
 pub use owner::Owners;
 
+use crate::base::durable::Durable;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
 use crate::base::{par, random_id};
-use crate::seal::{ChangeSet, Node};
+use crate::seal::ChangeSet;
 use crate::store::{Run, Status, Store};
 use anyhow::{Context, Result};
-use durable::Durable;
 use journal::Journal;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -50,7 +49,13 @@ pub fn merge(
     }
     let owners = owner::read(changes, &project)?;
 
-    let outcome = write(store, run, &journal, &mut project, &direction, &owners).and_then(|conflicts| {
+    let swapped = std::thread::scope(|beside| {
+        // The run holds the undo copy, which must outlive the files that it replaces.
+        let synced = beside.spawn(|| if matches!(direction, Direction::Apply) { run.sync([changes]) } else { Ok(()) });
+        let swapped = swap_in(store, run, &journal, &mut project, &direction, &owners);
+        par::join(synced).and(swapped)
+    });
+    let outcome = swapped.and_then(|conflicts| {
         if conflicts.is_empty() {
             run.append(&Status { merge: Some(journal.id.clone()), ..status(owners) })?;
         }
@@ -82,7 +87,7 @@ pub fn conflicts(changes: &ChangeSet, project: &Tree) -> Result<Vec<RelPath>> {
     Ok(conflicts.into_iter().collect())
 }
 
-fn write(
+fn swap_in(
     store: &Store,
     run: &Run,
     journal: &Journal,
@@ -90,23 +95,10 @@ fn write(
     direction: &Direction,
     owners: &Owners,
 ) -> Result<Vec<RelPath>> {
-    let blobs = run.blobs()?;
-    let mut durable = Durable::for_entries(journal.changes.len());
-    // The old contents are the undo copy, and must outlive the files that they replace.
-    for change in journal.changes.iter() {
-        if let (Some(Node::File { blob, .. }), Direction::Apply, true) =
-            (&change.before, direction, durable.wants_files())
-        {
-            durable.add(blobs.file(*blob)?)?;
-        }
-    }
-    run.paths_to_sync().iter().try_for_each(|path| durable.add(std::fs::File::open(path)?))?;
-    journal.write(store, &mut durable)?;
-    durable.sync()?;
-
+    journal.write(store)?;
     journal.open_folders(project)?;
-    let units = journal.units();
-    stage::stage(&units, project, &blobs, direction, owners, &mut durable)?;
+    let (units, mut durable) = (journal.units(), Durable::for_entries(journal.changes.len()));
+    stage::stage(&units, project, &run.blobs()?, direction, owners, &mut durable)?;
     durable.sync()?;
 
     for unit in &units {

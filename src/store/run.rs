@@ -1,6 +1,7 @@
 //! One stored run: its record, its history, its files and its logs.
 
 use super::{FORMAT, Store, Work, line, parse, project_key};
+use crate::base::durable::Durable;
 use crate::base::error::{Failure, Kind};
 use crate::base::path::{AnyPath, RelPath, shown};
 use crate::contract::Contract;
@@ -17,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 const RECORD: &str = "run.json";
-const HISTORY: &str = "history.jsonl";
+pub(super) const HISTORY: &str = "history.jsonl";
 const FILES: &str = "files";
 
 #[derive(Serialize, Deserialize)]
@@ -188,18 +189,13 @@ impl Run {
 
     pub fn status(&self) -> Result<Status> {
         let (bytes, path) = self.read(HISTORY)?;
-        let last = bytes.split_inclusive(|&byte| byte == b'\n').take_while(|line| is_whole(line)).last();
-        Ok(parse(last.unwrap_or(&bytes), &path)?)
+        Ok(parse(last_whole_line(&bytes).unwrap_or(&bytes), &path)?)
     }
 
     /// Adds a line to the history, durably. On an error the line does not count.
     pub fn append(&self, status: &Status) -> Result<()> {
         let (bytes, path) = self.read(HISTORY)?;
-        let whole = bytes
-            .split_inclusive(|&byte| byte == b'\n')
-            .take_while(|line| is_whole(line))
-            .map(<[u8]>::len)
-            .sum::<usize>();
+        let whole = whole_lines(&bytes).map(<[u8]>::len).sum::<usize>();
         let mut file = File::options().append(true).open(path)?;
         if whole < bytes.len() {
             file.set_len(whole as u64)?;
@@ -243,15 +239,17 @@ impl Run {
         Blobs::open(&self.path().join(FILES))
     }
 
-    /// What must be durable, besides the old files, before a merge may rely on this run.
-    pub fn paths_to_sync(&self) -> [PathBuf; 5] {
-        [
-            self.path().join(RECORD),
-            self.path().join(HISTORY),
-            self.path().join(FILES),
-            self.path().to_owned(),
-            self.path().join(".."),
-        ]
+    /// Makes the published run durable, with the files of these changes.
+    pub fn sync<'a>(&self, changes: impl IntoIterator<Item = &'a ChangeSet>) -> Result<()> {
+        let (blobs, files): (_, Vec<_>) = (self.blobs()?, changes.into_iter().flat_map(ChangeSet::files).collect());
+        let mut durable = Durable::for_entries(files.len().div_ceil(2));
+        if durable.wants_files() {
+            files.iter().try_for_each(|(blob, _)| durable.add(blobs.file(*blob)?))?;
+        }
+        [RECORD, HISTORY, FILES, ".", ".."]
+            .iter()
+            .try_for_each(|name| durable.add(File::open(self.path().join(name))?))?;
+        Ok(durable.sync()?)
     }
 
     pub fn log(&self, name: &str) -> PathBuf {
@@ -273,6 +271,10 @@ impl Run {
 }
 
 /// A line that a crash cut off has no end, or has zeroes where its blocks were not written.
-fn is_whole(line: &[u8]) -> bool {
-    line.ends_with(b"\n") && !line.contains(&0)
+fn whole_lines(history: &[u8]) -> impl Iterator<Item = &[u8]> {
+    history.split_inclusive(|&byte| byte == b'\n').take_while(|line| line.ends_with(b"\n") && !line.contains(&0))
+}
+
+pub(super) fn last_whole_line(history: &[u8]) -> Option<&[u8]> {
+    whole_lines(history).last()
 }
