@@ -60,18 +60,21 @@ impl Inside {
         if self.has_cgroup {
             return None;
         }
-        let (mut processes, mut pages) = (0, 0);
+        let (mut processes, mut kilobytes) = (0, 0);
         for entry in fs::read_dir("/proc").ok()?.flatten() {
             let is_process =
                 entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok()).is_some_and(|pid| pid > 1);
-            if is_process && let Ok(sizes) = fs::read_to_string(entry.path().join("statm")) {
-                let size =
-                    |index: usize| sizes.split(' ').nth(index).and_then(|size| size.parse::<u64>().ok()).unwrap_or(0);
+            // Not `statm`, which counts pages. Before Linux 6.4, rustix reads their size from /proc/self/auxv, and
+            // panics in a process that is not dumpable.
+            if is_process && let Ok(status) = fs::read(entry.path().join("status")) {
+                // A process chooses its own name, which need not be UTF-8.
+                let status = String::from_utf8_lossy(&status);
+                let own = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
                 processes += 1;
-                pages += size(1).saturating_sub(size(2));
+                kilobytes += own.and_then(|size| size.trim().parse::<u64>().ok()).unwrap_or(0);
             }
         }
-        if pages * rustix::param::page_size() as u64 > self.limits.memory.0 {
+        if kilobytes * 1024 > self.limits.memory.0 {
             return Some(self.limits.out_of_memory());
         }
         (processes >= self.limits.processes).then(|| self.limits.out_of_processes())
