@@ -199,15 +199,14 @@ impl Stage<'_> {
         rules: Rules,
         input: Input,
         stop: &Stop,
+        started: impl FnOnce(),
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<(Ended, Traffic)> {
         rules.wire(&mut plan);
-        let (name, is_agent) = (text::command(&plan.command.argv[..1]), plan.command.env.contains_key("ESCROW_LANE"));
+        let name = text::command(&plan.command.argv[..1]);
         let mut running = self.sandboxes.start(plan, input)?;
         self.progress.detail(&format!("started {name}"));
-        if is_agent {
-            _ = self.underway.set(());
-        }
+        started();
         let listeners = std::mem::take(&mut running.listeners);
         let gateway = (!listeners.is_empty()).then(|| Gateway::start(listeners, rules, stop.clone())).transpose()?;
         let ended = running.wait(stop, sink);

@@ -4,8 +4,9 @@ import asyncio
 import sys
 from typing import Any
 
-from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
+
+from mcp import ClientSession, StdioServerParameters
 
 
 async def use(session: ClientSession) -> None:

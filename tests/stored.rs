@@ -204,3 +204,14 @@ fn a_closed_pipe_is_no_panic_and_quiet_is_quiet() {
     world.try_sh("CLICOLOR_FORCE=1 $ESCROW show").says("\x1b[");
     world.try_sh("CLICOLOR_FORCE=1 NO_COLOR=1 $ESCROW show").never_says("\x1b[");
 }
+
+#[test]
+fn a_part_of_the_state_folder_that_was_deleted_is_made_again() {
+    let world = World::new();
+    world.change("echo first > file").is("verified");
+    for entry in world.state().read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()) {
+        world.escrow(&["gc"]).exits(0);
+        std::fs::remove_dir_all(&entry).unwrap();
+        world.change(&format!("echo {} > file", entry.display())).is("verified");
+    }
+}

@@ -92,7 +92,7 @@ fn a_timeout_ends_every_process_and_still_prints_a_receipt() {
 fn killing_escrow_kills_the_sandbox() {
     let world = World::pricing();
     let (before, (daemons, mark)) = (world.snapshot(), daemons(&world));
-    drop(world.fix_paused("--scope . --probe true", &format!("{daemons}; {WRECK}; pause")));
+    drop(world.fix_paused("--scope . --probe true", &format!("{daemons}; {WRECK}; sleep 0.5; pause")));
     eventually("the sandbox dies with its supervisor", || survivors(&mark) == 0);
     assert_eq!(world.snapshot(), before);
     world.escrow(&["gc"]).exits(0);

@@ -55,7 +55,7 @@ fn a_probe_that_is_killed_never_meets_its_expected_exit() {
 fn binary_and_huge_output_leaves_a_short_printable_tail() {
     let world = World::with(&[(
         "noisy",
-        "#!/bin/sh\nhead -c 30000000 /dev/zero; head -c 9000 /dev/urandom; echo; echo; echo the end; exit 1\n",
+        "#!/bin/sh\nhead -c 30000000 /dev/zero; head -c 9000 /bin/sh; printf '\\033Pno end\\n'; echo the end; exit 1\n",
     )]);
     let ran = world.fix("--scope a --probe ./noisy --max-log 1M", "touch a").is("failed");
     let tail = &ran.column("probes", "tail")[0];

@@ -1,5 +1,6 @@
 """`attune`, with the shell command in $STAND_IN in place of its model. All that it does around the model stays."""
 
+import asyncio
 import importlib
 import os
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 
 async def stand_in(*_: object) -> object:
-    subprocess.run(os.environ["STAND_IN"], shell=True, check=True)
+    await asyncio.to_thread(subprocess.run, os.environ["STAND_IN"], shell=True, check=True)
     return workflow.AgentRunResult(result_text="Done!")
 
 

@@ -56,7 +56,9 @@ def large() -> Iterator[Row]:
     (repository / "src/a.py").unlink()
     huge = project("huge", 500_000)
     yield Row("Time added, 500,000 files", added(huge, 5, "escrow")[0], "50,000 files", figure, 10, 3)
-    yield Row("500,000 files, peak memory", peak_mb(escrow("date +%N > fix/a.py"), huge), "the limit", 150, 1, unit="MB")
+    yield Row(
+        "500,000 files, peak memory", peak_mb(escrow("date +%N > fix/a.py"), huge), "the limit", 150, 1, unit="MB"
+    )
 
 
 def creating(count: int, tool: str, agents_times: list[float]) -> Job:
@@ -71,7 +73,10 @@ def creating(count: int, tool: str, agents_times: list[float]) -> Job:
         shutil.rmtree(root / "made", ignore_errors=True)
         os.sync()
         ours = [[*escrow("")[:-3], *agent]]
-        results = [timed(argv, root) for argv in (ours if tool == "escrow" else [sandlock(root, agent), sandlock(root, ["true"])])]
+        results = [
+            timed(argv, root)
+            for argv in (ours if tool == "escrow" else [sandlock(root, agent), sandlock(root, ["true"])])
+        ]
         assert len(os.listdir(root / "made")) == count and (root / "made/7").stat().st_size == 1024
         agents_times.append(float(re.findall(r"took ([\d.]+)", results[0][1])[0]))
         return sum(elapsed for elapsed, _ in results)
@@ -100,7 +105,10 @@ def reading() -> Iterator[Row]:
         argv = escrow(script, flags="--scope fix") if inside else ["sh", "-ec", script]
         return lambda: int(re.findall(r"took (\d+)", timed(argv, root, GIT_OPTIONAL_LOCKS="0")[1])[0]) / 1e6
 
-    for name, command in [("grep -r", "grep -r 'E = 49998' src >/dev/null"), ("git status", "git status -s | grep -q fix")]:
+    for name, command in [
+        ("grep -r", "grep -r 'E = 49998' src >/dev/null"),
+        ("git status", "git status -s | grep -q fix"),
+    ]:
         ours, bare = medians(9, own_time(command, True), own_time(command, False))
         yield Row(f"`{name}`, 50,000 files outside the scope", ours, "no sandbox", bare, 1.15, 1)
     ours, theirs = medians(15, just(["escrow", "suggest"], root, "--scope fix"), just(["git", "status"], root))
@@ -152,7 +160,14 @@ def lanes() -> Iterator[Row]:
 
     one, all_lanes = medians(5, start(1), start(32))
     yield Row("Starting 32 lanes, 50,000 files", all_lanes, "one lane", one, 8)
-    yield Row("32 lanes, peak memory", peak_mb(escrow("sleep 1", flags="--scope . --race 32"), root), "the limit", 100, 1, unit="MB")
+    yield Row(
+        "32 lanes, peak memory",
+        peak_mb(escrow("sleep 1", flags="--scope . --race 32"), root),
+        "the limit",
+        100,
+        1,
+        unit="MB",
+    )
 
 
 class Model(BaseHTTPRequestHandler):
@@ -191,7 +206,11 @@ def gateway() -> Iterator[Row]:
     route = '[[agent.route]]\nprovider = "anthropic"\nenv.ANTHROPIC_BASE_URL = "{url}"\n'
     profile.write_text(f"[agent]\nprogram = 'python3'\nargs = ['-c', '''{CLIENT}''', '{{model}}']\n{route}")
     url = f"http://127.0.0.1:{server.server_port}"
-    env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "made-up-0123456789", "XDG_CONFIG_HOME": str(HOME / "config")}
+    env = {
+        "ANTHROPIC_BASE_URL": url,
+        "ANTHROPIC_API_KEY": "made-up-0123456789",
+        "XDG_CONFIG_HOME": str(HOME / "config"),
+    }
     through = [*escrow("")[:-4], "--agent", "client", "--model"]
 
     def delay(argv: list[str]) -> Job:
@@ -209,7 +228,11 @@ def untuned() -> Iterator[Row]:
     target = "touch Cargo.toml Cargo.lock; mkdir target; cd target; seq 20000 | xargs touch; fallocate -l 5G big"
     scopes = " ".join(f"--scope src/p{number // 30}/m{number}" for number in range(99))
     for name, root, flags in [
-        ("One file in a folder of 50,000", project("flat", 2, then="cd fix; seq 50000 | xargs touch"), "--scope fix/a.py"),
+        (
+            "One file in a folder of 50,000",
+            project("flat", 2, then="cd fix; seq 50000 | xargs touch"),
+            "--scope fix/a.py",
+        ),
         ("100 scopes, 5,000 files", project("scopes", 5000), f"--scope fix {scopes}"),
         ("A 5 GB `target`", project("target", 100, then=target), "--scope fix"),
         ("300 `node_modules`", project("monorepo", 100, then=packages), "--scope fix"),

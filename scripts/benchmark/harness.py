@@ -54,7 +54,9 @@ def project(name: str, files: int, per_folder: int = 50, git: bool = False, then
 def timed(argv: list[str], cwd: Path, **env: str) -> tuple[float, str]:
     """Milliseconds and output of a command that must succeed."""
     start = time.perf_counter()
-    ran = subprocess.run(argv, cwd=cwd, env={**os.environ, **env}, capture_output=True, stdin=subprocess.DEVNULL)
+    ran = subprocess.run(
+        argv, cwd=cwd, env={**os.environ, **env}, capture_output=True, stdin=subprocess.DEVNULL, check=False
+    )
     elapsed = (time.perf_counter() - start) * 1000
     output = (ran.stdout + ran.stderr).decode(errors="replace")
     if ran.returncode != 0:

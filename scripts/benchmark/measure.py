@@ -50,7 +50,15 @@ def main() -> None:
         for row in known[name]():
             rows.append(row)
             ours, theirs = f"{figure(row.ours)} {row.unit}", f"{figure(row.theirs)} {row.unit}"
-            cells = [row.work, ours, row.against, theirs, f"{row.ratio:.3g}", against(row, row.must), against(row, row.goal)]
+            cells = [
+                row.work,
+                ours,
+                row.against,
+                theirs,
+                f"{row.ratio:.3g}",
+                against(row, row.must),
+                against(row, row.goal),
+            ]
             print(f"| {' | '.join(cells)} |", flush=True)
     (HOME / "chart.svg").write_text(chart(rows))
 

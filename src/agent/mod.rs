@@ -85,8 +85,8 @@ impl Turn<'_> {
             forward: contract.forward.clone(),
             model: launch.model.clone(),
         };
-        let (ended, traffic) =
-            stage.execute(plan, rules, if is_attended { Input::Piped } else { Input::Nothing }, stop, &mut sink)?;
+        let input = if is_attended { Input::Piped } else { Input::Nothing };
+        let (ended, traffic) = stage.execute(plan, rules, input, stop, || _ = stage.underway.set(()), &mut sink)?;
         log.finish(|_| false);
 
         let stopped = match &ended.exit {

@@ -33,7 +33,9 @@ pub fn block(text: &str) -> String {
 /// A program's output as printable text, less its colours.
 pub fn output(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
-    block(&anstream::adapter::strip_str(&text).to_string())
+    // Line by line, so that a control string with no end cannot hide what follows it.
+    let lines: Vec<_> = text.split('\n').map(|line| anstream::adapter::strip_str(line).to_string()).collect();
+    block(&lines.join("\n"))
 }
 
 /// `bytes` in double quotes with C escapes, as git writes an odd file name.

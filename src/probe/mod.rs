@@ -251,8 +251,8 @@ impl Round<'_> {
         let rules = Rules { hosts, forward: contract.forward.clone(), model: None };
         let plan = stage.layout.plan(view, layers, &probe.argv);
         stage.make_uppers(&plan, layers, |_| Ok(()))?;
-        let (ended, _) =
-            stage.execute(plan, rules, Input::Nothing, &self.stop.child(Some(probe.timeout.0))?, &mut sink)?;
+        let stop = self.stop.child(Some(probe.timeout.0))?;
+        let (ended, _) = stage.execute(plan, rules, Input::Nothing, &stop, || (), &mut sink)?;
         lines.finish(|line| counter.line(line));
         Ok(Outcome {
             tail: log.finish(|line| counter.is_noise(line)),

@@ -22,6 +22,11 @@ use std::time::{Duration, Instant};
 
 /// Returning ends pid 1, and the kernel then kills whatever is left in the namespace.
 pub fn main(channel: UnixStream) -> io::Result<()> {
+    // A sandbox must not go on without one of the threads that guard it.
+    std::panic::set_hook(Box::new(|panic| {
+        eprintln!("{panic}");
+        std::process::exit(70);
+    }));
     let channel = Arc::new(channel);
     let report = serve(&channel).map_or_else(Report::Fault, Report::Done);
     wire::send(&channel, &report, &[])

@@ -101,8 +101,7 @@ impl Store {
 
     fn prepare(&self) -> Result<()> {
         let prepare = || {
-            // The work folder is made last, so where it exists the rest does.
-            if !self.work_folder().exists() {
+            if !FOLDERS.iter().all(|name| self.path.join(name).exists()) {
                 let make = |folder: &Path| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
                 make(&self.path)?;
                 File::create(self.path.join(MARK))?.sync_all()?;
