@@ -219,7 +219,8 @@ macro_rules! as_text {
         impl<'de> Deserialize<'de> for $path {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let bytes = text::decode(String::deserialize(deserializer)?).unwrap_or(vec![0]);
-                Self::parse(&bytes).ok_or_else(|| D::Error::custom(format!("{} is not a plain path", text::quote(&bytes))))
+                let odd = || D::Error::custom(format!("{} is not a plain path", text::quote(&bytes)));
+                Self::parse(&bytes).ok_or_else(odd)
             }
         }
     )*};

@@ -210,7 +210,10 @@ fn vet(store: &Store, contract: &Contract, changes: ChangeSet, blobs: &Blobs) ->
     let (own, plain) = (Survey::take(contract, &profiles, &system)?, Survey::take(&whole, &profiles, &system)?);
     let is_scratch = |change: &&Change| {
         let (path, is_folder) = (&change.path, change.is_folder() || change.was_folder());
-        let is_product = || matches!(&change.after, Some(Node::File { blob, .. }) if blobs.file(*blob).is_ok_and(|file| seal::is_product(&own.zones, &file)));
+        let is_product = || match &change.after {
+            Some(Node::File { blob, .. }) => blobs.file(*blob).is_ok_and(|file| seal::is_product(&own.zones, &file)),
+            _ => false,
+        };
         match plain.zones.scratch_over(path, is_folder) {
             // A cache goes with its folder.
             Some(Scratch::Cache) => change.after.is_some(),

@@ -93,7 +93,8 @@ impl Access {
     }
 }
 
-/// The file's token, and whether it is a subscription's. A refresh token works once, so using it would log the user out.
+/// The file's token, and whether it is a subscription's. A refresh token works once, so using it would log the user
+/// out.
 fn read_login(file: &Path, login: &Login) -> Result<(Secret, bool), String> {
     let unusable = |why: &str| format!("the login in {} {why}: {}", path::shown(file), login.renew);
     let json: Value = file::read_config(file)

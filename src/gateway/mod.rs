@@ -195,7 +195,8 @@ type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 
 /// The gateway's own answer, in the shape that the providers' clients show to people.
 fn refusal(status: StatusCode, message: impl std::fmt::Display) -> Response<Body> {
-    let body = serde_json::json!({"type": "error", "error": {"type": "escrow_gateway", "message": format!("escrow: {message}")}});
+    let error = serde_json::json!({"type": "escrow_gateway", "message": format!("escrow: {message}")});
+    let body = serde_json::json!({"type": "error", "error": error});
     let mut response = Response::new(Full::from(body.to_string()).map_err(Into::into).boxed_unsync());
     *response.status_mut() = status;
     response

@@ -88,9 +88,11 @@ impl ServerHandler for Server {
                 answer = &mut call => break answer.map_err(|error| internal(&error))?,
                 () = context.ct.cancelled(), if stop.0.reason().is_none() => stop.0.fire(Reason::Interrupted),
                 _ = tokio::time::timeout(HEARTBEAT, latest.changed()) => {
-                    let (Some(token), message) = (context.meta.get_progress_token(), latest.borrow().clone()) else { continue };
+                    let Some(token) = context.meta.get_progress_token() else { continue };
+                    let message = latest.borrow().clone();
                     steps += 1.0;
-                    _ = context.peer.notify_progress(ProgressNotificationParam::new(token, steps).with_message(message)).await;
+                    let progress = ProgressNotificationParam::new(token, steps).with_message(message);
+                    _ = context.peer.notify_progress(progress).await;
                 }
             }
         };

@@ -158,7 +158,8 @@ impl<'a> Journal<'a> {
         durable.sync()
     }
 
-    /// Finishes the merge if it was committed, and takes it back if not. Returns which. It may be cut off and run again.
+    /// Finishes the merge if it was committed, and takes it back if not. Returns which. It may be cut off and run
+    /// again.
     pub fn settle(&self, store: &Store, project: &mut Tree) -> Result<bool> {
         let is_committed = store.has_committed(&self.run, &self.id)?;
         project.refresh();

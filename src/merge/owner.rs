@@ -45,7 +45,8 @@ pub fn read(changes: &ChangeSet, project: &Tree) -> io::Result<Owners> {
                 _ => None,
             };
             let mut attributes = BTreeMap::new();
-            // File capabilities and integrity hashes belong to the old bytes, as they do when a file is written in place.
+            // File capabilities and integrity hashes belong to the old bytes, as they do when a file is written in
+            // place.
             let is_kept = |name: &Vec<u8>| !name.starts_with(b"security.") || name == b"security.selinux";
             for (open, name) in open.iter().flat_map(|open| {
                 file::attribute_names(open).into_iter().flatten().filter(is_kept).map(move |name| (open, name))

@@ -58,8 +58,8 @@ pub fn altered(upper: &Path, candidate: Option<&Path>, root: &Path, zones: &Zone
     Ok(found)
 }
 
-/// Strips a layer of all but the scratch that is `wanted`, so that it can lie under other sandboxes. Returns the scratch
-/// folders in it.
+/// Strips a layer of all but the scratch that is `wanted`, so that it can lie under other sandboxes. Returns the
+/// scratch folders in it.
 pub fn keep_scratch(
     upper: &Path,
     root: &Path,

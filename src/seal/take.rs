@@ -56,7 +56,8 @@ impl Taker<'_> {
             After::Nothing => (None, None),
             After::Link => (Some(Node::Link { target: upper.link(path)?.into() }), None),
             After::Folder { mode } => {
-                // The layer has the mode that the folder had when it was copied up, which the user may have changed since.
+                // The layer has the mode that the folder had when it was copied up, which the user may have changed
+                // since.
                 let at_start = self.survey.baseline.folders.get(path).map(|folder| folder.mode);
                 if real.is_some_and(|real| tree::kind(&real).is_dir())
                     && at_start.is_none_or(|old| (old ^ mode) & 0o777 == 0)

@@ -167,7 +167,8 @@ impl Store {
         }
     }
 
-    /// Removes the old merged runs of one project or of all, and returns how many. No other run is ever removed unasked.
+    /// Removes the old merged runs of one project or of all, and returns how many. No other run is ever removed
+    /// unasked.
     pub fn prune(&self, root: Option<&Path>) -> Result<usize> {
         let (mut newer, mut pruned, now) = (std::collections::HashMap::<String, usize>::new(), 0, Timestamp::now());
         for mut run in self.runs(root)? {

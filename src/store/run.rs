@@ -41,7 +41,8 @@ impl Record {
 pub struct Lane {
     pub receipt: Receipt,
     pub changes: ChangeSet,
-    /// Paths that someone else changed while the agent worked. What the agent started from is lost, so they never merge.
+    /// Paths that someone else changed while the agent worked. What the agent started from is lost, so they never
+    /// merge.
     pub conflicts: Vec<RelPath>,
 }
 
