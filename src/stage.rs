@@ -19,6 +19,7 @@ use anyhow::{Context, Result};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
@@ -46,8 +47,9 @@ pub struct Stage<'a> {
     pub started: Instant,
     /// Held by the round of probes that is using the forwarded ports.
     pub forwarded: Mutex<()>,
-    /// Set once an agent has started, or none will. What is in no hurry waits for it.
+    /// Set once the agents have started, or no more will. What is in no hurry waits for it.
     pub underway: OnceLock<()>,
+    agents_started: AtomicUsize,
     pub holdouts_blind: Mutex<Option<PathBuf>>,
     scaffold: PathBuf,
     /// Of every sandbox so far.
@@ -68,7 +70,7 @@ impl Stage<'_> {
             let survey = &Survey::take(contract, profiles, system)?;
             progress.detail("surveyed");
             let (layout, blobs, scaffold) = (Layout::new(contract, survey, system), run.blobs()?, work.slot());
-            let (forwarded, underway, holdouts_blind, seen) = Default::default();
+            let (forwarded, underway, agents_started, holdouts_blind, seen) = Default::default();
             let stage = Stage {
                 contract,
                 profiles,
@@ -84,6 +86,7 @@ impl Stage<'_> {
                 started,
                 forwarded,
                 underway,
+                agents_started,
                 holdouts_blind,
                 scaffold,
                 seen,
@@ -92,6 +95,12 @@ impl Stage<'_> {
             survey.baseline.start.wait_out(std::fs::File::open(work.path())?)?;
             body(&stage)
         })
+    }
+
+    pub fn note_agent_started(&self) {
+        if self.agents_started.fetch_add(1, Ordering::Relaxed) + 1 == self.contract.lanes().len() {
+            _ = self.underway.set(());
+        }
     }
 
     /// What can be done while the agent works.

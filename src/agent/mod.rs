@@ -86,7 +86,7 @@ impl Turn<'_> {
             model: launch.model.clone(),
         };
         let input = if is_attended { Input::Piped } else { Input::Nothing };
-        let (ended, traffic) = stage.execute(plan, rules, input, stop, || _ = stage.underway.set(()), &mut sink)?;
+        let (ended, traffic) = stage.execute(plan, rules, input, stop, || stage.note_agent_started(), &mut sink)?;
         log.finish(|_| false);
 
         let stopped = match &ended.exit {

@@ -1,6 +1,6 @@
 //! Which parts of the project a sandbox gets from the real tree, and which from an overlay.
 //!
-//! The real tree is read-only and as fast as outside. Only what is written to, or has changed, comes from an overlay.
+//! The real tree is bound read-only. Only what is written to, or has changed, comes from an overlay.
 
 use super::{Command, Op, Overlay, PRIVATE, Plan, Watch, host};
 use crate::base::path::{AnyPath, RelPath};

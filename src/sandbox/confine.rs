@@ -45,7 +45,7 @@ pub fn drop_privileges(identity: Identity) -> Result<(), Fault> {
 
 /// Denies every write that is not at or below one of `writable`, and returns the kernel's Landlock ABI.
 ///
-/// Reads are left to the mounts: what may not be read is not there, and reading stays as fast as outside.
+/// Reads are left to the mounts: what may not be read is not there.
 pub fn restrict_writes(writable: &[AnyPath]) -> Result<u32, Fault> {
     const NEWEST: ABI = ABI::V9;
     let restrict = || -> anyhow::Result<u32> {
