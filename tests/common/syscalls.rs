@@ -96,7 +96,9 @@ impl Stepper {
         let ran = self.run(command, move |call| {
             (steps.next() == Some(step)).then(|| reached.0.send(()).map_or(Ok(()), |()| fault(call)))
         });
-        reached.1.try_recv().ok().map(|()| ran)
+        let was_reached = reached.1.try_recv().is_ok();
+        assert!(was_reached || ran.code == Some(0), "it failed before step {step}: {ran}");
+        was_reached.then_some(ran)
     }
 }
 
