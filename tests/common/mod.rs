@@ -42,17 +42,16 @@ pub fn has_root(test: &str) -> bool {
 pub type Snapshot = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 
 pub fn snapshot(top: &Path) -> Snapshot {
-    let describe = |entry: Result<walkdir::DirEntry, walkdir::Error>| {
-        let path = entry?.into_path();
-        let meta = path.symlink_metadata()?;
+    let describe = |path: PathBuf| {
+        let meta = path.symlink_metadata().unwrap();
         let link = || path.read_link().unwrap_or_default().into_os_string().into_encoded_bytes();
-        let bytes = if meta.is_file() { fs::read(&path)? } else { link() };
-        std::io::Result::Ok((path.strip_prefix(top).unwrap().to_owned(), (meta.mode(), bytes)))
+        let bytes = if meta.is_file() { fs::read(&path).unwrap() } else { link() };
+        (path.strip_prefix(top).unwrap().to_owned(), (meta.mode(), bytes))
     };
     // The process that deletes a run's scratch may still be at it.
-    let is_gone = |error: &std::io::Error| error.kind() == std::io::ErrorKind::NotFound;
-    let entries = walkdir::WalkDir::new(top).min_depth(1).into_iter().map(describe);
-    entries.filter(|entry| !entry.as_ref().is_err_and(is_gone)).map(Result::unwrap).collect()
+    let is_scratch = |path: &Path| path.ends_with("work") && path.with_file_name("escrow-state").exists();
+    let entries = walkdir::WalkDir::new(top).min_depth(1).into_iter().filter_entry(|entry| !is_scratch(entry.path()));
+    entries.map(|entry| describe(entry.unwrap().into_path())).collect()
 }
 
 pub struct World {
