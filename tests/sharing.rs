@@ -234,3 +234,13 @@ fn a_bundle_passes_through_the_seal_and_its_contract_grants_nothing() {
     owner.escrow(&["apply", "--force"]).exits(0);
     assert_eq!(owner.sh("ls -A; stat -c %a fine"), "fine\npackage.json\n775\n");
 }
+
+#[test]
+fn an_imported_lane_is_not_credited_with_the_attempts_of_others() {
+    let world = World::pricing();
+    let flags = format!("--scope . --probe '{SUITE}' --hold --race 2");
+    world.fix(&flags, &format!("if [ $ESCROW_LANE = 2 ]; then {FIX}; fi")).is("verified");
+    world.escrow(&["export", "--output", "../race.tar"]).exits(0);
+    let imported = world.escrow(&["import", "../race.tar", "--json"]).exits(0);
+    assert_eq!(imported.column("attempts", "verdict"), ["verified"]);
+}

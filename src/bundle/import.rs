@@ -80,6 +80,8 @@ pub fn import(store: &Store, place: &Place, bundle: &Path, signers: Option<&Path
     };
     // Advice must not come from the sender either.
     receipt.probes.iter_mut().for_each(|probe| probe.needs_read = None);
+    // A bundle holds one lane of a race, which is the only lane here.
+    receipt.attempts.retain(|attempt| attempt.lane == theirs.lane);
     receipt.attempts.iter_mut().for_each(|attempt| attempt.lane = 1);
     receipt.violations.extend(violations);
     receipt.describe(&accepted, &changes.conflicts, &blobs)?;
