@@ -35,15 +35,18 @@ pub fn watch<'scope, 'a: 'scope>(
     threads: &'scope Scope<'scope, '_>,
 ) -> Watching<'scope, 'a> {
     let status = move || {
-        stage.underway.wait();
+        stage.phases.underway.wait();
         stage.sandboxes.prepare_now(1);
         Git { layout: &stage.layout, sandboxes: stage.sandboxes, stop }.uncommitted()
     };
     let others = move || {
-        stage.underway.wait();
+        stage.phases.underway.wait();
         _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
         _ = listings::keep(&stage.survey.baseline, stage.store.path(), &stage.contract.root);
-        Others::new(stage.survey, &stage.contract.root).watch()
+        if Others::can_wait_for_probes(stage.survey) {
+            stage.phases.probing.wait();
+        }
+        Others::new(stage.survey, &stage.contract.root).watch(|| stage.phases.decided.get().is_some())
     };
     Watching {
         stage,
@@ -52,18 +55,27 @@ pub fn watch<'scope, 'a: 'scope>(
     }
 }
 
+/// After an error too, the threads must not be left waiting.
+impl Drop for Watching<'_, '_> {
+    fn drop(&mut self) {
+        self.stage.phases.end();
+    }
+}
+
 impl<'a> Watching<'_, 'a> {
-    pub fn finish(self) -> Bystanders<'a> {
-        _ = self.stage.underway.set(());
-        let others = self.others.map_or_else(|| Others::new(self.stage.survey, &self.stage.contract.root), par::join);
-        Bystanders { pre_existing: self.status.map(par::join).unwrap_or_default(), others }
+    pub fn finish(mut self) -> Bystanders<'a> {
+        self.stage.phases.end();
+        let mut others =
+            self.others.take().map_or_else(|| Others::new(self.stage.survey, &self.stage.contract.root), par::join);
+        others.look();
+        Bystanders { pre_existing: self.status.take().map(par::join).unwrap_or_default(), others }
     }
 }
 
 impl Bystanders<'_> {
     /// Adds to a receipt what others did, and what the whole run had in force, and concludes it.
-    pub fn add_to(&mut self, stage: &Stage, stop: &Stop, receipt: &mut Receipt, changes: &ChangeSet) -> Result<()> {
-        let (concurrent, baseline) = (self.others.changes(), &stage.survey.baseline);
+    pub fn add_to(&self, stage: &Stage, stop: &Stop, receipt: &mut Receipt, changes: &ChangeSet) -> Result<()> {
+        let (concurrent, baseline) = (&self.others.seen, &stage.survey.baseline);
         receipt.concurrent = concurrent.keys().cloned().map(Flag::from).collect();
         let during_probes =
             concurrent.iter().filter(|(_, when)| receipt.probes_started.is_some_and(|start| **when > start));
@@ -102,6 +114,7 @@ impl Bystanders<'_> {
             let round = Round { stage, name: "without-the-run", before: Some(race.before()?), stop };
             receipt.passes_without_run =
                 round.some(&ChangeSet::default(), &mended)?.iter().all(|outcome| outcome.status == Status::Pass);
+            self.others.look();
             self.add_to(stage, stop, receipt, changes)?;
         }
         self.end(stage);

@@ -136,7 +136,7 @@ fn check(stage: &Stage, lane: &Lane, changes: &ChangeSet, force: bool) -> Result
 
     let stop = &Stop::new()?.child(Some(contract.timeout().0))?;
     std::thread::scope(|beside| {
-        _ = stage.underway.set(());
+        _ = stage.phases.underway.set(());
         let watching = bystanders::watch(stage, stop, beside);
         if !(receipt.violations.is_empty() && receipt.conflicts.is_empty()) {
             receipt.skip_probes("the changes cannot merge");
@@ -149,7 +149,7 @@ fn check(stage: &Stage, lane: &Lane, changes: &ChangeSet, force: bool) -> Result
             receipt.record_probes(&before, &Round { stage, name: "apply", before: Some(&before), stop }.all(changes)?);
             receipt.mark("probes", 0, stage);
         }
-        let mut bystanders = watching.finish();
+        let bystanders = watching.finish();
         bystanders.add_to(stage, stop, &mut receipt, changes)?;
         bystanders.end(stage);
         receipt.network.add(&first.network);

@@ -32,6 +32,23 @@ pub struct Setting<'a> {
     pub progress: &'a dyn Progress,
 }
 
+/// What is in no hurry waits for these. Each is also set when it can no longer come.
+#[derive(Default)]
+pub struct Phases {
+    /// The agents have started.
+    pub underway: OnceLock<()>,
+    /// A probe of a candidate has started.
+    pub probing: OnceLock<()>,
+    /// The last probe has ended.
+    pub decided: OnceLock<()>,
+}
+
+impl Phases {
+    pub fn end(&self) {
+        [&self.decided, &self.probing, &self.underway].iter().for_each(|phase| _ = phase.set(()));
+    }
+}
+
 pub struct Stage<'a> {
     pub contract: &'a Contract,
     pub profiles: &'a Profiles,
@@ -47,8 +64,7 @@ pub struct Stage<'a> {
     pub started: Instant,
     /// Held by the round of probes that is using the forwarded ports.
     pub forwarded: Mutex<()>,
-    /// Set once the agents have started, or no more will. What is in no hurry waits for it.
-    pub underway: OnceLock<()>,
+    pub phases: Phases,
     agents_started: AtomicUsize,
     pub holdouts_blind: Mutex<Option<PathBuf>>,
     scaffold: PathBuf,
@@ -70,7 +86,7 @@ impl Stage<'_> {
             let survey = &Survey::take(contract, profiles, system)?;
             progress.detail("surveyed");
             let (layout, blobs, scaffold) = (Layout::new(contract, survey, system), run.blobs()?, work.slot());
-            let (forwarded, underway, agents_started, holdouts_blind, seen) = Default::default();
+            let (forwarded, phases, agents_started, holdouts_blind, seen) = Default::default();
             let stage = Stage {
                 contract,
                 profiles,
@@ -85,7 +101,7 @@ impl Stage<'_> {
                 blobs,
                 started,
                 forwarded,
-                underway,
+                phases,
                 agents_started,
                 holdouts_blind,
                 scaffold,
@@ -99,13 +115,13 @@ impl Stage<'_> {
 
     pub fn note_agent_started(&self) {
         if self.agents_started.fetch_add(1, Ordering::Relaxed) + 1 == self.contract.lanes().len() {
-            _ = self.underway.set(());
+            _ = self.phases.underway.set(());
         }
     }
 
     /// What can be done while the agent works.
     pub fn meanwhile(&self) {
-        self.underway.wait();
+        self.phases.underway.wait();
         self.sandboxes.prepare_now(self.contract.probes_at_once());
         _ = self.store.prune(Some(&self.contract.root));
     }

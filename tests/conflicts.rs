@@ -147,7 +147,8 @@ fn the_users_other_changes_are_listed_apart_and_set_no_verdict() {
 
 #[test]
 fn a_change_by_others_during_the_probes_is_remaining_uncertainty() {
-    for files in [1, 2500] {
+    // Looked at in the end, watched beside the probes, and watched beside the agent.
+    for files in [1, 2500, 100_500] {
         let world = start();
         world.sh(&format!("mkdir many; cd many; seq {files} | xargs touch"));
         let live = paused_in_the_probe(&world);

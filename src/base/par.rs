@@ -36,3 +36,9 @@ pub fn map<T: Sync, S, R: Send, E: Send>(
     });
     Ok(done.into_iter().collect::<Result<Vec<_>, E>>()?.into_iter().flatten().collect())
 }
+
+/// Like `map`, for work that needs no state and cannot fail.
+pub fn infallible<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let Ok(done) = map(items, || (), |(), item| Ok::<_, std::convert::Infallible>(work(item)));
+    done
+}

@@ -252,7 +252,8 @@ impl Round<'_> {
         let plan = stage.layout.plan(view, layers, &probe.argv);
         stage.make_uppers(&plan, layers, |_| Ok(()))?;
         let stop = self.stop.child(Some(probe.timeout.0))?;
-        let (ended, _) = stage.execute(plan, rules, Input::Nothing, &stop, || (), &mut sink)?;
+        let started = || _ = self.before.map(|_| stage.phases.probing.set(()));
+        let (ended, _) = stage.execute(plan, rules, Input::Nothing, &stop, started, &mut sink)?;
         lines.finish(|line| counter.line(line));
         Ok(Outcome {
             tail: log.finish(|line| counter.is_noise(line)),

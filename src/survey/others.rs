@@ -17,86 +17,98 @@ pub type Changes = BTreeMap<RelPath, Moment>;
 /// Up to this many entries, looking at them all is quicker than setting watches.
 const FEW: usize = 2000;
 
-/// A large project is looked at once, beside the agent. After that inotify says which folders to look at again.
+/// A large project is looked at once, beside the run. After that inotify says which folders to look at again.
 pub struct Others<'a> {
     survey: &'a Survey<'a>,
     root: &'a Path,
-    folders: Vec<(&'a RelPath, &'a Folder)>,
-    /// The inotify instance, and the index of each watch's folder.
-    watches: Option<(OwnedFd, HashMap<i32, usize>)>,
-    seen: Changes,
+    instance: Option<OwnedFd>,
+    watched: HashMap<i32, Listed<'a>>,
+    unwatched: Vec<Listed<'a>>,
+    pub seen: Changes,
 }
+
+type Listed<'a> = (&'a RelPath, &'a Folder);
+/// A changed entry, and whether it is a folder.
+type Changed = (RelPath, bool, Moment);
 
 impl<'a> Others<'a> {
     pub fn is_worth_watching(survey: &Survey) -> bool {
         survey.baseline.entries > FEW
     }
 
-    pub fn new(survey: &'a Survey<'a>, root: &'a Path) -> Self {
-        Self { survey, root, folders: survey.baseline.folders.iter().collect(), watches: None, seen: Changes::new() }
+    /// Watches slow every read of a file by a tenth. So the agent is spared them, unless looking at the project would
+    /// outlast the probes.
+    pub fn can_wait_for_probes(survey: &Survey) -> bool {
+        survey.baseline.entries <= 100_000
     }
 
+    pub fn new(survey: &'a Survey<'a>, root: &'a Path) -> Self {
+        let unwatched = survey.baseline.folders.iter().collect();
+        Self { survey, root, instance: None, watched: HashMap::new(), unwatched, seen: Changes::new() }
+    }
+
+    /// Watches and looks at each folder, until it `is_late` for that to save anything.
     #[must_use]
-    pub fn watch(mut self) -> Self {
+    pub fn watch(mut self, is_late: impl Fn() -> bool + Sync) -> Self {
         let events =
             WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
         let flags = events | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
-        self.watches = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().and_then(|instance| {
-            let add = |(index, (path, _)): (usize, &(&RelPath, _))| {
-                Some((inotify::add_watch(&instance, path.under(self.root), flags).ok()?, index))
-            };
-            let watches = self.folders.iter().enumerate().map(add).collect::<Option<_>>()?;
-            Some((instance, watches))
+        let instance = (!is_late()).then(|| inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK));
+        let (Some(Ok(instance)), Ok(project)) = (instance, Tree::open(self.root)) else { return self };
+        let folders = std::mem::take(&mut self.unwatched);
+        let looked = par::infallible(&folders, |&(path, folder)| {
+            let watch = (!is_late()).then(|| inotify::add_watch(&instance, path.under(self.root), flags))?.ok()?;
+            Some((watch, self.compare(&project, path, folder)))
         });
-        if self.watches.is_some() {
-            self.look_at(&self.folders.clone());
+        for (listed, looked) in folders.into_iter().zip(looked) {
+            let Some((watch, changes)) = looked else {
+                self.unwatched.push(listed);
+                continue;
+            };
+            // A bind mount can give one folder two paths.
+            self.unwatched.extend(self.watched.insert(watch, listed));
+            self.note(changes);
         }
-        self
+        Self { instance: Some(instance), ..self }
     }
 
-    /// Everything that has changed since the start, but for scratch.
-    pub fn changes(&mut self) -> &Changes {
-        let folders = self.stirred().map_or_else(
-            || self.folders.clone(),
-            |stirred| stirred.into_iter().map(|index| self.folders[index]).collect(),
-        );
-        self.look_at(&folders);
-        &self.seen
+    /// Brings `seen` up to date: everything that has changed since the start, but for scratch.
+    pub fn look(&mut self) {
+        let Ok(project) = Tree::open(self.root) else { return };
+        let mut folders = self.stirred().unwrap_or_else(|| self.watched.values().copied().collect());
+        folders.extend(&self.unwatched);
+        let found = par::infallible(&folders, |&(path, folder)| self.compare(&project, path, folder));
+        found.into_iter().for_each(|changes| self.note(changes));
+    }
+
+    fn note(&mut self, changes: Vec<Changed>) {
+        let zones = &self.survey.zones;
+        let changes = changes.into_iter().filter(|(path, is_folder, _)| zones.scratch_over(path, *is_folder).is_none());
+        self.seen.extend(changes.map(|(path, _, moment)| (path, moment)));
     }
 
     /// Closing an inotify instance waits for the kernel to free its watches, so it is best left to another process.
     pub fn into_descriptor(self) -> Option<OwnedFd> {
-        self.watches.map(|(instance, _)| instance)
+        self.instance
     }
 
     /// The folders in which something happened since the last call. `None` if that is not known.
-    fn stirred(&self) -> Option<BTreeSet<usize>> {
-        let (instance, watches) = self.watches.as_ref()?;
+    fn stirred(&self) -> Option<Vec<Listed<'a>>> {
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-        let (mut events, mut stirred) = (inotify::Reader::new(instance, &mut buffer), BTreeSet::new());
+        let (mut events, mut stirred) = (inotify::Reader::new(self.instance.as_ref()?, &mut buffer), BTreeSet::new());
         loop {
             match events.next() {
                 Ok(event) if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => return None,
-                Ok(event) => stirred.extend(watches.get(&event.wd())),
-                Err(error) => return (error == rustix::io::Errno::AGAIN).then_some(stirred),
+                Ok(event) => _ = stirred.insert(event.wd()),
+                Err(rustix::io::Errno::AGAIN) => break,
+                Err(_) => return None,
             }
         }
+        Some(stirred.iter().filter_map(|watch| self.watched.get(watch).copied()).collect())
     }
 
-    fn look_at(&mut self, folders: &[(&RelPath, &Folder)]) {
-        let Ok(project) = Tree::open(self.root) else { return };
-        let found = par::map(folders, || (), |(), (path, folder)| Ok::<_, ()>(self.compare(&project, path, folder)));
-        let zones = &self.survey.zones;
-        let changes = found
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|(path, is_folder, _)| zones.scratch_over(path, *is_folder).is_none());
-        self.seen.extend(changes.map(|(path, _, moment)| (path, moment)));
-    }
-
-    /// The changed entries of one folder, each with whether it is a folder.
-    fn compare(&self, project: &Tree, path: &RelPath, folder: &Folder) -> Vec<(RelPath, bool, Moment)> {
+    /// The changed entries of one folder.
+    fn compare(&self, project: &Tree, path: &RelPath, folder: &Folder) -> Vec<Changed> {
         let baseline = &self.survey.baseline;
         let opened = project.folder(path).ok().and_then(|open| Some((rustix::fs::fstat(&open).ok()?, open)));
         let Some((stat, open)) = opened.filter(|(stat, _)| folder.is(stat)) else {
@@ -110,18 +122,16 @@ impl<'a> Others<'a> {
                 .map(|(name, _)| (path.join(name), false, when))
                 .collect();
         };
-        let (mut changes, when) = (Vec::new(), Moment::of_change(&stat));
-        let is_stirred = baseline.start.saw_change(&stat);
-        for (name, was_folder) in folder.entries().filter(|(_, was_folder)| is_stirred || !was_folder) {
-            match tree::stat_at(&open, name) {
-                Ok(Some(now)) if was_folder && tree::kind(&now).is_dir() => {}
-                Ok(Some(now)) if baseline.start.saw_change(&now) => {
-                    changes.push((path.join(name), false, Moment::of_change(&now)))
-                }
-                Ok(None) => changes.push((path.join(name), was_folder, when)),
-                _ => {}
-            }
-        }
+        let (when, is_stirred) = (Moment::of_change(&stat), baseline.start.saw_change(&stat));
+        let entries: Vec<_> = folder.entries().filter(|(_, was_folder)| is_stirred || !was_folder).collect();
+        let changed = |&(name, was_folder): &(&[u8], bool)| match tree::stat_at(&open, name).ok()? {
+            Some(now) if was_folder && tree::kind(&now).is_dir() => None,
+            Some(now) => baseline.start.saw_change(&now).then(|| (path.join(name), false, Moment::of_change(&now))),
+            None => Some((path.join(name), was_folder, when)),
+        };
+        let stretches: Vec<_> = entries.chunks(32).collect();
+        let found = par::infallible(&stretches, |stretch| stretch.iter().filter_map(changed).collect::<Vec<_>>());
+        let mut changes = found.concat();
         if is_stirred {
             let new = tree::names(&open).unwrap_or_default().into_iter().filter(|(name, _)| !folder.has(name));
             new.for_each(|(name, kind)| self.list_new(project, path.join(&name), kind.is_dir(), when, &mut changes));
@@ -129,14 +139,7 @@ impl<'a> Others<'a> {
         changes
     }
 
-    fn list_new(
-        &self,
-        project: &Tree,
-        path: RelPath,
-        is_folder: bool,
-        since: Moment,
-        changes: &mut Vec<(RelPath, bool, Moment)>,
-    ) {
+    fn list_new(&self, project: &Tree, path: RelPath, is_folder: bool, since: Moment, changes: &mut Vec<Changed>) {
         const MOST_LISTED: usize = 1000;
         let (mut project, mut ahead, before) = (project.clone(), vec![(path, is_folder)], changes.len());
         while let Some((path, is_folder)) = ahead.pop() {
