@@ -126,7 +126,11 @@ fn try_sandbox(profiles: &Profiles, store: &Store, work: &Path) -> Result<(Ended
         // The whole mount is writable, so only Landlock can deny the write.
         mounts: vec![Op::Layer { overlay: 0, path: RelPath::ROOT, at: PLACE.into(), writable: true }],
         writable: vec![Path::new(PLACE).join("allowed").into(), "/dev".into()],
-        watch: Some(plan::Watch { root: PLACE.into(), mounts: [(RelPath::ROOT, true)].into(), scratch: Vec::new() }),
+        watch: Some(plan::Watch {
+            root: PLACE.into(),
+            mounts: [(RelPath::ROOT, true)].into(),
+            ..plan::Watch::default()
+        }),
         command: Command {
             program: None,
             argv: vec!["/bin/sh".into(), "-c".into(), script],

@@ -1,13 +1,15 @@
 //! Promise 3: the kernel denies a write outside the scope, and the seal checks the layer again.
 
+use crate::common::syscalls::Stepper;
 use crate::common::{Ran, World, share};
 use escrow::base::stop::Stop;
 use escrow::contract::{Contract, Draft, Purpose};
-use escrow::plan::{self, Layers, Layout, View};
+use escrow::plan::{self, Layers, Layout, View, Watch};
 use escrow::profile::Profiles;
 use escrow::sandbox::{Input, Sandboxes, launcher::Launcher};
 use escrow::seal::{self, Blobs, layer::Layer};
 use escrow::survey::{Survey, System};
+use std::process::Command;
 
 /// Tries each kind of write on the path that it is given, and prints the errno or "ok".
 const WRITER: &str = r#"
@@ -50,8 +52,10 @@ fn with_some_guards(guards: &str) {
 
     let agent = layout.plan(View::Agent, &layers, &argv);
     let mut plan = if guards == "mounts" { agent.clone() } else { layout.plan(View::WritableProbe, &layers, &argv) };
-    plan.writable = if guards == "landlock" { agent.writable } else { vec!["/".into()] };
-    plan.watch = None;
+    plan.writable = if guards.starts_with("landlock") { agent.writable } else { vec!["/".into()] };
+    // Pid 1 stands in for part of Landlock, and does so for whatever the mounts let through.
+    let stands_in = agent.watch.is_some_and(|watch| watch.stands_in);
+    plan.watch = plan.watch.filter(|_| guards.ends_with("watched")).map(|watch| Watch { stands_in, ..watch });
     let upper = Layers::upper(&layers.slot);
     Layer::new(&upper, &contract.root, system.identity).unwrap().finish().unwrap();
     for (upper, work) in plan.overlays.iter().filter_map(|overlay| overlay.upper.as_ref()) {
@@ -76,20 +80,112 @@ fn each_guard_holds_alone() {
     for (guards, outside, violations) in
         [("landlock", "EACCES", "[]"), ("mounts", "EROFS", "[]"), ("seal", "ok", caught)]
     {
-        // This test runs itself again, as the user.
-        let world = two_folders();
-        share(&std::env::current_exe().unwrap(), &world.base.join("bin/tests"));
-        let mut command = world.command(world.base.join("bin/tests"));
-        command
-            .args(["--exact", "scope::each_guard_holds_alone", "--nocapture"])
-            .env("GUARDS", guards)
-            .env("ESCROW", &world.binary);
-        Ran::of(&mut command).exits(0).says(&format!(
+        Ran::of(&mut guarded_by(&two_folders(), guards)).exits(0).says(&format!(
             "{}{}violations {violations}\nchanges 7\n",
             all("ok"),
             all(outside)
         ));
     }
+}
+
+/// Runs the test above again, as the user.
+fn guarded_by(world: &World, guards: &str) -> Command {
+    share(&std::env::current_exe().unwrap(), &world.base.join("bin/tests"));
+    let mut command = world.command(world.base.join("bin/tests"));
+    command.args(["--exact", "scope::each_guard_holds_alone", "--nocapture"]);
+    command.env("GUARDS", guards).env("ESCROW", &world.binary);
+    command
+}
+
+/// The calls that can truncate a file that is not open for writing.
+const TRUNCATOR: &str = r#"
+import ctypes, errno, fcntl, os, struct, sys
+libc = ctypes.CDLL(None, use_errno=True)
+def open2(path, flags, mode=0, resolve=0, folder=-100):
+    result = libc.syscall(437, ctypes.c_long(folder), path.encode(), struct.pack("3Q", flags, mode, resolve), ctypes.c_long(24))
+    if result < 0: raise OSError(ctypes.get_errno(), "")
+    return result
+def attempt(name, call):
+    try: print(name, call())
+    except OSError as error: print(name, errno.errorcode[error.errno])
+def sized(path, call):
+    return lambda: (call(path), os.stat(path).st_size)[1]
+"#;
+
+#[test]
+fn without_the_mounts_nothing_outside_the_scope_can_be_truncated() {
+    let script = r#"
+for top in sys.argv[1:]:
+    attempt("truncate", sized(top + "/a", lambda path: os.truncate(path, 0)))
+    attempt("open", sized(top + "/b", lambda path: os.open(path, os.O_RDONLY | os.O_TRUNC)))
+    attempt("neither", sized(top + "/c", lambda path: os.open(path, 3 | os.O_TRUNC)))
+    attempt("openat2", sized(top + "/d", lambda path: open2(path, os.O_RDONLY | os.O_TRUNC)))
+"#;
+    let all = |result| ["truncate", "open", "neither", "openat2"].map(|call| format!("{call} {result}\n")).concat();
+    for has_listener in [true, false] {
+        let world = World::with(&[("writer.py", &format!("{TRUNCATOR}{script}"))]);
+        world.sh("for top in in in2; do mkdir $top; for name in a b c d; do echo text > $top/$name; done; done");
+        let abi = world.change("true").json()["guards"]["landlock_abi"].as_u64().unwrap();
+        let mut command = guarded_by(&world, "landlock-watched");
+        // Under another sandbox's listener, pid 1 can have none.
+        let ran =
+            if has_listener { Ran::of(&mut command) } else { Stepper::new(&world.state()).run(command, |_| None) };
+        // Landlock's own right refuses the opens only once the overlay has copied the files up, empty.
+        let caught = if has_listener { "[]" } else { "[in2/b, in2/c, in2/d]" };
+        let outside = if abi < 3 { all("0") } else { all("EACCES") + "violations " + caught };
+        ran.exits(0).says(&(all("0") + &outside));
+    }
+}
+
+#[test]
+fn what_pid_1_opens_for_the_agent_is_as_the_kernel_would_give_it() {
+    let script = r#"
+os.mkdir("sub"); os.symlink("file", "link"); os.symlink("absent", "dangling"); os.umask(0o027)
+def fill(): open("file", "w").write("text")
+def flags(fd): return fcntl.fcntl(fd, fcntl.F_GETFL) & (3 | os.O_NONBLOCK | os.O_APPEND), os.get_inheritable(fd)
+def mode(fd): return oct(os.fstat(fd).st_mode)
+sub, BENEATH, NO_LINKS = os.open("sub", os.O_RDONLY), 8, 4
+for name, call in {
+    "longer": sized("file", lambda path: os.truncate(path, 9)),
+    "through a link": sized("link", lambda path: os.truncate(os.path.abspath(path), 1)),
+    "negative": lambda: os.truncate("file", -1),
+    "absent": lambda: os.truncate("absent", 0),
+    "folder": lambda: os.truncate("sub", 0),
+    "emptied": lambda: (flags(os.open("file", os.O_TRUNC)), os.stat("file").st_size),
+    "made": lambda: mode(os.open("made", os.O_CREAT | os.O_TRUNC, 0o466, dir_fd=sub)),
+    "made twice": lambda: os.open("sub/made", os.O_CREAT | os.O_TRUNC),
+    "made at a link": lambda: mode(os.open("dangling", os.O_CREAT | os.O_TRUNC)),
+    "taken": lambda: os.open("file", os.O_CREAT | os.O_EXCL | os.O_TRUNC),
+    "device": lambda: mode(os.open("/dev/null", os.O_TRUNC)),
+    "no folder": lambda: os.open("file", os.O_TRUNC, dir_fd=999),
+    "read": lambda: os.read(open2("link", os.O_RDONLY), 9),
+    "append": lambda: flags(open2("file", os.O_RDWR | os.O_APPEND | os.O_NONBLOCK)),
+    "write": lambda: os.write(open2("new", os.O_WRONLY | os.O_CREAT, 0o666, BENEATH, sub), b"ab"),
+    "its mode": lambda: oct(os.stat("sub/new").st_mode),
+    "beneath": lambda: open2("../file", os.O_RDONLY, 0, BENEATH, sub),
+    "no links": lambda: open2("link", os.O_RDONLY, 0, NO_LINKS),
+    "a handle": lambda: os.stat("new", dir_fd=open2("sub", os.O_PATH | os.O_DIRECTORY)).st_size,
+    "no handle": lambda: open2("file", os.O_PATH | os.O_DIRECTORY),
+    "stray mode": lambda: open2("file", os.O_RDONLY, 0o644),
+}.items():
+    fill(); attempt(name, call)
+"#;
+    let world = World::with(&[("calls.py", &format!("{TRUNCATOR}{script}"))]);
+    let outside = world.sh("mkdir outside; cd outside; python3 ../calls.py");
+    assert_eq!(outside.lines().count(), 21);
+    world.change("mkdir inside; cd inside; python3 ../calls.py").is("verified").says(&outside);
+}
+
+#[test]
+fn pid_1_opens_nothing_of_its_own_for_the_agent() {
+    let script = r#"
+for name, target in [("maps", "/proc/1/maps"), ("output", "/proc/1/fd/1"), ("folder", "/proc/1/fd")]:
+    os.symlink(target, "/tmp/" + name)
+    for path in [target, "/tmp/" + name]:
+        attempt("opened", lambda: open2(path, os.O_RDONLY) and "all the same")
+"#;
+    let world = World::with(&[("calls.py", &format!("{TRUNCATOR}{script}"))]);
+    world.change("python3 calls.py").says("opened E").never_says("all the same");
 }
 
 #[test]

@@ -89,6 +89,9 @@ pub struct Watch {
     pub mounts: BTreeMap<RelPath, bool>,
     /// Scratch folders that are mount points, which tools expect to be able to remove and make again.
     pub scratch: Vec<RelPath>,
+    /// Whether pid 1 may stand in for Landlock's right to truncate, which makes reading faster. It declines a few
+    /// calls that the kernel would do, so this is not for a probe.
+    pub stands_in: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

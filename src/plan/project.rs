@@ -251,7 +251,8 @@ impl<'a> Layout<'a> {
             .into_iter()
             .map(|(path, source)| (path, source == Source::Writable))
             .chain(masks.into_iter().map(|path| (path.clone(), false)));
-        plan.watch = (view != View::Inspect).then(|| Watch { root: root.clone(), mounts: mounts.collect(), scratch });
+        let watch = Watch { root: root.clone(), mounts: mounts.collect(), scratch, stands_in: view == View::Agent };
+        plan.watch = (view != View::Inspect).then_some(watch);
         plan
     }
 

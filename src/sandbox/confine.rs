@@ -45,9 +45,12 @@ pub fn drop_privileges(identity: Identity) -> Result<(), Fault> {
 
 /// Denies every write that is not at or below one of `writable`, and returns the kernel's Landlock ABI.
 ///
-/// Reads are left to the mounts: what may not be read is not there.
-pub fn restrict_writes(writable: &[AnyPath]) -> Result<u32, Fault> {
+/// Reads are left to the mounts: what may not be read is not there. Without `truncation`, the caller has to guard
+/// that.
+pub fn restrict_writes(writable: &[AnyPath], truncation: bool) -> Result<u32, Fault> {
     const NEWEST: ABI = ABI::V9;
+    let mut handled = AccessFs::from_write(NEWEST);
+    handled.set(AccessFs::Truncate, truncation);
     let restrict = || -> anyhow::Result<u32> {
         // Before ABI 2, no file can be renamed or linked into another folder.
         let mut rules = Ruleset::default()
@@ -55,14 +58,14 @@ pub fn restrict_writes(writable: &[AnyPath]) -> Result<u32, Fault> {
             .handle_access(AccessFs::from_write(ABI::V2))
             .map_err(|_| anyhow::anyhow!("this kernel does not offer Landlock ABI 2 or later"))?
             .set_compatibility(CompatLevel::BestEffort)
-            .handle_access(AccessFs::from_write(NEWEST))?
+            .handle_access(handled)?
             .scope(Scope::from_all(NEWEST))?
             .create()?;
         let root = fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         for path in writable {
             // A grant on a layer would not apply to the merged view, so these are opened after mounting.
             let Some(entry) = tree::found(handle(&root, path))? else { continue };
-            let mut access = AccessFs::from_write(NEWEST);
+            let mut access = handled;
             if !tree::kind(&fs::fstat(&entry)?).is_dir() {
                 access &= AccessFs::from_file(NEWEST);
             }

@@ -3,7 +3,8 @@
 use super::observe::{Does, WRITING_CALLS, WRITING_FLAGS};
 use super::wire::{During, Fault, Step};
 use crate::sys::seccomp::{self, Listener};
-use libc::{ENOSYS, EPERM, sock_filter};
+use libc::{ENOSYS, EPERM, seccomp_data, sock_filter};
+use std::mem::offset_of;
 
 /// A test of one argument's low 32 bits, which is all that the kernel reads of these.
 #[derive(Clone, Copy)]
@@ -60,40 +61,66 @@ pub fn install(observe: bool) -> Result<Option<Listener>, Fault> {
     seccomp::install(&compile(false)).during(Step::Seccomp).map(|()| None)
 }
 
-fn compile(observe: bool) -> Vec<sock_filter> {
-    let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
-    let load = |offset: usize| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0);
-    let jump = |test: u32, k: u32, yes: u8, no: u8| step(libc::BPF_JMP | test | libc::BPF_K, k, yes, no);
-    let answer = |action: u32| step(libc::BPF_RET | libc::BPF_K, action, 0, 0);
-    let fail = |errno: i32| libc::SECCOMP_RET_ERRNO | errno as u32;
-    let load_number = load(std::mem::offset_of!(libc::seccomp_data, nr));
+fn step(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+    sock_filter { code: code as u16, jt, jf, k }
+}
 
-    // Another ABI numbers its calls differently, so no rule below would hold for it.
-    let mut program = vec![
-        load(std::mem::offset_of!(libc::seccomp_data, arch)),
-        jump(libc::BPF_JEQ, ARCHITECTURE, 0, 2),
-        load_number,
-        jump(libc::BPF_JGE, FOREIGN_NUMBERS, 0, 1),
-        answer(fail(ENOSYS)),
-    ];
-    let observed = WRITING_CALLS.iter().filter(|_| observe).map(|&(number, does, _)| match does {
+fn load(offset: usize) -> sock_filter {
+    step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0)
+}
+
+fn jump(test: u32, k: u32, yes: usize, no: usize) -> sock_filter {
+    let [yes, no] = [yes, no].map(|steps| u8::try_from(steps).expect("the rules are few"));
+    step(libc::BPF_JMP | test | libc::BPF_K, k, yes, no)
+}
+
+fn answer(action: u32) -> sock_filter {
+    step(libc::BPF_RET | libc::BPF_K, action, 0, 0)
+}
+
+fn compile(observe: bool) -> Vec<sock_filter> {
+    let fail = |errno: i32| libc::SECCOMP_RET_ERRNO | errno as u32;
+    let observed = WRITING_CALLS.iter().map(|&(number, does, _)| match does {
         Does::Open { flags } => (number, When::HasAny(flags, WRITING_FLAGS), libc::SECCOMP_RET_USER_NOTIF),
         _ => (number, When::Always, libc::SECCOMP_RET_USER_NOTIF),
     });
-    for (number, when, action) in
-        DENIED.iter().map(|&(number, when, errno)| (number, when, fail(errno))).chain(observed)
-    {
-        let argument = |index: usize| load(std::mem::offset_of!(libc::seccomp_data, args) + 8 * index);
-        let body = match when {
+    // A later listener would get the calls first, and could let them go on.
+    let sole = (libc::SYS_seccomp, When::HasAny(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32), fail(libc::EBUSY));
+    let denied = DENIED.iter().map(|&(number, when, errno)| (number, when, fail(errno)));
+    let mut rules: Vec<_> = denied.chain(observed.chain([sole]).filter(|_| observe)).collect();
+    rules.sort_by_key(|&(number, ..)| number);
+
+    // Another ABI numbers its calls differently, so no rule would hold for it.
+    let mut program = vec![
+        load(offset_of!(seccomp_data, arch)),
+        jump(libc::BPF_JEQ, ARCHITECTURE, 0, 2),
+        load(offset_of!(seccomp_data, nr)),
+        jump(libc::BPF_JGE, FOREIGN_NUMBERS, 0, 1),
+        answer(fail(ENOSYS)),
+    ];
+    program.extend(search(&rules.chunk_by(|a, b| a.0 == b.0).collect::<Vec<_>>()));
+    program
+}
+
+/// Finds a call's rules by halves. The kernel runs the filter once for every call's number when it is installed.
+fn search(calls: &[&[(i64, When, u32)]]) -> Vec<sock_filter> {
+    const FEW: usize = 6;
+    if calls.len() > FEW {
+        let (low, high) = calls.split_at(calls.len() / 2);
+        let (middle, low) = (high[0][0].0 as u32, search(low));
+        return [vec![jump(libc::BPF_JGE, middle, low.len(), 0)], low, search(high)].concat();
+    }
+    let argument = |index: usize| load(offset_of!(seccomp_data, args) + 8 * index);
+    let mut program = Vec::new();
+    for rules in calls {
+        let test = |&(_, when, action): &(i64, When, u32)| match when {
             When::Always => vec![answer(action)],
-            When::Equals(index, value) => {
-                vec![argument(index), jump(libc::BPF_JEQ, value, 0, 1), answer(action), load_number]
-            }
-            When::HasAny(index, bits) => {
-                vec![argument(index), jump(libc::BPF_JSET, bits, 0, 1), answer(action), load_number]
-            }
+            When::Equals(index, value) => vec![argument(index), jump(libc::BPF_JEQ, value, 0, 1), answer(action)],
+            When::HasAny(index, bits) => vec![argument(index), jump(libc::BPF_JSET, bits, 0, 1), answer(action)],
         };
-        program.push(jump(libc::BPF_JEQ, number as u32, 0, body.len() as u8));
+        let mut body: Vec<_> = rules.iter().flat_map(test).collect();
+        body.extend((body.len() > 1).then(|| answer(libc::SECCOMP_RET_ALLOW)));
+        program.push(jump(libc::BPF_JEQ, rules[0].0 as u32, 0, body.len()));
         program.extend(body);
     }
     program.push(answer(libc::SECCOMP_RET_ALLOW));

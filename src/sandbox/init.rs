@@ -3,9 +3,10 @@
 use super::mounts::Root;
 use super::observe::Observer;
 use super::wire::{self, During, Fault, Order, Report, Step};
-use super::{Ended, Exit, confine, filter, limits};
+use super::{Ended, Exit, confine, filter, limits, stand_in};
 use crate::base::lock;
-use crate::plan::{Base, Command, HOSTNAME};
+use crate::base::path::AnyPath;
+use crate::plan::{Base, Command, HOSTNAME, Identity, Watch};
 use crate::sys;
 use nix::sched::CloneFlags;
 use nix::sys::signal::{SigSet, Signal, kill};
@@ -54,17 +55,8 @@ fn serve(channel: &Arc<UnixStream>) -> Result<Ended, Fault> {
     limits.apply().during(Step::Privileges)?;
     confine::drop_privileges(base.identity)?;
     let terminal = plan.terminal.then(|| open_terminal(&mut stdio)).transpose().during(Step::Terminal)?;
-    let landlock_abi = confine::restrict_writes(&plan.writable)?;
-
-    // The observer starts before the filter, which would otherwise make it wait for itself.
     let ended = Arc::new(Mutex::new(Ended::default()));
-    let (hand_over, listener) = mpsc::channel();
-    let watching = plan.watch.is_some();
-    if let Some(watch) = plan.watch {
-        let observer = Observer::new(watch, base.identity, ended.clone());
-        std::thread::spawn(move || listener.recv().map(|listener| observer.serve(&listener)));
-    }
-    let observed = filter::install(watching)?.is_some_and(|listener| hand_over.send(listener).is_ok());
+    let (landlock_abi, observed) = guard_calls(&plan.writable, plan.watch, base.identity, &ended)?;
 
     let handed: Vec<_> = terminal.iter().chain(&listeners).map(AsFd::as_fd).collect();
     wire::send(channel, &Report::Ready { landlock_abi, observed, ports }, &handed).during(Step::Network)?;
@@ -80,6 +72,31 @@ fn serve(channel: &Arc<UnixStream>) -> Result<Ended, Fault> {
         Err(error) => Exit::NotStarted(error.to_string()),
     };
     Ok(Ended { exit, duration_ms: started.elapsed().as_millis() as u64, ..std::mem::take(&mut lock(&ended)) })
+}
+
+/// Puts Landlock and the filter in force. Returns the former's ABI, and whether writes are observed.
+fn guard_calls(
+    writable: &[AnyPath],
+    watch: Option<Watch>,
+    identity: Identity,
+    ended: &Arc<Mutex<Ended>>,
+) -> Result<(u32, bool), Fault> {
+    const FIRST_TO_TRUNCATE: u32 = 3;
+    let stands_in = watch.as_ref().is_some_and(|watch| watch.stands_in) && stand_in::is_possible();
+    let abi = confine::restrict_writes(writable, !stands_in)?;
+    let stands_in = stands_in && abi >= FIRST_TO_TRUNCATE;
+
+    // The observer starts under Landlock, but before the filter, which would make it wait for itself.
+    let (watching, (hand_over, listener)) = (watch.is_some(), mpsc::channel());
+    if let Some(watch) = watch {
+        let observer = Observer::new(Watch { stands_in, ..watch }, identity, ended.clone());
+        std::thread::spawn(move || listener.recv().map(|listener| observer.serve(&listener)));
+    }
+    let observed = filter::install(watching)?.is_some_and(|listener| hand_over.send(listener).is_ok());
+    if stands_in && !observed {
+        confine::restrict_writes(writable, true)?;
+    }
+    Ok((abi, observed))
 }
 
 /// Listens on each port for IPv4 and, where the kernel has it, for IPv6: `localhost` may mean either.

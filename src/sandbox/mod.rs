@@ -1,6 +1,7 @@
 //! Carries a `Plan` out. Knows nothing of agents, probes or receipts.
 
 mod assist;
+mod caller;
 mod confine;
 mod filter;
 pub mod hosts;
@@ -11,6 +12,7 @@ pub mod limits;
 mod mounts;
 mod observe;
 mod running;
+mod stand_in;
 mod terminal;
 mod wire;
 

@@ -1,14 +1,13 @@
 //! Watches the calls that write to a path, to record those that the guards will refuse.
 //!
-//! It enforces nothing: a process can change a path after it was read here, and the kernel decides all the same.
+//! Watching enforces nothing: a process can change a path after it was read here, and the kernel decides all the same.
 
-use super::{Ended, assist};
+use super::{Ended, assist, stand_in};
 use crate::base::lock;
 use crate::base::path::{self, RelPath};
 use crate::plan::{Identity, Watch};
-use crate::sys::seccomp::{Call, Listener};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use std::io::{self, IoSliceMut};
+use crate::sys::seccomp::{Answer, Call, Listener};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -94,7 +93,11 @@ impl Observer {
     pub fn serve(&self, listener: &Listener) {
         loop {
             match listener.receive() {
-                Ok(call) => listener.answer(&call, self.see(&call)),
+                Ok(call) => {
+                    let done = self.see(&call).map(Answer::Done);
+                    let answer = done.or_else(|| self.watch.stands_in.then(|| stand_in::answer(&call))?);
+                    listener.answer(&call, answer.unwrap_or(Answer::GoOn));
+                }
                 // The caller died, or took a signal, before its call was received.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => {}
                 Err(_) => return,
@@ -113,7 +116,11 @@ impl Observer {
         };
         let does = match does {
             Does::Open { flags } => opens(call.args[flags] as u32)?,
-            Does::OpenHow => opens(u32::from_ne_bytes(*read(call, call.args[2], &mut [0; 4])?.first_chunk()?))?,
+            Does::OpenHow => {
+                let mut flags = [0; 4];
+                call.read(call.args[2], &mut flags)?;
+                opens(u32::from_ne_bytes(flags))?
+            }
             Does::RemoveEither if call.args[2] as i32 & libc::AT_REMOVEDIR == 0 => Does::Remove,
             Does::RemoveEither => Does::RemoveFolder,
             does => does,
@@ -197,13 +204,11 @@ impl Observer {
 
     /// The entry that a call names, with the links on the way to it resolved.
     fn locate(&self, call: &Call, Place(folder, name): Place) -> Option<PathBuf> {
-        let mut buffer = [0; libc::PATH_MAX as usize];
-        let bytes = read(call, call.args[name], &mut buffer)?;
-        let named = path::from_bytes(&bytes[..memchr::memchr(0, bytes).filter(|&end| end > 0)?]);
-        let start = match folder.map(|index| call.args[index] as i32) {
+        let named = call.path(call.args[name]).filter(|named| !named.is_empty())?;
+        let named = path::from_bytes(&named);
+        let start = match folder.map_or(libc::AT_FDCWD, |index| call.args[index] as i32) {
             _ if named.is_absolute() => PathBuf::new(),
-            None | Some(libc::AT_FDCWD) => std::fs::read_link(format!("/proc/{}/cwd", call.pid)).ok()?,
-            Some(descriptor) => std::fs::read_link(format!("/proc/{}/fd/{descriptor}", call.pid)).ok()?,
+            descriptor => std::fs::read_link(call.folder(descriptor)).ok()?,
         };
         let (parent, name) = named.parent().zip(named.file_name()).unwrap_or((named, "".as_ref()));
         let real = path::follow_from(start, parent, |step| self.read_link(step))?;
@@ -218,28 +223,4 @@ impl Observer {
     fn inside(&self, real: PathBuf) -> Option<(PathBuf, RelPath)> {
         RelPath::within(&self.watch.root, &real).map(|inside| (real, inside))
     }
-}
-
-/// Reads the caller's memory, up to where it ends.
-fn read<'a>(call: &Call, address: u64, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    if address == 0 {
-        return None;
-    }
-    let whole = buffer.len();
-    let mut read = |length: usize| {
-        let remote = [RemoteIoVec { base: address as usize, len: length }];
-        let got = process_vm_readv(
-            nix::unistd::Pid::from_raw(call.pid),
-            &mut [IoSliceMut::new(&mut buffer[..length])],
-            &remote,
-        )
-        .ok()?;
-        Some((got, buffer[..got].contains(&0)))
-    };
-    // Most paths are short, and every further page has to be pinned.
-    let got = match read(whole.min(256))? {
-        (got, true) => got,
-        _ => read(whole)?.0,
-    };
-    Some(&buffer[..got])
 }

@@ -26,6 +26,15 @@ pub struct Call {
     pub args: [u64; 6],
 }
 
+pub enum Answer {
+    /// The kernel carries on with the call.
+    GoOn,
+    /// It was done for the caller.
+    Done(io::Result<()>),
+    /// It was done for the caller, and returns a descriptor.
+    Opened { file: OwnedFd, cloexec: bool },
+}
+
 impl Listener {
     /// Like `install`. It fails where an outer sandbox already listens.
     pub fn install(program: &[libc::sock_filter]) -> io::Result<Self> {
@@ -47,11 +56,23 @@ impl Listener {
         Ok(Call { id: call.id, pid: call.pid as i32, number: call.data.nr.into(), args: call.data.args })
     }
 
-    /// Lets the kernel carry on with the call or, if it was done for the caller, gives the result.
-    pub fn answer(&self, call: &Call, done: Option<io::Result<()>>) {
-        let (flags, error) = match done {
-            None => (libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32, 0),
-            Some(result) => (0, result.map_or_else(|error| -error.raw_os_error().unwrap_or(libc::EIO), |()| 0)),
+    pub fn answer(&self, call: &Call, answer: Answer) {
+        let (flags, error) = match answer {
+            Answer::GoOn => (libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32, 0),
+            Answer::Done(result) => (0, result.map_or_else(|error| -error.raw_os_error().unwrap_or(libc::EIO), |()| 0)),
+            Answer::Opened { file, cloexec } => {
+                let gift = libc::seccomp_notif_addfd {
+                    id: call.id,
+                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+                    srcfd: file.as_raw_fd() as u32,
+                    newfd: 0,
+                    newfd_flags: if cloexec { libc::O_CLOEXEC as u32 } else { 0 },
+                };
+                // SAFETY: the request reads one `seccomp_notif_addfd`. If it succeeds, it has answered the call too.
+                let given =
+                    unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const gift) };
+                return check(given).map_or_else(|error| self.answer(call, Answer::Done(Err(error))), drop);
+            }
         };
         let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error, flags };
         // SAFETY: the request reads one `seccomp_notif_resp`. It fails only if the caller has died.

@@ -1,7 +1,7 @@
 //! Gets between the real binary and the kernel with a seccomp filter, so that it needs no hook for tests.
 
 use super::Ran;
-use escrow::sys::seccomp::{self, Call, Listener};
+use escrow::sys::seccomp::{self, Answer, Call, Listener};
 use libc::sock_filter;
 use std::io;
 use std::process::Command;
@@ -72,8 +72,8 @@ impl Stepper {
                 let Ok(call) = listener.receive() else { continue };
                 let is_escrow = std::fs::read(format!("/proc/{}/comm", call.pid)).is_ok_and(|name| name == b"escrow\n");
                 let is_step = is_escrow && journals.read_dir().is_ok_and(|mut journals| journals.next().is_some());
-                listener
-                    .answer(&call, shared.upgrade().filter(|_| is_step).and_then(|hook| hook.lock().unwrap()(&call)));
+                let done = shared.upgrade().filter(|_| is_step).and_then(|hook| hook.lock().unwrap()(&call));
+                listener.answer(&call, done.map_or(Answer::GoOn, Answer::Done));
             }
         });
         Self { commands, results, hook }
