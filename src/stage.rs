@@ -201,8 +201,11 @@ impl Stage<'_> {
     ) -> io::Result<()> {
         let (own, identity) = (Layers::upper(&layers.slot), self.system.identity);
         let mut folders = Vec::new();
-        for (upper, work) in plan.overlays.iter().filter_map(|overlay| overlay.upper.as_ref()) {
-            std::fs::create_dir(&**work)?;
+        for overlay in &plan.overlays {
+            let Some((upper, work)) = &overlay.upper else { continue };
+            if !overlay.lowers.is_empty() {
+                std::fs::create_dir(&**work)?;
+            }
             match RelPath::within(&own, upper) {
                 Some(folder) => folders.push(folder),
                 None => {

@@ -56,7 +56,7 @@ pub enum Op {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Overlay {
-    /// Topmost first. A missing one is left out.
+    /// Topmost first. A missing one is left out. If none is named, the upper layer is mounted as it is.
     pub lowers: Vec<AnyPath>,
     /// The upper layer and its work folder.
     pub upper: Option<(AnyPath, AnyPath)>,

@@ -284,7 +284,7 @@ impl<'a> Layout<'a> {
                 plan.mounts.push(Op::Bind { at });
                 continue;
             }
-            let is_cold = store.is_build && layers.blind.is_some();
+            let is_cold = !store.exists || (store.is_build && layers.blind.is_some());
             let mut lowers: Vec<AnyPath> =
                 layers.earlier.iter().map(|slot| Layers::store(slot, index).into()).collect();
             lowers.extend((!is_cold).then(|| at.clone()));

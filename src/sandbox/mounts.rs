@@ -187,10 +187,14 @@ impl Root {
         let spell = |layer: &OwnedFd| format!("/proc/self/fd/{}", layer.as_raw_fd());
         let mut lowers =
             overlay.lowers.iter().filter_map(|lower| found(open(lower)).transpose()).collect::<io::Result<Vec<_>>>()?;
-        let upper =
-            overlay.upper.as_ref().map(|(upper, work)| io::Result::Ok((open(upper)?, open(work)?))).transpose()?;
         let name = format!("overlay{}", self.overlays.len());
         let target = make_folder(self.yard.as_fd(), name.as_bytes())?;
+        if let ([], Some((upper, _))) = (&overlay.lowers[..], &overlay.upper) {
+            attach(&clone(&open(upper)?, INERT)?, &target)?;
+            return handle(&self.yard, Path::new(&name));
+        }
+        let upper =
+            overlay.upper.as_ref().map(|(upper, work)| io::Result::Ok((open(upper)?, open(work)?))).transpose()?;
         if lowers.is_empty() {
             lowers.push(make_folder(self.yard.as_fd(), format!("{name}-empty").as_bytes())?);
         }

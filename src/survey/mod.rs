@@ -56,7 +56,7 @@ impl<'a> Survey<'a> {
             Tools::find(contract, profiles, &toolchains, system, &zones, &repositories)
         });
         // No mount point can be made in a read-only folder.
-        tools.stores.retain(|store| store.path.exists() || !tools.visible.covers(&store.path));
+        tools.stores.retain(|store| store.exists || !tools.visible.covers(&store.path));
         zones.add_missing(&manifests, &tools, &mut project);
         if let Some(scope) = contract.scope.iter().find(|scope| zones.mask_over(scope).is_some()) {
             let hint = format!("add --reveal {} if the agent may read it", scope.word_from(&contract.cwd));

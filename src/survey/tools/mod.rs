@@ -27,6 +27,8 @@ pub struct Store {
     pub path: PathBuf,
     /// Whether it holds what was compiled from the project.
     pub is_build: bool,
+    /// If not, it starts empty.
+    pub exists: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -221,7 +223,7 @@ impl Finder<'_> {
         let name = name.replace("${UID36}", &base36(self.system.identity.uid));
         let (link, path) = (Path::new("/tmp").join(&name), Path::new(EMPTY_STORES).join(&name));
         if !self.contract.root.starts_with(&link) && self.tools.visible.links.insert(link, path.clone()).is_none() {
-            self.tools.stores.push(Store { path, is_build });
+            self.tools.stores.push(Store { exists: path.exists(), path, is_build });
         }
     }
 
@@ -237,7 +239,7 @@ impl Finder<'_> {
         } else if path.is_dir() && !self.tools.stores.iter().any(|store| store.path == path)
             || !(path.exists() || self.sees(&path))
         {
-            self.tools.stores.push(Store { path, is_build });
+            self.tools.stores.push(Store { exists: path.exists(), path, is_build });
         }
     }
 
