@@ -2,10 +2,12 @@
 
 mod agent;
 mod check;
+mod patterns;
 mod testing;
 
 pub use agent::{AgentProfile, Credential, Login, Provider, Route, fill};
-pub use testing::{Glob, Pattern, Suggestion, Testing, TotalsRule};
+pub use patterns::{Glob, Pattern};
+pub use testing::{Suggestion, Testing, TotalsRule};
 
 use crate::base::error::Failure;
 use crate::base::{file, path};
@@ -124,7 +126,7 @@ pub struct Profiles(Vec<Profile>);
 impl Profiles {
     pub fn built_in(with_agents: bool) -> Result<Self, Failure> {
         let parse = |&(name, text): &(&str, &'static str)| {
-            Ok(Profile { name: name.into(), text: text.into(), ..file::parse_toml(name, text)? })
+            Ok(Profile { name: name.into(), text: text.into(), ..patterns::trusting(|| file::parse_toml(name, text))? })
         };
         TOOLCHAINS.iter().chain(AGENTS.iter().filter(|_| with_agents)).map(parse).collect::<Result<_, _>>().map(Self)
     }

@@ -1,9 +1,8 @@
 //! What a profile knows about a toolchain's tests.
 
-use regex_lite::Regex;
+use super::{Glob, Pattern};
 use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -80,53 +79,4 @@ pub struct Suggestion {
     pub discovered: Option<Vec<String>>,
     /// Text that the nearest manifest must hold.
     pub if_manifest_holds: Option<String>,
-}
-
-/// A regular expression.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Pattern(Regex);
-
-impl TryFrom<String> for Pattern {
-    type Error = regex_lite::Error;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        Regex::new(&text).map(Self)
-    }
-}
-
-impl std::ops::Deref for Pattern {
-    type Target = Regex;
-
-    fn deref(&self) -> &Regex {
-        &self.0
-    }
-}
-
-/// A glob that matches at any depth.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Glob {
-    glob: globset::Glob,
-    /// The longest stretch of plain text. Only a path that holds it is worth compiling the glob for.
-    plain: String,
-    matcher: OnceLock<globset::GlobMatcher>,
-}
-
-impl TryFrom<String> for Glob {
-    type Error = globset::Error;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let glob = globset::GlobBuilder::new(&format!("**/{text}")).literal_separator(true).build()?;
-        let simple = text.split(['[', '{', '\\']).next().unwrap_or_default();
-        let plain = simple.split(['*', '?', '/']).max_by_key(|part| part.len()).unwrap_or_default().to_owned();
-        Ok(Self { glob, plain, matcher: OnceLock::new() })
-    }
-}
-
-impl Glob {
-    pub fn matches(&self, path: &crate::base::path::RelPath) -> bool {
-        memchr::memmem::find(path.bytes(), self.plain.as_bytes()).is_some()
-            && self.matcher.get_or_init(|| self.glob.compile_matcher()).is_match(path.as_path())
-    }
 }
