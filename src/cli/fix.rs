@@ -7,7 +7,6 @@ use crate::contract::{Draft, Purpose};
 use crate::pipeline;
 use crate::ready::Ready;
 use crate::receipt::Receipt;
-use crate::sandbox::launcher;
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -68,9 +67,6 @@ pub(super) fn carry_out(ready: &Ready, voice: Voice) -> Result<Receipt> {
 
 impl Args {
     pub(super) fn run(self, voice: Voice) -> Result<u8> {
-        if self.run {
-            launcher::start_early();
-        }
         let (json, mut draft, mut is_run) = (self.terms.json, self.terms.draft(self.goal)?, self.run);
         if !json && !self.explain && is_attended() && form::is_needed(&draft) {
             let Some(filled) = form::fill(draft)? else { return Ok(0) };

@@ -14,16 +14,20 @@ use nix::unistd::{Gid, Uid};
 use rustix::fs::{self, Mode, OFlags};
 use std::io;
 
+/// No program that is executed from here on can gain a capability. Pid 1 keeps its own.
+pub fn empty_bounding_set() -> Result<(), Fault> {
+    // The kernel may know capabilities that no library has a name for yet. It refuses the first number past them.
+    for capability in (0..64).map(|bit| rustix::thread::CapabilitySet::from_bits_retain(1 << bit)) {
+        match rustix::thread::remove_capability_from_bounding_set(capability) {
+            Err(rustix::io::Errno::INVAL) => break,
+            dropped => dropped.during(Step::Privileges)?,
+        }
+    }
+    Ok(())
+}
+
 pub fn drop_privileges(identity: Identity) -> Result<(), Fault> {
     let drop_all = || {
-        // The kernel may know capabilities that no library has a name for yet. It refuses the first number past them.
-        let capabilities = (0..64).map(|bit| rustix::thread::CapabilitySet::from_bits_retain(1 << bit));
-        for capability in capabilities {
-            match rustix::thread::remove_capability_from_bounding_set(capability) {
-                Err(rustix::io::Errno::INVAL) => break,
-                dropped => dropped?,
-            }
-        }
         if identity.privileged {
             // This is refused where root's own namespace forbids it, and then root's groups are not the host's.
             _ = nix::unistd::setgroups(&[]);

@@ -10,10 +10,12 @@ use crate::plan::{Base, Command, HOSTNAME, Identity, Watch};
 use crate::sys;
 use nix::sched::CloneFlags;
 use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::pty::OpenptFlags;
-use std::io::{self, Read};
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixDatagram, UnixStream};
@@ -23,17 +25,16 @@ use std::time::{Duration, Instant};
 
 /// Returning ends pid 1, and the kernel then kills whatever is left in the namespace.
 pub fn main(channel: UnixStream) -> io::Result<()> {
-    // A sandbox must not go on without one of the threads that guard it.
+    // A sandbox must not go on without its observer.
     std::panic::set_hook(Box::new(|panic| {
         eprintln!("{panic}");
         std::process::exit(70);
     }));
-    let channel = Arc::new(channel);
     let report = serve(&channel).map_or_else(Report::Fault, Report::Done);
     wire::send(&channel, &report, &[])
 }
 
-fn serve(channel: &Arc<UnixStream>) -> Result<Ended, Fault> {
+fn serve(channel: &UnixStream) -> Result<Ended, Fault> {
     let namespaces =
         CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
     // With a session of its own, it has no way to the user's terminal.
@@ -41,6 +42,7 @@ fn serve(channel: &Arc<UnixStream>) -> Result<Ended, Fault> {
     nix::sched::unshare(namespaces).during(Step::Namespaces)?;
     nix::unistd::sethostname(HOSTNAME).during(Step::Namespaces)?;
     UnixDatagram::unbound().and_then(|socket| sys::raise_loopback(socket.as_fd())).during(Step::Network)?;
+    confine::empty_bounding_set()?;
 
     // The supervisor sends this once it has written the id maps and chosen the cgroup.
     let (base, _) = wire::receive::<Base>(channel).during(Step::IdMaps)?;
@@ -63,15 +65,11 @@ fn serve(channel: &Arc<UnixStream>) -> Result<Ended, Fault> {
     drop((terminal, listeners));
 
     let started = Instant::now();
-    let exit = match start(&plan.command, stdio, plan.terminal) {
-        Ok(command) => {
-            let (channel, ended) = (channel.clone(), ended.clone());
-            std::thread::spawn(move || guard(&channel, &limits, &ended));
-            reap(command)
-        }
-        Err(error) => Exit::NotStarted(error.to_string()),
+    let (exit, limit) = match start(&plan.command, stdio, plan.terminal) {
+        Ok(command) => supervise(command, channel, &limits).during(Step::Namespaces)?,
+        Err(error) => (Exit::NotStarted(error.to_string()), None),
     };
-    Ok(Ended { exit, duration_ms: started.elapsed().as_millis() as u64, ..std::mem::take(&mut lock(&ended)) })
+    Ok(Ended { exit, limit, duration_ms: started.elapsed().as_millis() as u64, ..std::mem::take(&mut lock(&ended)) })
 }
 
 /// Puts Landlock and the filter in force. Returns the former's ABI, and whether writes are observed.
@@ -90,6 +88,8 @@ fn guard_calls(
     let (watching, (hand_over, listener)) = (watch.is_some(), mpsc::channel());
     if let Some(watch) = watch {
         let observer = Observer::new(Watch { stands_in, ..watch }, identity, ended.clone());
+        // It must not take the signal that the main thread waits for.
+        SigSet::from(Signal::SIGCHLD).thread_block().during(Step::Seccomp)?;
         std::thread::spawn(move || listener.recv().map(|listener| observer.serve(&listener)));
     }
     let observed = filter::install(watching)?.is_some_and(|listener| hand_over.send(listener).is_ok());
@@ -144,44 +144,48 @@ fn start(command: &Command, stdio: Vec<OwnedFd>, terminal: bool) -> io::Result<P
     Ok(Pid::from_raw(child.spawn()?.id() as i32))
 }
 
-fn kill_all() {
-    _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
-}
-
-/// Ends everything when a limit is passed, or when the channel closes: the supervisor asks for that, or has died.
-/// Unlike a parent-death signal, this cannot miss an early death.
-fn guard(mut channel: &UnixStream, limits: &limits::Inside, ended: &Mutex<Ended>) {
-    _ = channel.set_read_timeout(Some(Duration::from_millis(200)));
-    while channel
-        .read(&mut [0])
-        .is_err_and(|error| matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted))
-    {
-        if let Some(limit) = limits.exceeded() {
-            lock(ended).limit = Some(limit);
-            break;
+/// Waits for the command, then ends and waits for all that it left behind. Returns its exit, and the limit that it
+/// was ended at.
+///
+/// It also ends everything when the channel closes: the supervisor asks for that, or has died. Unlike a parent-death
+/// signal, this cannot miss an early death.
+fn supervise(command: Pid, channel: &UnixStream, limits: &limits::Inside) -> io::Result<(Exit, Option<String>)> {
+    const TICK: Duration = Duration::from_millis(200);
+    let children = SigSet::from(Signal::SIGCHLD);
+    children.thread_block()?;
+    let deaths = SignalFd::with_flags(&children, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+    let (mut exit, mut limit, mut is_over, mut next_tick) = (None, None, false, Instant::now() + TICK);
+    loop {
+        if is_over || exit.is_some() {
+            _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+        }
+        let is_idle = match waitpid(None, Some(WaitPidFlag::__WALL | WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => true,
+            Err(nix::Error::ECHILD) => return Ok((exit.unwrap_or_default(), limit)),
+            status => {
+                exit = exit.or(exit_of(command, status));
+                false
+            }
+        };
+        // The channel and the limits get their turn however fast children die.
+        let patience = if is_idle { next_tick.saturating_duration_since(Instant::now()) } else { Duration::ZERO };
+        let mut polled = [PollFd::new(&deaths, PollFlags::IN), PollFd::new(channel, PollFlags::IN)];
+        _ = poll(&mut polled[..if is_over { 1 } else { 2 }], patience.try_into().ok().as_ref());
+        is_over |= !polled[1].revents().is_empty();
+        _ = deaths.read_signal();
+        if Instant::now() >= next_tick {
+            limit = limit.or_else(|| (!is_over && exit.is_none()).then(|| limits.exceeded())?);
+            (is_over, next_tick) = (is_over || limit.is_some(), Instant::now() + TICK);
         }
     }
-    kill_all();
 }
 
-/// Waits for the command, then ends and waits for all that it left behind.
-fn reap(command: Pid) -> Exit {
-    let mut exit = None;
-    loop {
-        match waitpid(None, Some(WaitPidFlag::__WALL)) {
-            Ok(WaitStatus::Exited(pid, code)) if pid == command => exit = exit.or(Some(Exit::Code(code))),
-            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == command => {
-                exit = exit.or(Some(Exit::Signal(signal as i32)))
-            }
-            Err(nix::Error::ECHILD) => return exit.unwrap_or_default(),
-            // A real-time signal has no name in `WaitStatus`.
-            Err(nix::Error::EINVAL) if kill(command, None).is_err() => {
-                exit = exit.or(Some(Exit::Signal(libc::SIGRTMIN())))
-            }
-            _ => {}
-        }
-        if exit.is_some() {
-            kill_all();
-        }
+fn exit_of(command: Pid, status: nix::Result<WaitStatus>) -> Option<Exit> {
+    match status {
+        Ok(WaitStatus::Exited(pid, code)) if pid == command => Some(Exit::Code(code)),
+        Ok(WaitStatus::Signaled(pid, signal, _)) if pid == command => Some(Exit::Signal(signal as i32)),
+        // A real-time signal has no name in `WaitStatus`.
+        Err(nix::Error::EINVAL) if kill(command, None).is_err() => Some(Exit::Signal(libc::SIGRTMIN())),
+        _ => None,
     }
 }

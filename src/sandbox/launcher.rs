@@ -20,14 +20,21 @@ const OWN_BINARY: &str = "/proc/self/exe";
 
 static EARLY: Mutex<Option<Launcher>> = Mutex::new(None);
 
-/// Starts the next run's launcher now, so that it loads while the contract and the profiles are read.
+/// Starts the next run's launcher and its first pid 1 now, while the contract and the profiles are read.
 pub fn start_early() {
-    *lock(&EARLY) = Launcher::start(OWN_BINARY.as_ref()).ok();
+    let start = || {
+        let mut launcher = Launcher::start(OWN_BINARY.as_ref())?;
+        launcher.asked = Some(launcher.ask()?);
+        Ok::<_, Fault>(launcher)
+    };
+    *lock(&EARLY) = start().ok();
 }
 
 pub struct Launcher {
     process: Child,
     requests: UnixStream,
+    /// The channel of a request whose answer has not been read.
+    asked: Option<UnixStream>,
 }
 
 impl Launcher {
@@ -42,17 +49,22 @@ impl Launcher {
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        Ok(Self { process: command.spawn().during(Step::UserNamespace)?, requests })
+        Ok(Self { process: command.spawn().during(Step::UserNamespace)?, requests, asked: None })
     }
 
     pub(super) fn take() -> Result<Self, Fault> {
         lock(&EARLY).take().map_or_else(|| Self::start(OWN_BINARY.as_ref()), Ok)
     }
 
-    /// A new pid 1, which is a child of this process, and the channel to it.
-    pub(super) fn launch(&self) -> Result<(Pid, UnixStream), Fault> {
+    fn ask(&self) -> Result<UnixStream, Fault> {
         let (channel, theirs) = UnixStream::pair().during(Step::UserNamespace)?;
         wire::send(&self.requests, &(), &[theirs.as_fd()]).during(Step::UserNamespace)?;
+        Ok(channel)
+    }
+
+    /// A new pid 1, which is a child of this process, and the channel to it.
+    pub(super) fn launch(&mut self) -> Result<(Pid, UnixStream), Fault> {
+        let channel = self.asked.take().map_or_else(|| self.ask(), Ok)?;
         let (pid, _) = wire::receive::<Result<i32, Fault>>(&self.requests).during(Step::UserNamespace)?;
         Ok((Pid::from_raw(pid?).ok_or(io::ErrorKind::InvalidData).during(Step::UserNamespace)?, channel))
     }

@@ -81,7 +81,7 @@ impl Inside {
     }
 }
 
-const INIT_THREADS: u64 = 3;
+const INIT_THREADS: u64 = 2;
 
 /// The cgroup under which this user may make others with memory and process limits.
 pub fn delegated_cgroup() -> Option<PathBuf> {

@@ -172,7 +172,7 @@ impl Sandboxes {
     }
 
     fn launch(&self) -> Result<Init, Fault> {
-        let (pid, channel) = lock(&self.launcher).as_ref().map_err(Fault::clone)?.launch()?;
+        let (pid, channel) = lock(&self.launcher).as_mut().map_err(|fault| fault.clone())?.launch()?;
         let mut init = Init { pid, channel, cgroup: None };
         let mapped = ids::write_maps(pid, self.base.identity).during(Step::IdMaps);
         if mapped.is_err() {
