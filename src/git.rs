@@ -42,6 +42,7 @@ impl Git<'_> {
             .and_then(|folders| read_config(&folders.config_dir().join("git/ignore")).ok());
         plan.mounts
             .extend(ignored.map(|text| Op::File { at: Path::new(HOME).join(".config/git/ignore").into(), text }));
+        plan.command.env.insert("LC_ALL".into(), "C".into());
         let mut output = Vec::new();
         let mut sink = |bytes: &[u8]| output.extend(bytes.iter().take(MOST_BYTES - output.len()));
         let ended =

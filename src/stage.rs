@@ -73,7 +73,7 @@ pub struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    /// Surveys the project and calls `body`. When this returns, no sandbox is left.
+    /// Surveys the project and calls `body`. When this returns, nothing runs in any sandbox.
     pub fn with<T>(setting: Setting, work: &Work, run: &Run, body: impl FnOnce(&Stage) -> Result<T>) -> Result<T> {
         let Setting { contract, profiles, store, progress } = setting;
         let (started, limits) = (Instant::now(), contract.limits());

@@ -251,6 +251,9 @@ impl Round<'_> {
         let rules = Rules { hosts, forward: contract.forward.clone(), model: None };
         let plan = stage.layout.plan(view, layers, &probe.argv);
         stage.make_uppers(&plan, layers, |_| Ok(()))?;
+        if !layers.earlier.is_empty() {
+            stage.sandboxes.unmount_finished();
+        }
         let stop = self.stop.child(Some(probe.timeout.0))?;
         let started = || _ = self.before.map(|_| stage.phases.probing.set(()));
         let (ended, _) = stage.execute(plan, rules, Input::Nothing, &stop, started, &mut sink)?;

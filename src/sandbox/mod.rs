@@ -102,7 +102,7 @@ impl Drop for Init {
     }
 }
 
-/// Makes the sandboxes of one run. When it is dropped, none of their processes or mounts is left.
+/// Makes the sandboxes of one run. When it is dropped, no command's process is left, and each pid 1 is on its way out.
 pub struct Sandboxes {
     launcher: Mutex<Result<Launcher, Fault>>,
     base: Base,
@@ -111,7 +111,7 @@ pub struct Sandboxes {
     /// Those built ahead, up to the `Base`, and how many more are on their way.
     spare: Mutex<(VecDeque<Init>, usize)>,
     built: Condvar,
-    /// Finished, and being torn down by the kernel while the run goes on.
+    /// Finished. Each holds nothing but its idle pid 1, which ends by itself.
     spent: Mutex<Vec<Init>>,
 }
 
@@ -163,12 +163,21 @@ impl Sandboxes {
         Running::start(self, init, plan, input)
     }
 
-    /// Lets the kernel start tearing down what was built ahead and not needed. No sandbox can start after this.
+    /// Ends the launcher and what was built ahead and not needed. No sandbox can start after this.
     pub fn release(&self) {
         lock(&self.launcher).iter().for_each(Launcher::dismiss);
         let spare = std::mem::take(&mut lock(&self.spare).0);
-        spare.iter().for_each(Init::kill);
-        lock(&self.spent).extend(spare);
+        let mut spent = lock(&self.spent);
+        spent.extend(spare);
+        // A cgroup can be removed only once its pid 1 is gone, so those are waited for.
+        spent.iter().filter(|init| init.cgroup.is_some()).for_each(Init::kill);
+    }
+
+    /// Returns once no finished sandbox has a layer mounted.
+    pub fn unmount_finished(&self) {
+        let mut spent = lock(&self.spent);
+        spent.iter().for_each(Init::kill);
+        spent.clear();
     }
 
     fn launch(&self) -> Result<Init, Fault> {
@@ -197,6 +206,21 @@ impl Sandboxes {
         spent.push(init);
         if spent.len() > MOST_WAITING {
             spent.remove(0);
+        }
+    }
+}
+
+impl Drop for Sandboxes {
+    fn drop(&mut self) {
+        self.release();
+        let mut spent = std::mem::take(&mut *lock(&self.spent));
+        spent.retain(|init| init.cgroup.is_none());
+        // The kernel tears them down while the user reads the receipt. A process that goes on still reaps them.
+        if !spent.is_empty() {
+            _ = std::thread::Builder::new().spawn(move || {
+                std::thread::sleep(init::LINGER);
+                drop(spent);
+            });
         }
     }
 }
