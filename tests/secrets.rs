@@ -80,8 +80,11 @@ fn a_secret_added_since_the_last_run_of_a_large_project_is_found() {
     stays_out(&world, "", "cat deep/er/.env moved/.env many/id_rsa");
     // Other filesystems are not remembered at all.
     world
-        .sh("cd ~/.local/state/escrow; case $(stat -fc %T .) in ext*|xfs|btrfs) sed -i s/.env/.xyz/ listings/*;; esac");
+        .sh("cd ~/.local/state/escrow; case $(stat -fc %T .) in ext*|xfs|btrfs) sed -i s/.env/.xyz/ listings/*;; esac; sleep 2.1");
     stays_out(&world, "", "cat moved/.env");
+    // A name that meant nothing when its folder was remembered.
+    world.sh("echo SECRET > moved/7; mkdir -p ~/.config/escrow/profiles; cd ~/.config/escrow/profiles; printf 'always = true\\n[[secrets]]\\nnames = [\"7\"]' > mine.toml");
+    stays_out(&world, "", "cat moved/7");
 }
 
 #[test]

@@ -53,6 +53,10 @@ impl Work {
     /// Calls `body`, and deletes the layers for as long as that takes. No sandbox may be using them, and the run must
     /// be published.
     pub fn clear_beside<T>(&self, body: impl FnOnce() -> T) -> T {
+        if self.slow_to_close.get().is_some() {
+            // Another process is needed anyway, and then `body` has the disk to itself.
+            return body();
+        }
         let is_done = AtomicBool::new(false);
         let clear = || {
             let folder = File::open(&self.path)?;

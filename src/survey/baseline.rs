@@ -6,10 +6,12 @@
 use super::listings::{self, Stamp};
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
+use bytes::Bytes;
 use rustix::fs::{FileType, Stat};
 use rustix::time::{ClockId, clock_gettime};
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -47,7 +49,7 @@ impl Moment {
 
     /// Returns once every new stamp is later than this moment. Stamps come from a clock that lags by up to a tick,
     /// but from Linux 6.13 touching a file that was just looked at brings that clock up to date.
-    pub fn wait_out(self, own_file: impl std::os::fd::AsFd) -> io::Result<()> {
+    pub fn wait_out(self, own_file: impl AsFd) -> io::Result<()> {
         let now = rustix::fs::Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
         for round in 0..100 {
             let stat = rustix::fs::fstat(&own_file)?;
@@ -63,35 +65,31 @@ impl Moment {
     }
 }
 
-pub struct Folder {
-    pub mode: u32,
-    pub uid: u32,
-    pub gid: u32,
-    pub(super) stamp: Stamp,
-    /// Each entry as its type, the length of its name in two bytes, and the name.
-    names: Vec<u8>,
-    look_ups: AtomicU32,
-    index: OnceLock<HashSet<Vec<u8>>>,
+/// The entries of a folder, each as its type, the length of its name in two bytes, and the name.
+#[derive(Clone)]
+pub(super) struct Listing {
+    pub packed: Bytes,
+    pub entries: usize,
+    /// How many of the first entries are all that the survey needs to look at.
+    pub notable: usize,
 }
 
-impl Folder {
-    pub(super) fn new(stat: &Stat, names: Vec<u8>) -> Self {
-        let (mode, uid, gid, stamp) = (stat.st_mode & 0o7777, stat.st_uid, stat.st_gid, listings::stamp(stat));
-        Self { mode, uid, gid, stamp, names, look_ups: 0.into(), index: OnceLock::new() }
+impl Listing {
+    pub fn read(folder: impl AsFd, mut is_notable: impl FnMut(&[u8], FileType) -> bool) -> io::Result<Self> {
+        let (mut packed, mut rest, mut entries, mut notable) = (Vec::new(), Vec::new(), 0, 0);
+        tree::list(folder, |name, kind| {
+            let is_notable = is_notable(name, kind);
+            let (part, [low, high]) =
+                (if is_notable { &mut packed } else { &mut rest }, (name.len() as u16).to_le_bytes());
+            part.extend([(kind.as_raw_mode() >> 12) as u8, low, high]);
+            part.extend_from_slice(name);
+            (entries, notable) = (entries + 1, notable + usize::from(is_notable));
+        })?;
+        Ok(Self { packed: [packed, rest].concat().into(), entries, notable })
     }
 
-    pub(super) fn add(&mut self, name: &[u8], kind: FileType) {
-        self.names.push((kind.as_raw_mode() >> 12) as u8);
-        self.names.extend((name.len() as u16).to_le_bytes());
-        self.names.extend_from_slice(name);
-    }
-
-    pub(super) fn packed(&self) -> &[u8] {
-        &self.names
-    }
-
-    pub(super) fn kinds(&self) -> impl Iterator<Item = (&[u8], FileType)> {
-        let mut rest = &self.names[..];
+    pub fn kinds(&self) -> impl Iterator<Item = (&[u8], FileType)> {
+        let mut rest = &self.packed[..];
         std::iter::from_fn(move || {
             let &[kind, low, high] = rest.split_off(..3)? else { return None };
             Some((
@@ -100,10 +98,27 @@ impl Folder {
             ))
         })
     }
+}
+
+pub struct Folder {
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub(super) stamp: Stamp,
+    pub(super) listing: Listing,
+    look_ups: AtomicU32,
+    index: OnceLock<HashSet<Vec<u8>>>,
+}
+
+impl Folder {
+    pub(super) fn new(stat: &Stat, listing: Listing) -> Self {
+        let (mode, uid, gid, stamp) = (stat.st_mode & 0o7777, stat.st_uid, stat.st_gid, listings::stamp(stat));
+        Self { mode, uid, gid, stamp, listing, look_ups: 0.into(), index: OnceLock::new() }
+    }
 
     /// Each name, and whether it was a folder.
     pub fn entries(&self) -> impl Iterator<Item = (&[u8], bool)> {
-        self.kinds().map(|(name, kind)| (name, kind.is_dir()))
+        self.listing.kinds().map(|(name, kind)| (name, kind.is_dir()))
     }
 
     pub fn has(&self, name: &[u8]) -> bool {
@@ -126,6 +141,8 @@ pub struct Baseline {
     pub entries: usize,
     /// How many of the entries no earlier run had listed.
     pub read_afresh: usize,
+    /// Stands for the patterns by which entries were found notable.
+    pub(super) patterns: blake3::Hash,
 }
 
 impl Baseline {

@@ -3,7 +3,8 @@
 //! Adding, removing or renaming an entry moves its folder's ctime. So a folder with the same inode and ctime still has
 //! the same names, and one `stat` replaces reading it. The file is only ever a cache: without it the folders are read.
 
-use super::baseline::{Baseline, Folder};
+use super::baseline::{Baseline, Folder, Listing};
+use bytes::Bytes;
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, statfs};
 use rustix::fs::Stat;
 use std::collections::HashMap;
@@ -11,7 +12,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 /// Changes whenever the layout does.
-const VERSION: &[u8] = b"escrow listings 1\n";
+const VERSION: &[u8] = b"escrow listings 2\n";
 /// Below this many entries, reading the folders is as quick.
 const WORTH_KEEPING: usize = 2000;
 
@@ -26,8 +27,8 @@ pub fn file(state: &Path, root: &Path) -> PathBuf {
     state.join("listings").join(crate::store::project_key(root))
 }
 
-/// For each folder's path, its stamp and its packed names. Empty unless `bytes` are whole.
-pub fn parse(bytes: &[u8]) -> HashMap<&[u8], (Stamp, &[u8])> {
+/// For each folder's path, its stamp and its listing. Empty unless `bytes` are whole, and for the same patterns.
+pub(super) fn parse(bytes: &Bytes, patterns: blake3::Hash) -> HashMap<&[u8], (Stamp, Listing)> {
     fn number(rest: &mut &[u8]) -> Option<u64> {
         Some(u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?))
     }
@@ -35,12 +36,14 @@ pub fn parse(bytes: &[u8]) -> HashMap<&[u8], (Stamp, &[u8])> {
         number(rest).and_then(|length| rest.split_off(..length as usize))
     }
     let whole = bytes.split_last_chunk().filter(|(body, hash)| blake3::hash(body) == **hash);
-    let mut rest = whole.and_then(|(body, _)| body.strip_prefix(VERSION)).unwrap_or_default();
-    let rest = &mut rest;
-    std::iter::from_fn(|| {
-        Some((field(rest)?, ([number(rest)?, number(rest)?, number(rest)?, number(rest)?], field(rest)?)))
-    })
-    .collect()
+    let body = whole.and_then(|(body, _)| body.strip_prefix(VERSION)?.strip_prefix(patterns.as_bytes()));
+    let rest = &mut body.unwrap_or_default();
+    let next = || {
+        let (path, packed) = (field(rest)?, bytes.slice_ref(field(rest)?));
+        let listing = Listing { packed, entries: number(rest)? as usize, notable: number(rest)? as usize };
+        Some((path, ([number(rest)?, number(rest)?, number(rest)?, number(rest)?], listing)))
+    };
+    HashMap::from_iter(Vec::from_iter(std::iter::from_fn(next)))
 }
 
 /// Writes the file anew, if the survey had to read enough for that to pay.
@@ -52,15 +55,19 @@ pub fn keep(baseline: &Baseline, state: &Path, root: &Path) -> io::Result<()> {
     if ![EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC].contains(&statfs(root)?.filesystem_type()) {
         return Ok(());
     }
-    let (device, mut bytes) = (rustix::fs::stat(root)?.st_dev, VERSION.to_vec());
+    let (device, mut bytes) = (rustix::fs::stat(root)?.st_dev, [VERSION, baseline.patterns.as_bytes()].concat());
     // A folder that changed about when it was read could change again and keep its stamp.
     let is_settled =
         |folder: &Folder| folder.stamp[0] == device && baseline.start.is_well_after(folder.stamp[2] as i64);
     for (path, folder) in baseline.folders.iter().filter(|(_, folder)| is_settled(folder)) {
-        let (path, names, stamp) = (path.bytes(), folder.packed(), folder.stamp.map(u64::to_le_bytes));
-        [&(path.len() as u64).to_le_bytes(), path, stamp.as_flattened(), &(names.len() as u64).to_le_bytes(), names]
-            .iter()
-            .for_each(|part| bytes.extend(*part));
+        let Listing { packed, entries, notable } = &folder.listing;
+        for field in [path.bytes(), packed] {
+            bytes.extend((field.len() as u64).to_le_bytes());
+            bytes.extend_from_slice(field);
+        }
+        bytes.extend(
+            [*entries as u64, *notable as u64].iter().chain(&folder.stamp).flat_map(|number| number.to_le_bytes()),
+        );
     }
     let path = file(state, root);
     std::fs::create_dir_all(path.parent().unwrap_or(state))?;

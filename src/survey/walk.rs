@@ -1,6 +1,6 @@
 //! Reads every name in the project, on all cores, and notes those that mean something to a profile.
 
-use super::baseline::{Baseline, Folder, Moment};
+use super::baseline::{Baseline, Folder, Listing, Moment};
 use super::listings::{self, Stamp};
 use super::zones::Scratch;
 use crate::base::names::{self, Names};
@@ -49,7 +49,7 @@ struct Found<'a> {
 struct Walker<'a, 'b> {
     project: &'b Tree,
     scope: &'b [RelPath],
-    listings: HashMap<&'b [u8], (Stamp, &'b [u8])>,
+    listings: HashMap<&'b [u8], (Stamp, Listing)>,
     meanings: Names<'a, Meaning<'a>>,
     /// Folders to read, and how many are being read.
     queue: Mutex<(Vec<RelPath>, usize)>,
@@ -65,12 +65,13 @@ pub fn walk<'a>(
     const FOLDERS_WORTH_THREADS: usize = 24;
     let start = Moment::now();
     let queue = Mutex::new((vec![RelPath::ROOT], 0));
-    let remembered = std::fs::read(listings::file(state, &contract.root)).unwrap_or_default();
+    let remembered = std::fs::read(listings::file(state, &contract.root)).unwrap_or_default().into();
+    let (meanings, patterns) = meanings(profiles);
     let walker = Walker {
         project,
         scope: &contract.scope,
-        listings: listings::parse(&remembered),
-        meanings: meanings(profiles),
+        listings: listings::parse(&remembered, patterns),
+        meanings,
         queue,
         queued: Condvar::new(),
     };
@@ -78,10 +79,10 @@ pub fn walk<'a>(
     if !lock(&walker.queue).0.is_empty() {
         parts.extend(par::each(0..par::cores(), |_| walker.work(usize::MAX)));
     }
-    let (mut baseline, mut notes) =
-        (Baseline { start, folders: Default::default(), entries: 0, read_afresh: 0 }, Vec::new());
+    let parts = parts.into_iter().collect::<io::Result<Vec<_>>>()?;
+    let folders = HashMap::with_capacity(parts.iter().map(|part| part.folders.len()).sum());
+    let (mut baseline, mut notes) = (Baseline { start, folders, entries: 0, read_afresh: 0, patterns }, Vec::new());
     for part in parts {
-        let part = part?;
         baseline.folders.extend(part.folders);
         baseline.entries += part.entries;
         baseline.read_afresh += part.read_afresh;
@@ -91,7 +92,8 @@ pub fn walk<'a>(
     Ok((baseline, notes))
 }
 
-fn meanings(profiles: &Profiles) -> Names<'_, Meaning<'_>> {
+/// With a hash of all that decides which entries are notable.
+fn meanings(profiles: &Profiles) -> (Names<'_, Meaning<'_>>, blake3::Hash) {
     let mut all = vec![(".git", Meaning::Note(Note::Git)), (".gitignore", Meaning::Note(Note::IgnoreFile))];
     for profile in profiles.all() {
         let secrets = profile.secrets.iter().map(|secret| (&secret.names, Meaning::Note(Note::Secret(secret))));
@@ -111,7 +113,19 @@ fn meanings(profiles: &Profiles) -> Names<'_, Meaning<'_>> {
             .filter_map(|path| Some((path.split('/').next()?, Meaning::Note(Note::Protected(path)))));
         all.extend(first_names);
     }
-    all.into_iter().collect()
+    let mut text = String::new();
+    for (pattern, meaning) in &all {
+        let source = if let Meaning::Note(Note::Source(profile)) = meaning { &profile.name[..] } else { "" };
+        text.extend([pattern, "/", source, "/"]);
+    }
+    (all.into_iter().collect(), blake3::hash(text.as_bytes()))
+}
+
+/// One source file says as much as many.
+fn is_first<'a>(seen: &mut Vec<&'a Profile>, profile: &'a Profile) -> bool {
+    let is_first = !seen.iter().any(|seen| std::ptr::eq(*seen, profile));
+    seen.extend(is_first.then_some(profile));
+    is_first
 }
 
 impl<'a> Walker<'a, '_> {
@@ -141,19 +155,23 @@ impl<'a> Walker<'a, '_> {
     }
 
     fn list(&self, path: &RelPath, found: &mut Found) -> io::Result<Folder> {
-        if let Some((stamp, names)) = self.listings.get(path.bytes())
+        if let Some((stamp, listing)) = self.listings.get(path.bytes())
             && let Ok(stat) = rustix::fs::statat(self.project.root(), path.as_path(), AtFlags::SYMLINK_NOFOLLOW)
             && listings::stamp(&stat) == *stamp
         {
-            return Ok(Folder::new(&stat, names.to_vec()));
+            return Ok(Folder::new(&stat, listing.clone()));
         }
         let open = self.project.folder(path)?;
-        let mut folder = Folder::new(&rustix::fs::fstat(&open)?, Vec::new());
-        tree::list(&open, |name, kind| {
-            folder.add(name, kind);
-            found.read_afresh += 1;
+        let (stat, mut sources) = (rustix::fs::fstat(&open)?, Vec::new());
+        let listing = Listing::read(&open, |name, kind| {
+            let is_news = |meaning: &&Meaning<'a>| match **meaning {
+                Meaning::Note(Note::Source(profile)) => is_first(&mut sources, profile),
+                _ => true,
+            };
+            self.meanings.find(name).filter(is_news).count() > 0 || !(kind.is_file() || kind.is_symlink())
         })?;
-        Ok(folder)
+        found.read_afresh += listing.entries;
+        Ok(Folder::new(&stat, listing))
     }
 
     /// Reads one folder, and returns those in it that are to be read too.
@@ -168,8 +186,8 @@ impl<'a> Walker<'a, '_> {
         let Some(folder) = folder else { return Ok(Vec::new()) };
         let (mut below, mut notes, mut marker) = (Vec::new(), Vec::new(), None);
         let mut cache_files = Vec::new();
-        for (name, kind) in folder.kinds() {
-            found.entries += 1;
+        found.entries += folder.listing.entries;
+        for (name, kind) in folder.listing.kinds().take(folder.listing.notable) {
             match kind {
                 FileType::Directory => below.push(path.join(name)),
                 FileType::Socket | FileType::Fifo => notes.push((path.join(name), Note::Channel)),
@@ -182,12 +200,8 @@ impl<'a> Walker<'a, '_> {
                     Meaning::Note(Note::Scratch(_)) if kind.is_file() => cache_files.push(path.join(name)),
                     Meaning::Note(Note::Scratch(_)) if !kind.is_dir() => {}
                     Meaning::Note(Note::Secret(secret)) if secret.folders != kind.is_dir() && !kind.is_symlink() => {}
-                    Meaning::Note(Note::Source(profile))
-                        if found.sources.iter().any(|seen| std::ptr::eq(*seen, profile)) => {}
-                    Meaning::Note(note) => {
-                        found.sources.extend(if let Note::Source(profile) = note { Some(profile) } else { None });
-                        notes.push((path.join(name), note));
-                    }
+                    Meaning::Note(Note::Source(profile)) if !is_first(&mut found.sources, profile) => {}
+                    Meaning::Note(note) => notes.push((path.join(name), note)),
                 }
             }
         }
