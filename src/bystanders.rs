@@ -46,7 +46,9 @@ pub fn watch<'scope, 'a: 'scope>(
         if Others::can_wait_for_probes(stage.survey) {
             stage.phases.probing.wait();
         }
-        Others::new(stage.survey, &stage.contract.root).watch(|| stage.phases.decided.get().is_some())
+        let others = Others::new(stage.survey, &stage.contract.root).watch(|| stage.phases.decided.get().is_some());
+        others.descriptor().into_iter().for_each(|watches| stage.work.close_later(watches));
+        others
     };
     Watching {
         stage,
@@ -117,11 +119,6 @@ impl Bystanders<'_> {
             self.others.look();
             self.add_to(stage, stop, receipt, changes)?;
         }
-        self.end(stage);
         Ok(())
-    }
-
-    pub fn end(self, stage: &Stage) {
-        self.others.into_descriptor().into_iter().for_each(|watches| stage.work.close_later(watches));
     }
 }

@@ -28,7 +28,11 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         // Agent, seal, probes and verdict in each lane. Beside them: the untouched project, and the user's own changes.
         let race = Race::new(stage, stop)?;
         let (raced, bystanders) = std::thread::scope(|beside| {
-            beside.spawn(|| race.before().is_ok());
+            beside.spawn(|| {
+                stage.sandboxes.prepare_now(contract.probes_at_once());
+                stage.phases.underway.wait();
+                race.before().is_ok()
+            });
             beside.spawn(|| stage.meanwhile());
             let bystanders = bystanders::watch(stage, stop, beside);
             (race.run(), bystanders.finish())

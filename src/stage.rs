@@ -82,7 +82,7 @@ impl Stage<'_> {
         let system = &System::find(profiles, &contract.root, store.path())?;
         let sandboxes = &Sandboxes::new(plan::base(system, &limits), limits);
         std::thread::scope(|threads| {
-            sandboxes.prepare(contract.lanes().len() + contract.probes_at_once(), threads);
+            sandboxes.prepare(contract.lanes().len().max(1), threads);
             let survey = &Survey::take(contract, profiles, system)?;
             progress.detail("surveyed");
             let (layout, blobs, scaffold) = (Layout::new(contract, survey, system), run.blobs()?, work.slot());

@@ -42,3 +42,11 @@ pub fn infallible<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) 
     let Ok(done) = map(items, || (), |(), item| Ok::<_, std::convert::Infallible>(work(item)));
     done
 }
+
+/// Drops `value` a moment from now, on a thread of its own, unless the process has ended by then.
+pub fn drop_later(value: impl Send + 'static) {
+    _ = std::thread::Builder::new().spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        drop(value);
+    });
+}

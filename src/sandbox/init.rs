@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 /// How long pid 1 idles after its report. Tearing a sandbox down takes the core from what is next in the run.
-pub const LINGER: Duration = Duration::from_millis(20);
+const LINGER: Duration = Duration::from_millis(20);
 
 /// Returning ends pid 1, and the kernel then kills whatever is left in the namespace.
 pub fn main(channel: UnixStream) -> io::Result<()> {

@@ -68,15 +68,11 @@ impl Launcher {
         let (pid, _) = wire::receive::<Result<i32, Fault>>(&self.requests).during(Step::UserNamespace)?;
         Ok((Pid::from_raw(pid?).ok_or(io::ErrorKind::InvalidData).during(Step::UserNamespace)?, channel))
     }
-
-    pub(super) fn dismiss(&self) {
-        _ = self.requests.shutdown(std::net::Shutdown::Both);
-    }
 }
 
 impl Drop for Launcher {
     fn drop(&mut self) {
-        self.dismiss();
+        _ = self.requests.shutdown(std::net::Shutdown::Both);
         _ = self.process.wait();
     }
 }

@@ -19,9 +19,9 @@ mod wire;
 pub use running::{Input, Running};
 pub use wire::{Fault, Step};
 
-use crate::base::lock;
 use crate::base::path::RelPath;
 use crate::base::stop::Reason;
+use crate::base::{lock, par};
 use crate::plan::{Base, Plan};
 use anyhow::Result;
 use launcher::Launcher;
@@ -104,7 +104,7 @@ impl Drop for Init {
 
 /// Makes the sandboxes of one run. When it is dropped, no command's process is left, and each pid 1 is on its way out.
 pub struct Sandboxes {
-    launcher: Mutex<Result<Launcher, Fault>>,
+    launcher: Mutex<Option<Result<Launcher, Fault>>>,
     base: Base,
     limits: Limits,
     cgroups: Option<PathBuf>,
@@ -123,7 +123,7 @@ impl Sandboxes {
     /// For a program other than escrow, which has to name an escrow binary for the launcher.
     pub fn with_launcher(launcher: Result<Launcher, Fault>, base: Base, limits: Limits) -> Self {
         Self {
-            launcher: Mutex::new(launcher),
+            launcher: Mutex::new(Some(launcher)),
             base,
             limits,
             cgroups: limits::delegated_cgroup(),
@@ -163,9 +163,8 @@ impl Sandboxes {
         Running::start(self, init, plan, input)
     }
 
-    /// Ends the launcher and what was built ahead and not needed. No sandbox can start after this.
+    /// Says that no more sandboxes will start.
     pub fn release(&self) {
-        lock(&self.launcher).iter().for_each(Launcher::dismiss);
         let spare = std::mem::take(&mut lock(&self.spare).0);
         let mut spent = lock(&self.spent);
         spent.extend(spare);
@@ -181,7 +180,11 @@ impl Sandboxes {
     }
 
     fn launch(&self) -> Result<Init, Fault> {
-        let (pid, channel) = lock(&self.launcher).as_mut().map_err(|fault| fault.clone())?.launch()?;
+        let (pid, channel) = lock(&self.launcher)
+            .get_or_insert_with(Launcher::take)
+            .as_mut()
+            .map_err(|fault| fault.clone())?
+            .launch()?;
         let mut init = Init { pid, channel, cgroup: None };
         let mapped = ids::write_maps(pid, self.base.identity).during(Step::IdMaps);
         if mapped.is_err() {
@@ -215,12 +218,8 @@ impl Drop for Sandboxes {
         self.release();
         let mut spent = std::mem::take(&mut *lock(&self.spent));
         spent.retain(|init| init.cgroup.is_none());
+        let launcher = lock(&self.launcher).take();
         // The kernel tears them down while the user reads the receipt. A process that goes on still reaps them.
-        if !spent.is_empty() {
-            _ = std::thread::Builder::new().spawn(move || {
-                std::thread::sleep(init::LINGER);
-                drop(spent);
-            });
-        }
+        par::drop_later((spent, launcher));
     }
 }

@@ -5,11 +5,12 @@ use crate::base::path::{self, shown};
 use crate::base::{random_id, tree};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
-use std::os::fd::OwnedFd;
+use std::io::{self, Write};
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{ChildStdin, Command, Stdio};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -18,7 +19,8 @@ pub struct Work {
     path: PathBuf,
     lock: Option<File>,
     slots: AtomicUsize,
-    slow_to_close: OnceLock<OwnedFd>,
+    /// The input of a process that waits to be told to delete the folder.
+    sweeper: OnceLock<ChildStdin>,
 }
 
 impl Work {
@@ -32,7 +34,7 @@ impl Work {
             let Some(lock) = tree::found(File::open(&path))? else { continue };
             lock.lock()?;
             if lock.metadata()?.nlink() > 0 && path.exists() {
-                return Ok(Self { path, lock: Some(lock), slots: AtomicUsize::new(0), slow_to_close: OnceLock::new() });
+                return Ok(Self { path, lock: Some(lock), slots: AtomicUsize::new(0), sweeper: OnceLock::new() });
             }
         }
     }
@@ -53,8 +55,8 @@ impl Work {
     /// Calls `body`, and deletes the layers for as long as that takes. No sandbox may be using them, and the run must
     /// be published.
     pub fn clear_beside<T>(&self, body: impl FnOnce() -> T) -> T {
-        if self.slow_to_close.get().is_some() {
-            // Another process is needed anyway, and then `body` has the disk to itself.
+        if self.sweeper.get().is_some() {
+            // That process will do it, and `body` has the disk to itself.
             return body();
         }
         let is_done = AtomicBool::new(false);
@@ -72,9 +74,19 @@ impl Work {
         })
     }
 
-    /// Leaves a descriptor that is slow to close to the process that deletes the folder.
-    pub fn close_later(&self, descriptor: OwnedFd) {
-        _ = self.slow_to_close.set(descriptor);
+    /// Leaves the last closing of a descriptor, where that is slow, to the process that deletes the folder.
+    pub fn close_later(&self, descriptor: BorrowedFd<'_>) {
+        _ = descriptor.try_clone_to_owned().and_then(|copy| self.start_sweeper(copy.into()));
+    }
+
+    fn start_sweeper(&self, held: Stdio) -> io::Result<()> {
+        let mut sweeper = Command::new("/proc/self/exe");
+        sweeper.arg0("escrow").args(["gc", "--leftovers", "--when-told"]).current_dir("/").process_group(0);
+        sweeper.env_clear().env("ESCROW_STATE_DIR", self.path.ancestors().nth(2).unwrap_or(&self.path));
+        let mut sweeper = sweeper.stdin(Stdio::piped()).stdout(held).stderr(Stdio::null()).spawn()?;
+        _ = sweeper.stdin.take().map(|input| self.sweeper.set(input));
+        // A server that goes on running must not collect zombies.
+        std::thread::Builder::new().spawn(move || sweeper.wait()).map(drop)
     }
 }
 
@@ -83,36 +95,21 @@ impl Drop for Work {
     fn drop(&mut self) {
         const PATIENCE: Duration = Duration::from_millis(5);
         let Some((lock, parent)) = self.lock.take().zip(self.path.parent()) else { return };
-        let (started, slow_to_close) = (Instant::now(), self.slow_to_close.take());
-        let is_clear =
-            sweep_while(parent, Some((self.id(), lock)), || slow_to_close.is_none() && started.elapsed() < PATIENCE);
-        if is_clear.is_ok_and(|is_clear| is_clear) {
-            return;
+        let (started, is_alone) = (Instant::now(), self.sweeper.get().is_none());
+        let is_clear = sweep_while(parent, Some((self.id(), lock)), || is_alone && started.elapsed() < PATIENCE);
+        if is_alone && !is_clear.is_ok_and(|is_clear| is_clear) {
+            _ = self.start_sweeper(Stdio::null());
         }
-        let mut sweeper = Command::new("/proc/self/exe");
-        sweeper
-            .arg0("escrow")
-            .args(["gc", "--leftovers"])
-            .env_clear()
-            .env("ESCROW_STATE_DIR", parent.join(".."))
-            .current_dir("/")
-            .process_group(0);
-        let sweeper = sweeper
-            .stdin(slow_to_close.map_or(Stdio::null(), Stdio::from))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn();
-        // A server that goes on running must not collect zombies.
-        _ = sweeper.map(|mut sweeper| std::thread::spawn(move || sweeper.wait()));
+        _ = self.sweeper.get().map(|mut sweeper| sweeper.write_all(b"\n"));
     }
 }
 
 /// Deletes the work folders that no live run holds.
-pub fn sweep(store: &Store) -> std::io::Result<()> {
+pub fn sweep(store: &Store) -> io::Result<()> {
     tree::found(sweep_while(&store.work_folder(), None, || true)).map(drop)
 }
 
-fn sweep_while(folder: &Path, own: Option<(&str, File)>, go_on: impl Fn() -> bool) -> std::io::Result<bool> {
+fn sweep_while(folder: &Path, own: Option<(&str, File)>, go_on: impl Fn() -> bool) -> io::Result<bool> {
     let parent = File::open(folder)?;
     if let Some((name, _lock)) = own
         && !tree::remove_while(&parent, name.as_bytes(), &go_on)?

@@ -4,6 +4,7 @@
 //! changes it, renames it into place or links it also moves its ctime, which no user can set back.
 
 use super::listings::{self, Stamp};
+use crate::base::par;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use bytes::Bytes;
@@ -143,6 +144,15 @@ pub struct Baseline {
     pub read_afresh: usize,
     /// Stands for the patterns by which entries were found notable.
     pub(super) patterns: blake3::Hash,
+}
+
+impl Drop for Baseline {
+    fn drop(&mut self) {
+        const SLOW_TO_FREE: usize = 500;
+        if self.folders.len() > SLOW_TO_FREE {
+            par::drop_later(std::mem::take(&mut self.folders));
+        }
+    }
 }
 
 impl Baseline {

@@ -37,11 +37,12 @@ pub(super) fn parse(bytes: &Bytes, patterns: blake3::Hash) -> HashMap<&[u8], (St
     }
     let whole = bytes.split_last_chunk().filter(|(body, hash)| blake3::hash(body) == **hash);
     let body = whole.and_then(|(body, _)| body.strip_prefix(VERSION)?.strip_prefix(patterns.as_bytes()));
-    let rest = &mut body.unwrap_or_default();
+    let body = &mut body.unwrap_or_default();
+    let index = &mut field(body).unwrap_or_default();
     let next = || {
-        let (path, packed) = (field(rest)?, bytes.slice_ref(field(rest)?));
-        let listing = Listing { packed, entries: number(rest)? as usize, notable: number(rest)? as usize };
-        Some((path, ([number(rest)?, number(rest)?, number(rest)?, number(rest)?], listing)))
+        let (path, packed) = (field(index)?, bytes.slice_ref(body.split_off(..number(index)? as usize)?));
+        let listing = Listing { packed, entries: number(index)? as usize, notable: number(index)? as usize };
+        Some((path, ([number(index)?, number(index)?, number(index)?, number(index)?], listing)))
     };
     HashMap::from_iter(Vec::from_iter(std::iter::from_fn(next)))
 }
@@ -55,20 +56,18 @@ pub fn keep(baseline: &Baseline, state: &Path, root: &Path) -> io::Result<()> {
     if ![EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC].contains(&statfs(root)?.filesystem_type()) {
         return Ok(());
     }
-    let (device, mut bytes) = (rustix::fs::stat(root)?.st_dev, [VERSION, baseline.patterns.as_bytes()].concat());
+    let (device, mut index, mut names) = (rustix::fs::stat(root)?.st_dev, Vec::<u8>::new(), Vec::new());
     // A folder that changed about when it was read could change again and keep its stamp.
     let is_settled =
         |folder: &Folder| folder.stamp[0] == device && baseline.start.is_well_after(folder.stamp[2] as i64);
     for (path, folder) in baseline.folders.iter().filter(|(_, folder)| is_settled(folder)) {
         let Listing { packed, entries, notable } = &folder.listing;
-        for field in [path.bytes(), packed] {
-            bytes.extend((field.len() as u64).to_le_bytes());
-            bytes.extend_from_slice(field);
-        }
-        bytes.extend(
-            [*entries as u64, *notable as u64].iter().chain(&folder.stamp).flat_map(|number| number.to_le_bytes()),
-        );
+        let numbers = [packed.len(), *entries, *notable].map(|number| number as u64).into_iter().chain(folder.stamp);
+        index.extend((path.bytes().len() as u64).to_le_bytes().iter().chain(path.bytes()));
+        index.extend(numbers.flat_map(u64::to_le_bytes));
+        names.extend_from_slice(packed);
     }
+    let bytes = [VERSION, baseline.patterns.as_bytes(), &(index.len() as u64).to_le_bytes(), &index, &names].concat();
     let path = file(state, root);
     std::fs::create_dir_all(path.parent().unwrap_or(state))?;
     let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(state))?;
