@@ -46,9 +46,7 @@ pub fn watch<'scope, 'a: 'scope>(
         if Others::can_wait_for_probes(stage.survey) {
             stage.phases.probing.wait();
         }
-        let others = Others::new(stage.survey, &stage.contract.root).watch(|| stage.phases.decided.get().is_some());
-        others.descriptor().into_iter().for_each(|watches| stage.work.close_later(watches));
-        others
+        Others::new(stage.survey, &stage.contract.root).watch(|| stage.phases.decided.get().is_some())
     };
     Watching {
         stage,
@@ -119,6 +117,11 @@ impl Bystanders<'_> {
             self.others.look();
             self.add_to(stage, stop, receipt, changes)?;
         }
+        self.end(stage);
         Ok(())
+    }
+
+    pub fn end(self, stage: &Stage) {
+        self.others.into_descriptor().into_iter().for_each(|watches| stage.work.close_later(watches));
     }
 }

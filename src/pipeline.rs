@@ -49,7 +49,7 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         receipt.settle(status.state);
         let is_held = receipt.verdict != Verdict::Verified || contract.hold;
         if is_held || record.lanes.len() > 1 {
-            work.clear_beside(|| run.sync(record.lanes.iter().map(|lane| &lane.changes)))?;
+            run.sync(record.lanes.iter().map(|lane| &lane.changes))?;
         }
         if is_held {
             return Ok(receipt);
@@ -58,8 +58,8 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         // Merge.
         let merged = |owners| Status { state: State::Merged, owners, ..status.clone() };
         let merge = Merge { store, run: &run, root: &contract.root, changes: &lane.changes, profiles };
-        let conflicts = work
-            .clear_beside(|| merge.run(Direction::Apply, merged))
+        let conflicts = merge
+            .run(Direction::Apply, merged)
             .with_context(|| format!("run {} is verified and kept, but not merged", run.id()))?;
         stage.progress.detail("merged");
         if conflicts.is_empty() {

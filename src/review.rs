@@ -149,7 +149,9 @@ fn check(stage: &Stage, lane: &Lane, changes: &ChangeSet, force: bool) -> Result
             receipt.record_probes(&before, &Round { stage, name: "apply", before: Some(&before), stop }.all(changes)?);
             receipt.mark("probes", 0, stage);
         }
-        watching.finish().add_to(stage, stop, &mut receipt, changes)?;
+        let bystanders = watching.finish();
+        bystanders.add_to(stage, stop, &mut receipt, changes)?;
+        bystanders.end(stage);
         receipt.network.add(&first.network);
         Ok(receipt)
     })

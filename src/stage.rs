@@ -81,7 +81,7 @@ impl Stage<'_> {
         hosts::check_project(&contract.root)?;
         let system = &System::find(profiles, &contract.root, store.path())?;
         let sandboxes = &Sandboxes::new(plan::base(system, &limits), limits);
-        std::thread::scope(|threads| {
+        let result = std::thread::scope(|threads| {
             sandboxes.prepare(contract.lanes().len().max(1), threads);
             let survey = &Survey::take(contract, profiles, system)?;
             progress.detail("surveyed");
@@ -110,7 +110,9 @@ impl Stage<'_> {
             stage.build_scaffold().context("cannot prepare the project's layers")?;
             survey.baseline.start.wait_out(std::fs::File::open(work.path())?)?;
             body(&stage)
-        })
+        });
+        sandboxes.take_launcher().into_iter().for_each(|launcher| work.leave_to(launcher));
+        result
     }
 
     pub fn note_agent_started(&self) {

@@ -1,10 +1,12 @@
 //! Spreads work over the cores when there is enough of it to pay for the threads.
 
+use rustix::thread::{Pid, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();
-    *CORES.get_or_init(|| rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count() as usize).clamp(1, 16))
+    *CORES.get_or_init(|| sched_getaffinity(None).map_or(1, |set| set.count() as usize).clamp(1, 16))
 }
 
 /// The result of a thread, or its panic.
@@ -43,10 +45,29 @@ pub fn infallible<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) 
     done
 }
 
-/// Drops `value` a moment from now, on a thread of its own, unless the process has ended by then.
-pub fn drop_later(value: impl Send + 'static) {
-    _ = std::thread::Builder::new().spawn(move || {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-        drop(value);
-    });
+static IS_SERVER: AtomicBool = AtomicBool::new(false);
+
+/// Says that this process goes on from one run to the next.
+pub fn become_server() {
+    IS_SERVER.store(true, Ordering::Relaxed);
+}
+
+/// Lets go of what is slow to drop, without waiting. A command leaves it to its own exit.
+pub fn let_go(value: impl Send + 'static) {
+    if IS_SERVER.load(Ordering::Relaxed) {
+        _ = std::thread::Builder::new().spawn(move || drop(value));
+    } else {
+        std::mem::forget(value);
+    }
+}
+
+/// Moves a new process off this thread's core, and leaves it free to go anywhere after that. A scheduler that packs
+/// light loads would let it wait here for a millisecond beside an idle core.
+pub fn send_elsewhere(process: Pid) {
+    let Ok(all) = sched_getaffinity(None) else { return };
+    let mut others = all;
+    others.unset(sched_getcpu());
+    if sched_setaffinity(Some(process), &others).is_ok() {
+        _ = sched_setaffinity(Some(process), &all);
+    }
 }

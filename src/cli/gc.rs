@@ -10,26 +10,20 @@ use anyhow::Result;
 /// A run is old after 30 days, once its project has 20 newer ones. A run with unmerged changes is never deleted.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only the scratch, silently. A run starts this to delete its own after it has returned
+    /// Only the scratch, silently. A command starts this to delete its own after it has returned
     #[arg(long, hide = true)]
     leftovers: bool,
-    /// Wait for a line of input first. Without one, the run was killed, and its sandboxes may still be writing
-    #[arg(long, hide = true, requires = "leftovers")]
-    when_told: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
         if self.leftovers {
             _ = rustix::process::nice(10);
-            if self.when_told && std::io::stdin().read_line(&mut String::new())? == 0 {
-                return Ok(0);
-            }
-            return Ok(store::sweep(&Store::locate()?).map(|()| 0)?);
+            return Ok(store::sweep(&Store::locate()?.work_folder()).map(|()| 0)?);
         }
         let store = open_store(None)?;
         let pruned = store.prune(None)?;
-        store::sweep(&store)?;
+        store::sweep(&store.work_folder())?;
         store.forget_listings()?;
         print(&format!("Pruned {}, and deleted all leftover scratch.\n", text::count(pruned, "old run"))).map(|()| 0)
     }

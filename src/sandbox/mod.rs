@@ -172,6 +172,11 @@ impl Sandboxes {
         spent.iter().filter(|init| init.cgroup.is_some()).for_each(Init::kill);
     }
 
+    /// For when no more sandboxes will start.
+    pub fn take_launcher(&self) -> Option<Launcher> {
+        lock(&self.launcher).take()?.ok()
+    }
+
     /// Returns once no finished sandbox has a layer mounted.
     pub fn unmount_finished(&self) {
         let mut spent = lock(&self.spent);
@@ -218,8 +223,7 @@ impl Drop for Sandboxes {
         self.release();
         let mut spent = std::mem::take(&mut *lock(&self.spent));
         spent.retain(|init| init.cgroup.is_none());
-        let launcher = lock(&self.launcher).take();
-        // The kernel tears them down while the user reads the receipt. A process that goes on still reaps them.
-        par::drop_later((spent, launcher));
+        // The kernel tears them down while the user reads the receipt.
+        par::let_go((spent, self.take_launcher()));
     }
 }

@@ -95,7 +95,7 @@ impl Store {
         self.path.join("journals")
     }
 
-    fn work_folder(&self) -> PathBuf {
+    pub fn work_folder(&self) -> PathBuf {
         self.path.join("work")
     }
 

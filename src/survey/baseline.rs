@@ -148,10 +148,7 @@ pub struct Baseline {
 
 impl Drop for Baseline {
     fn drop(&mut self) {
-        const SLOW_TO_FREE: usize = 500;
-        if self.folders.len() > SLOW_TO_FREE {
-            par::drop_later(std::mem::take(&mut self.folders));
-        }
+        par::let_go(std::mem::take(&mut self.folders));
     }
 }
 

@@ -8,7 +8,7 @@ use crate::base::tree::{self, Tree};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 /// Each changed path, and when it last changed.
@@ -88,8 +88,8 @@ impl<'a> Others<'a> {
     }
 
     /// Closing an inotify instance waits for the kernel to free its watches, so it is best left to another process.
-    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.instance.as_ref().map(AsFd::as_fd)
+    pub fn into_descriptor(self) -> Option<OwnedFd> {
+        self.instance
     }
 
     /// The folders in which something happened since the last call. `None` if that is not known.
