@@ -59,7 +59,7 @@ pub struct Sealed {
     pub review: Vec<String>,
 }
 
-/// Moves what changed from `upper` into `blobs`, and named discards into the folder `discards`.
+/// Takes what changed from `upper` into `blobs`, and moves named discards into the folder `discards`.
 pub fn seal(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, discards: &Path) -> io::Result<Sealed> {
     match sort(contract, survey, upper, blobs, discards) {
         Err(error) if error.kind() == Budget::EXCEEDED => {

@@ -7,7 +7,7 @@ use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::contract::Contract;
 use crate::survey::{Survey, Zones};
-use rustix::fs::{self, FileType, RenameFlags, Stat};
+use rustix::fs::{self, AtFlags, FileType, Stat};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -111,7 +111,7 @@ impl Taker<'_> {
         Ok(Taken::Changed { before, after, is_stale: self.survey.baseline.touched(project, path, now.as_ref())? })
     }
 
-    /// Moves a file out of the layer, with nothing of the agent's but its bytes.
+    /// Takes a file from the layer, which is never mounted again, with nothing of the agent's but its bytes.
     fn store(&self, upper: &mut Tree, path: &RelPath, file: File, stat: &Stat, mode: u32) -> io::Result<u32> {
         let attributes = file::attribute_names(&file)?;
         let (blob, file) = if stat.st_nlink > 1
@@ -122,9 +122,8 @@ impl Taker<'_> {
             // The overlay's own marks mean nothing outside the layer that they were made in.
             attributes.iter().for_each(|name| _ = fs::fremovexattr(&file, name));
             let (folder, name) = upper.locate(path)?;
-            let (blob, ()) = self
-                .blobs
-                .add(|blob| Ok(fs::renameat_with(&folder, name, self.blobs.folder(), blob, RenameFlags::NOREPLACE)?))?;
+            let (blob, ()) =
+                self.blobs.add(|blob| Ok(fs::linkat(&folder, name, self.blobs.folder(), blob, AtFlags::empty())?))?;
             if stat.st_mode & 0o7777 == mode {
                 return Ok(blob);
             }
