@@ -6,7 +6,8 @@ use crate::base::tree::{self, found, open_below};
 use crate::plan::{Base, Identity, Op, Overlay, Plan};
 use crate::sys::restrict_mount;
 use nix::mount::{MntFlags, MsFlags, mount};
-use rustix::fs::{self, Gid, Mode, OFlags, Uid};
+use rustix::fs::{self, FileType, Gid, Mode, OFlags, Uid};
+use rustix::io::Errno;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -86,7 +87,8 @@ impl Root {
                 ];
                 let options: Vec<_> =
                     ["mode", "size", "uid", "gid"].into_iter().zip(values.iter().map(String::as_str)).collect();
-                self.place(&filesystem("tmpfs", &options, INERT)?, at)
+                // Only under root is pid 1 not yet the sandbox's user.
+                self.place(&filesystem("tmpfs", &options[..if self.identity.privileged { 4 } else { 2 }], INERT)?, at)
             }
             // Read-only, because the host's root can write to /proc/sys without any capability.
             Op::Proc => self.place(&filesystem("proc", &[], READ_ONLY | libc::MOUNT_ATTR_NOEXEC)?, Path::new("/proc")),
@@ -150,14 +152,14 @@ impl Root {
 
     /// Attaches `mount` at `at`, making the mount point if need be.
     fn place(&self, mount: &OwnedFd, at: &Path) -> io::Result<()> {
-        let target = match found(handle(&self.root, at))? {
-            Some(target) => target,
-            None => match (self.parent(at, false)?, tree::kind(&fs::fstat(mount)?).is_dir()) {
-                ((folder, name), true) => make_folder(folder.as_fd(), name)?,
-                ((folder, name), false) => tree::create_at(folder, name, 0o644)?.into(),
-            },
+        let (folder, name) = self.parent(at, false)?;
+        let made = match tree::kind(&fs::fstat(mount)?).is_dir() {
+            true => fs::mkdirat(&folder, name, tree::mode(0o755)),
+            false => fs::mknodat(&folder, name, FileType::RegularFile, tree::mode(0o644), 0),
         };
-        attach(mount, &target)
+        made.or_else(|error| if error == Errno::EXIST { Ok(()) } else { Err(error) })?;
+        // This follows no link at `name`.
+        Ok(rustix::mount::move_mount(mount, "", folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
     }
 
     /// The folder that holds `at`, made if need be, and the name in it.
