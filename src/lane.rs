@@ -186,7 +186,11 @@ impl<'a> Race<'a> {
         let (stage, contract, before) = (self.stage, self.stage.contract, self.before()?);
         let round = |name| Round { stage, name, before: Some(before), stop: &self.stop };
         let edits = edits::find(contract, &stage.survey.toolchains, changes, &stage.blobs)?;
-        let after = round(name).all(changes)?;
+        let (after, synced) = std::thread::scope(|beside| {
+            let synced = beside.spawn(|| stage.run.sync_ahead(changes));
+            (round(name).all(changes), par::join(synced))
+        });
+        let after = synced.context("cannot store the changes").and(after)?;
         receipt.record_probes(before, &after);
         receipt.test_changes = edits.iter().flat_map(|edits| &edits.paths).cloned().map(Flag::from).collect();
         if contract.allow_test_changes || after.iter().any(|outcome| outcome.status != Status::Pass) {

@@ -249,15 +249,25 @@ impl Run {
 
     /// Makes the published run durable, with the files of these changes.
     pub fn sync<'a>(&self, changes: impl IntoIterator<Item = &'a ChangeSet>) -> Result<()> {
+        let mut durable = self.files_to_sync(changes)?;
+        [RECORD, HISTORY, FILES, ".", ".."]
+            .iter()
+            .try_for_each(|name| durable.add(File::open(self.path().join(name))?))?;
+        Ok(durable.sync()?)
+    }
+
+    /// Syncs the files of a small change set ahead, so that `sync` has less to wait for.
+    pub fn sync_ahead(&self, changes: &ChangeSet) -> io::Result<()> {
+        self.files_to_sync([changes])?.sync()
+    }
+
+    fn files_to_sync<'a>(&self, changes: impl IntoIterator<Item = &'a ChangeSet>) -> io::Result<Durable> {
         let (blobs, files): (_, Vec<_>) = (self.blobs()?, changes.into_iter().flat_map(ChangeSet::files).collect());
         let mut durable = Durable::for_entries(files.len().div_ceil(2));
         if durable.wants_files() {
             files.iter().try_for_each(|(blob, _)| durable.add(blobs.file(*blob)?))?;
         }
-        [RECORD, HISTORY, FILES, ".", ".."]
-            .iter()
-            .try_for_each(|name| durable.add(File::open(self.path().join(name))?))?;
-        Ok(durable.sync()?)
+        Ok(durable)
     }
 
     /// Where the agent's version of a file is kept.
