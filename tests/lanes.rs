@@ -56,6 +56,19 @@ fn a_retry_follows_needs_review_and_stops_at_what_it_cannot_mend() {
 }
 
 #[test]
+fn a_lane_that_is_outrun_in_its_probes_says_so() {
+    let world = World::with(&[("a", ""), ("probe", "#!/bin/sh\n! grep -q 2 a || sleep 1000\n")]);
+    let agent = format!("echo $ESCROW_LANE > a; [ $ESCROW_LANE = 2 ] || {{ {}; }}", world.wait_for_resume());
+    let flags = format!("--scope a --probe ./probe --race 2 --read {}/signals", world.base.display());
+    let mut live = crate::common::Live::start(&mut world.fix_command(&flags, &agent));
+    live.wait_for("[2] escrow: running the probes");
+    world.resume();
+    let outrun = &live.finish().is("verified").json()["attempts"][1];
+    assert_eq!(outrun["verdict"], "unverified");
+    assert_eq!(outrun["stopped"], "the run was stopped: another lane was verified first");
+}
+
+#[test]
 fn the_fastest_lane_is_wrong_and_loses_and_every_lane_stays_open() {
     let world = World::with(&[("a", "")]);
     let agent =

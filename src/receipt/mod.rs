@@ -140,7 +140,7 @@ pub struct AttemptRow {
     pub attempt: usize,
     pub agent: String,
     pub verdict: Verdict,
-    /// Why the agent could not start or was stopped.
+    /// Why the agent could not start, or why it or its probes were stopped.
     pub stopped: Option<String>,
     pub files: usize,
     pub lines_added: u64,
@@ -156,8 +156,11 @@ impl AttemptRow {
         let Receipt { lane, verdict, agent, changes, probes, .. } = receipt;
         let ((lines_added, lines_removed), probed) =
             (receipt.lines(), probes.iter().any(|probe| probe.status != Status::Skipped));
+        let in_probes = || {
+            probes.iter().filter_map(|probe| probe.reason.clone()).find(|why| why.starts_with(crate::probe::STOPPED))
+        };
         let (lane, verdict, stopped, agent, files) =
-            (*lane, *verdict, agent.stopped.clone(), agent.name.clone(), changes.len());
+            (*lane, *verdict, agent.stopped.clone().or_else(in_probes), agent.name.clone(), changes.len());
         Self { lane, attempt, agent, verdict, stopped, files, lines_added, lines_removed, duration_ms, tokens, probed }
     }
 }
