@@ -2,11 +2,21 @@
 
 import asyncio
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from mcp.client.stdio import stdio_client
 
 from mcp import ClientSession, StdioServerParameters
+
+
+def children(parent: str) -> list[str]:
+    pid, found = Path("/proc", parent).resolve().name, []
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            found += [status.parent.name] if f"\nPPid:\t{pid}\n" in status.read_text(errors="replace") else []
+    return found
 
 
 async def use(session: ClientSession) -> None:
@@ -42,6 +52,14 @@ async def use(session: ClientSession) -> None:
     assert any("running the" in message for message in messages), messages
     assert (await call("show"))["content"][0]["text"].startswith("VERIFIED")
     assert "+    is_bulk" in (await call("diff", run=receipt["run"]))["content"][0]["text"]
+
+    # The server goes on, so it has to reap its sandboxes and see its scratch deleted.
+    (server,) = children("self")
+    for _ in range(1200):
+        if not (left := [*children(server), *Path.home().glob(".local/state/escrow/work/*")]):
+            break
+        await asyncio.sleep(0.05)
+    assert not left, left
 
 
 async def main() -> None:

@@ -44,18 +44,18 @@ def added(root: Path, rounds: int, *tools: str) -> list[float]:
 
 def large() -> Iterator[Row]:
     plain, repository = project("large", 50_000), project("large-git", 50_000, git=True)
-    figure, theirs = added(plain, 9, "escrow", "sandlock")
+    figure, theirs = added(plain, 21, "escrow", "sandlock")
     yield Row("Time added, 50,000 files", figure, SANDLOCK, theirs, 1.5, 0.5)
     forget = ["rm", "-rf", str(HOME / ".local/state/escrow/listings")]
     fix, bare = (editing(plain, tool, "sleep 0.5; ", "sleep 0.3") for tool in ["escrow", "nothing"])
-    first, alone = medians(9, lambda: (timed(forget, HOME), fix())[1], bare)
+    first, alone = medians(21, lambda: (timed(forget, HOME), fix())[1], bare)
     yield Row("Time added, 50,000 files, first run", first - alone, SANDLOCK, theirs, 1.5, 0.5)
-    ours, theirs = added(repository, 9, "escrow", "sandlock")
+    ours, theirs = added(repository, 21, "escrow", "sandlock")
     yield Row("Time added, 50,000 files, git", ours, SANDLOCK, theirs, 1.5, 0.5)
     yield Row("Time added, 50,000 files, git", ours, "`attune fix`", added(repository, 1, "attune")[0], 0.01)
     (repository / "src/a.py").unlink()
     huge = project("huge", 500_000)
-    yield Row("Time added, 500,000 files", added(huge, 5, "escrow")[0], "50,000 files", figure, 10, 3)
+    yield Row("Time added, 500,000 files", added(huge, 11, "escrow")[0], "50,000 files", figure, 10, 3)
     yield Row(
         "500,000 files, peak memory", peak_mb(escrow("date +%N > fix/a.py"), huge), "the limit", 150, 1, unit="MB"
     )
@@ -109,7 +109,7 @@ def reading() -> Iterator[Row]:
         ("grep -r", "grep -r 'E = 49998' src >/dev/null"),
         ("git status", "git status -s | grep -q fix"),
     ]:
-        ours, bare = medians(9, own_time(command, True), own_time(command, False))
+        ours, bare = medians(21, own_time(command, True), own_time(command, False))
         yield Row(f"`{name}`, 50,000 files outside the scope", ours, "no sandbox", bare, 1.15, 1)
     ours, theirs = medians(15, just(["escrow", "suggest"], root, "--scope fix"), just(["git", "status"], root))
     yield Row("`suggest`, 50,000 files", ours, "`git status`", theirs, 1.5)
