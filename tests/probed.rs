@@ -154,3 +154,11 @@ fn a_probe_runs_the_program_that_it_would_outside_or_is_skipped() {
         ["my-own-true"; 2]
     );
 }
+
+#[test]
+fn a_move_that_pid_1_does_for_a_killed_caller_ends_before_the_seal() {
+    let world = World::new();
+    world.sh("mkdir d; cd d; seq 1500 | xargs touch");
+    world.change("mv d e & while [ ! -e e ]; do :; done").is("verified");
+    assert_eq!(world.sh("ls -A . e | grep -c '^[0-9]'; ls"), "1500\ne\n");
+}

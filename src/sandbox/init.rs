@@ -1,7 +1,7 @@
 //! Pid 1 of a sandbox, from an empty process to the command's last descendant.
 
 use super::mounts::Root;
-use super::observe::Observer;
+use super::observe::{self, Observer};
 use super::wire::{self, During, Fault, Order, Report, Step};
 use super::{Ended, Exit, confine, filter, limits, stand_in};
 use crate::base::lock;
@@ -73,6 +73,8 @@ fn serve(channel: &UnixStream) -> Result<Ended, Fault> {
         Ok(command) => supervise(command, channel, &limits).during(Step::Namespaces)?,
         Err(error) => (Exit::NotStarted(error.to_string()), None),
     };
+    // The layers must be still when they are sealed.
+    observe::stop();
     Ok(Ended { exit, limit, duration_ms: started.elapsed().as_millis() as u64, ..std::mem::take(&mut lock(&ended)) })
 }
 

@@ -79,6 +79,14 @@ pub const WRITING_CALLS: &[(i64, Does, Place)] = &[
     (libc::SYS_chmod, Does::Alter, Place(None, 0)),
 ];
 
+/// Held while a call is being seen to.
+static BUSY: Mutex<()> = Mutex::new(());
+
+/// Waits for what is being done for a caller, which may be dead by now, and lets nothing more be done.
+pub fn stop() {
+    std::mem::forget(lock(&BUSY));
+}
+
 pub struct Observer {
     watch: Watch,
     identity: Identity,
@@ -94,6 +102,7 @@ impl Observer {
         loop {
             match listener.receive() {
                 Ok(call) => {
+                    let _busy = lock(&BUSY);
                     let done = self.see(&call).map(Answer::Done);
                     let answer = done.or_else(|| self.watch.stands_in.then(|| stand_in::answer(&call))?);
                     listener.answer(&call, answer.unwrap_or(Answer::GoOn));
