@@ -145,3 +145,13 @@ fn ctrl_c_or_the_timeout_stops_all_lanes() {
         .says("timed out after 1s");
     assert!(!world.has("a"));
 }
+
+#[test]
+fn lanes_with_many_changes_stay_within_the_usual_limit_on_descriptors() {
+    let world = World::new();
+    world.sh("seq 125 | xargs touch");
+    let flags = "--scope . --probe true --race 8 --pick smallest --hold --json";
+    let agent = "for file in *; do echo x >> $file; done";
+    let ran = world.try_sh(&format!("ulimit -n 1024; $ESCROW fix goal {flags} --run -- sh -c '{agent}'"));
+    assert_eq!(ran.column("attempts", "verdict"), ["verified"; 8]);
+}

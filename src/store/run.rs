@@ -258,7 +258,9 @@ impl Run {
 
     /// Syncs the files of a small change set ahead, so that `sync` has less to wait for.
     pub fn sync_ahead(&self, changes: &ChangeSet) -> io::Result<()> {
-        self.files_to_sync([changes])?.sync()
+        // Every lane may be doing this at once, with each file open.
+        const MOST_CHANGES: usize = 8;
+        if changes.len() > MOST_CHANGES { Ok(()) } else { self.files_to_sync([changes])?.sync() }
     }
 
     fn files_to_sync<'a>(&self, changes: impl IntoIterator<Item = &'a ChangeSet>) -> io::Result<Durable> {
