@@ -131,6 +131,17 @@ fn a_state_folder_that_cannot_work_is_refused_before_the_agent_starts() {
 }
 
 #[test]
+fn a_state_folder_mounted_noexec_leaves_a_new_cache_executable() {
+    if has_root("a_state_folder_mounted_noexec_leaves_a_new_cache_executable") {
+        let probe = "#!/bin/sh\ncp /bin/true $GOCACHE/tool && $GOCACHE/tool\n";
+        let world = World::with(&[("go.mod", ""), ("probe", probe)]);
+        let mount = format!("install -d -o {USER} ../state; mount --bind -o noexec ../state ../state");
+        let script = "ESCROW_STATE_DIR=../state $ESCROW fix g --scope . --probe ./probe --json --run -- touch new";
+        assert_eq!(after_mounting(&world, &mount, script).is("verified").column("probes", "before"), ["pass"]);
+    }
+}
+
+#[test]
 fn a_full_disk_loses_nothing() {
     if has_root("a_full_disk_loses_nothing") {
         let script = "echo old > a; $ESCROW fix g --scope . --probe true --run -- sh -c 'echo new > a; head -c 3M /dev/urandom > big' || echo exit $?; ls -A; cat a; $ESCROW diff --stat";

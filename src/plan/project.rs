@@ -288,6 +288,8 @@ impl<'a> Layout<'a> {
             let mut lowers: Vec<AnyPath> =
                 layers.earlier.iter().map(|slot| Layers::store(slot, index).into()).collect();
             lowers.extend((!is_cold).then(|| at.clone()));
+            // Naming a layer, though none is there, asks for an overlay.
+            lowers.extend((!self.system.state_is_plain).then(|| layers.slot.with_extension("none").into()));
             let upper = (
                 Layers::store(&layers.slot, index).into(),
                 layers.slot.with_extension(format!("work{}", plan.overlays.len())).into(),

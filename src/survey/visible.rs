@@ -46,11 +46,15 @@ pub struct System {
     pub etc: BTreeMap<&'static str, PathBuf>,
     pub home: PathBuf,
     pub state: PathBuf,
+    /// Whether a bind of a folder in it allows all that an overlay does. A bind inherits `noexec` and `nosymfollow`.
+    pub state_is_plain: bool,
     pub identity: Identity,
 }
 
 impl System {
     pub fn find(profiles: &Profiles, root: &Path, state: &Path) -> std::io::Result<Self> {
+        const ST_NOSYMFOLLOW: u64 = 0x2000;
+        const HINDRANCES: u64 = libc::ST_NOEXEC | ST_NOSYMFOLLOW;
         let owner = root.metadata()?;
         let identity = Identity::for_owner(owner.uid(), owner.gid());
         let mut visible = Visible::default();
@@ -69,6 +73,7 @@ impl System {
             etc: etc.collect(),
             home: crate::contract::home(),
             state: state.to_owned(),
+            state_is_plain: rustix::fs::statvfs(state).is_ok_and(|stat| stat.f_flag.bits() & HINDRANCES == 0),
             identity,
         })
     }
