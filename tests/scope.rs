@@ -144,6 +144,9 @@ os.mkdir("sub"); os.symlink("file", "link"); os.symlink("absent", "dangling"); o
 def fill(): open("file", "w").write("text")
 def flags(fd): return fcntl.fcntl(fd, fcntl.F_GETFL) & (3 | os.O_NONBLOCK | os.O_APPEND), os.get_inheritable(fd)
 def mode(fd): return oct(os.fstat(fd).st_mode)
+def locked():
+    fd = open2("file", os.O_RDONLY); fcntl.flock(fd, fcntl.LOCK_EX); os.close(fd)
+    with open("file") as again: fcntl.flock(again, fcntl.LOCK_EX | fcntl.LOCK_NB)
 sub, BENEATH, NO_LINKS = os.open("sub", os.O_RDONLY), 8, 4
 for name, call in {
     "longer": sized("file", lambda path: os.truncate(path, 9)),
@@ -166,14 +169,28 @@ for name, call in {
     "no links": lambda: open2("link", os.O_RDONLY, 0, NO_LINKS),
     "a handle": lambda: os.stat("new", dir_fd=open2("sub", os.O_PATH | os.O_DIRECTORY)).st_size,
     "no handle": lambda: open2("file", os.O_PATH | os.O_DIRECTORY),
+    "a handle that would empty": sized("file", lambda path: open2(path, os.O_PATH | os.O_TRUNC)),
+    "by descriptor": sized("file", lambda path: os.truncate(f"/proc/self/fd/{os.open(path, os.O_RDONLY)}", 2)),
+    "no lock stays": lambda: [locked() for _ in range(200)].count(None),
     "stray mode": lambda: open2("file", os.O_RDONLY, 0o644),
 }.items():
     fill(); attempt(name, call)
 "#;
     let world = World::with(&[("calls.py", &format!("{TRUNCATOR}{script}"))]);
     let outside = world.sh("mkdir outside; cd outside; python3 ../calls.py");
-    assert_eq!(outside.lines().count(), 21);
+    assert_eq!(outside.lines().count(), 24);
     world.change("mkdir inside; cd inside; python3 ../calls.py").is("verified").says(&outside);
+}
+
+#[test]
+fn the_agents_own_landlock_rules_hold_for_openat2() {
+    let script = r#"
+READ_FILE = 4
+assert libc.syscall(446, libc.syscall(444, struct.pack("Q", READ_FILE), ctypes.c_long(8), 0), 0) == 0
+attempt("opened", lambda: open2("calls.py", os.O_RDONLY) and "all the same")
+"#;
+    let world = World::with(&[("calls.py", &format!("{TRUNCATOR}{script}"))]);
+    world.change("python3 calls.py").says("opened E").never_says("all the same");
 }
 
 #[test]

@@ -10,9 +10,13 @@ use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// What is answered where pid 1 cannot do as the kernel would. On it, callers of `openat2` use `openat`.
 const DECLINED: Errno = Errno::NOSYS;
+
+/// Whether some process has put itself under Landlock rules of its own, which do not bind pid 1.
+static HAS_OWN_RULES: AtomicBool = AtomicBool::new(false);
 
 /// Whether pid 1 will be able to read the calls.
 pub fn is_possible() -> bool {
@@ -32,6 +36,11 @@ pub fn answer(call: &Call) -> Option<Answer> {
     };
     let opening = match call.number {
         libc::SYS_truncate => return Some(Answer::Done(truncate(call, first, second))),
+        libc::SYS_landlock_restrict_self => {
+            HAS_OWN_RULES.store(true, Ordering::Relaxed);
+            return None;
+        }
+        libc::SYS_openat2 if HAS_OWN_RULES.load(Ordering::Relaxed) => Err(DECLINED.into()),
         // Its flags lie in memory, where they can change after they were read.
         libc::SYS_openat2 => Opening::described(call, first as i32, second, third, fourth),
         libc::SYS_openat => plain(first as i32, second, third, fourth)?,
@@ -48,8 +57,20 @@ fn truncates_unwritten(flags: OFlags) -> bool {
 }
 
 fn truncate(call: &Call, path: u64, length: u64) -> io::Result<()> {
-    let opening = Opening::new(call, libc::AT_FDCWD, path, OFlags::WRONLY, Mode::empty(), ResolveFlags::empty())?;
-    Ok(fs::ftruncate(opening.open()?, length)?)
+    let descriptor = |name: Vec<u8>| {
+        let number = [&b"/proc/self/fd/"[..], b"/dev/fd/"].iter().find_map(|folder| name.strip_prefix(*folder))?;
+        str::from_utf8(number).ok()?.parse::<u16>().ok()
+    };
+    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = match call.path(path).and_then(descriptor) {
+        Some(descriptor) => fs::open(call.folder(descriptor.into()), flags, Mode::empty())?,
+        None => Opening::new(call, libc::AT_FDCWD, path, flags, Mode::empty(), ResolveFlags::empty())?.open()?,
+    };
+    Ok(fs::ftruncate(file, length)?)
+}
+
+fn is_in_proc(entry: &OwnedFd) -> io::Result<bool> {
+    Ok(fs::fstatfs(entry)?.f_type == fs::PROC_SUPER_MAGIC)
 }
 
 struct Opening<'a> {
@@ -71,15 +92,20 @@ impl<'a> Opening<'a> {
         resolve: ResolveFlags,
     ) -> io::Result<Self> {
         // These would lead to pid 1's own.
-        const PERSONAL: [&[u8]; 4] = [b"/proc/", b"/dev/fd/", b"/dev/std", b"/dev/tty"];
-        let path = call.path(path).filter(|path| !PERSONAL.iter().any(|own| path.starts_with(own))).ok_or(DECLINED)?;
+        let is_personal = |path: &[u8]| {
+            [&b"/proc/"[..], b"/dev/fd/", b"/dev/std", b"/dev/tty"].iter().any(|own| path.starts_with(own))
+                || memchr::memmem::find(path, b"proc/self/").is_some()
+        };
+        let path = call.path(path).filter(|path| !is_personal(path)).ok_or(DECLINED)?;
         let folder =
             if path.starts_with(b"/") && !resolve.contains(ResolveFlags::IN_ROOT) { None } else { Some(folder) };
         let folder = folder.map_or("/".into(), |folder| call.folder(folder));
         let folder = fs::open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
             .map_err(|error| if error == Errno::NOENT { Errno::BADF } else { DECLINED })?;
-        // Pid 1 may follow the links to its own descriptors, and the caller may not.
-        Ok(Self { call, folder, path, flags, mode, resolve: resolve | ResolveFlags::NO_MAGICLINKS })
+        if is_in_proc(&folder)? {
+            return Err(DECLINED.into());
+        }
+        Ok(Self { call, folder, path, flags, mode, resolve })
     }
 
     /// From the kernel's `struct open_how`.
@@ -92,15 +118,23 @@ impl<'a> Opening<'a> {
         let [flags, mode, resolve] = fields.map(u64::from_ne_bytes);
         let narrow = |field: u64| u32::try_from(field).or(Err(Errno::INVAL));
         let (flags, mode) = (OFlags::from_bits_retain(narrow(flags)?), Mode::from_bits_retain(narrow(mode)?));
+        let with_a_handle = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        if flags.contains(OFlags::PATH) && !(with_a_handle.contains(flags) && mode.is_empty()) {
+            return Err(Errno::INVAL.into());
+        }
         Self::new(call, folder, path, flags, mode, ResolveFlags::from_bits_retain(resolve))
     }
 
     fn open(&self) -> io::Result<OwnedFd> {
-        let open = |flags, mode| fs::openat2(&self.folder, &self.path, flags | OFlags::CLOEXEC, mode, self.resolve);
+        // Pid 1 may follow the links to its own descriptors, and the caller may not.
+        let resolve = self.resolve | ResolveFlags::NO_MAGICLINKS;
+        let open = |flags, mode| fs::openat2(&self.folder, &self.path, flags | OFlags::CLOEXEC, mode, resolve);
         let kind = |entry: &OwnedFd| fs::fstat(entry).map(|stat| tree::kind(&stat));
         let look = open(self.flags & (OFlags::NOFOLLOW | OFlags::DIRECTORY) | OFlags::PATH, Mode::empty());
         // Opening a FIFO would wake whoever waits at its other end.
-        if look.as_ref().is_ok_and(|entry| kind(entry) == Ok(FileType::Fifo)) {
+        let is_fifo = look.as_ref().is_ok_and(|entry| kind(entry) == Ok(FileType::Fifo));
+        let follows_all = !self.resolve.intersects(ResolveFlags::NO_MAGICLINKS | ResolveFlags::NO_SYMLINKS);
+        if is_fifo || (follows_all && matches!(look, Err(Errno::LOOP))) {
             return Err(DECLINED.into());
         }
         let is_new = look.is_err();
@@ -109,7 +143,7 @@ impl<'a> Opening<'a> {
         let file = if self.flags.contains(OFlags::PATH) {
             // The kernel hands over no `O_PATH` descriptor. One for reading does all that it would.
             look?;
-            open(flags & !(OFlags::ACCMODE | OFlags::CREATE | OFlags::TRUNC), Mode::empty()).or(Err(DECLINED))?
+            open(flags, Mode::empty()).or(Err(DECLINED))?
         } else if self.mode.is_empty() {
             open(flags, self.mode)?
         } else {
@@ -118,7 +152,7 @@ impl<'a> Opening<'a> {
             rustix::process::umask(own);
             opened?
         };
-        if fs::fstatfs(&file)?.f_type == fs::PROC_SUPER_MAGIC {
+        if is_in_proc(&file)? {
             return Err(DECLINED.into());
         }
         if !self.flags.contains(OFlags::NONBLOCK) {

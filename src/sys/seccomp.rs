@@ -57,24 +57,19 @@ impl Listener {
     }
 
     pub fn answer(&self, call: &Call, answer: Answer) {
-        let (flags, error) = match answer {
-            Answer::GoOn => (libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32, 0),
-            Answer::Done(result) => (0, result.map_or_else(|error| -error.raw_os_error().unwrap_or(libc::EIO), |()| 0)),
+        let (flags, result) = match answer {
+            Answer::GoOn => (libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32, Ok(0)),
+            Answer::Done(result) => (0, result.map(|()| 0)),
+            // `file` is closed here before the caller goes on, or it would hold the caller's locks.
             Answer::Opened { file, cloexec } => {
-                let gift = libc::seccomp_notif_addfd {
-                    id: call.id,
-                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-                    srcfd: file.as_raw_fd() as u32,
-                    newfd: 0,
-                    newfd_flags: if cloexec { libc::O_CLOEXEC as u32 } else { 0 },
-                };
-                // SAFETY: the request reads one `seccomp_notif_addfd`. If it succeeds, it has answered the call too.
-                let given =
-                    unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const gift) };
-                return check(given).map_or_else(|error| self.answer(call, Answer::Done(Err(error))), drop);
+                let (srcfd, newfd_flags) = (file.as_raw_fd() as u32, if cloexec { libc::O_CLOEXEC as u32 } else { 0 });
+                let gift = libc::seccomp_notif_addfd { id: call.id, flags: 0, srcfd, newfd: 0, newfd_flags };
+                // SAFETY: the request reads one `seccomp_notif_addfd`.
+                (0, check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const gift) }))
             }
         };
-        let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error, flags };
+        let (val, error) = result.map_or_else(|error| (0, -error.raw_os_error().unwrap_or(libc::EIO)), |val| (val, 0));
+        let answer = libc::seccomp_notif_resp { id: call.id, val, error, flags };
         // SAFETY: the request reads one `seccomp_notif_resp`. It fails only if the caller has died.
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer) };
     }
