@@ -119,3 +119,16 @@ fn nothing_outside_the_project_changes() {
             .all(|folder| !std::path::Path::new(&format!("{folder}/{name}.x")).exists())
     );
 }
+
+#[test]
+fn under_a_pid_1_that_reaps_nothing_no_zombie_is_left() {
+    let init = r#"
+import os, subprocess, sys
+subprocess.run([sys.argv[1], *"fix goal --scope . --probe true --run -- touch new".split()], check=True)
+print("left:", [name for name in os.listdir("/proc") if name.isdigit()], os.listdir(sys.argv[2]))
+"#;
+    let world = World::with(&[("init.py", init)]);
+    let work = world.state().join("work");
+    let script = format!("unshare -Ucpf --mount-proc python3 init.py $ESCROW {}", work.display());
+    world.try_sh(&script).exits(0).says("left: ['1'] []");
+}

@@ -2,7 +2,6 @@
 
 use rustix::thread::{Pid, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();
@@ -43,22 +42,6 @@ pub fn map<T: Sync, S, R: Send, E: Send>(
 pub fn infallible<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let Ok(done) = map(items, || (), |(), item| Ok::<_, std::convert::Infallible>(work(item)));
     done
-}
-
-static IS_SERVER: AtomicBool = AtomicBool::new(false);
-
-/// Says that this process goes on from one run to the next.
-pub fn become_server() {
-    IS_SERVER.store(true, Ordering::Relaxed);
-}
-
-/// Lets go of what is slow to drop, without waiting. A command leaves it to its own exit.
-pub fn let_go(value: impl Send + 'static) {
-    if IS_SERVER.load(Ordering::Relaxed) {
-        _ = std::thread::Builder::new().spawn(move || drop(value));
-    } else {
-        std::mem::forget(value);
-    }
 }
 
 /// Moves a new process off this thread's core, and leaves it free to go anywhere after that. A scheduler that packs

@@ -6,7 +6,7 @@
 
 use super::wire::{self, During, Fault, Step};
 use crate::base::path::AnyPath;
-use crate::base::{lock, par};
+use crate::base::{exit, lock, par};
 use crate::sys;
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
@@ -87,7 +87,7 @@ impl Launcher {
         let descriptors = Vec::from_iter(descriptor.as_ref().map(AsFd::as_fd));
         wire::send(&self.requests, &Request::Leftovers(leftovers.into()), &descriptors)?;
         drop(descriptor);
-        par::let_go(self);
+        exit::let_go(self);
         Ok(())
     }
 }

@@ -21,7 +21,7 @@ pub use wire::{Fault, Step};
 
 use crate::base::path::RelPath;
 use crate::base::stop::Reason;
-use crate::base::{lock, par};
+use crate::base::{exit, lock};
 use crate::plan::{Base, Plan};
 use anyhow::Result;
 use launcher::Launcher;
@@ -224,6 +224,6 @@ impl Drop for Sandboxes {
         let mut spent = std::mem::take(&mut *lock(&self.spent));
         spent.retain(|init| init.cgroup.is_none());
         // The kernel tears them down while the user reads the receipt.
-        par::let_go((spent, self.take_launcher()));
+        exit::let_go((spent, self.take_launcher()));
     }
 }

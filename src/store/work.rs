@@ -2,7 +2,7 @@
 
 use super::Store;
 use crate::base::path::{self, shown};
-use crate::base::{random_id, tree};
+use crate::base::{exit, random_id, tree};
 use crate::sandbox::launcher::Launcher;
 use anyhow::{Context, Result};
 use std::fs::{self, File};
@@ -71,7 +71,8 @@ impl Drop for Work {
         drop(self.lock.take());
         let (Some(parent), started) = (self.path.parent(), Instant::now()) else { return };
         if self.heir.take().is_some_and(|heir| heir.bequeath(parent, self.slow_to_close.take()).is_ok())
-            || sweep_while(parent, || started.elapsed() < PATIENCE).is_ok_and(|is_clear| is_clear)
+            || sweep_while(parent, || started.elapsed() < PATIENCE || !exit::may_leave_children())
+                .is_ok_and(|is_clear| is_clear)
         {
             return;
         }

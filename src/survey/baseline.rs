@@ -4,7 +4,7 @@
 //! changes it, renames it into place or links it also moves its ctime, which no user can set back.
 
 use super::listings::{self, Stamp};
-use crate::base::par;
+use crate::base::exit;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use bytes::Bytes;
@@ -148,7 +148,7 @@ pub struct Baseline {
 
 impl Drop for Baseline {
     fn drop(&mut self) {
-        par::let_go(std::mem::take(&mut self.folders));
+        exit::let_go(std::mem::take(&mut self.folders));
     }
 }
 
