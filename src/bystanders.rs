@@ -43,10 +43,13 @@ pub fn watch<'scope, 'a: 'scope>(
         stage.phases.underway.wait();
         _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
         _ = listings::keep(&stage.survey.baseline, stage.store.path(), &stage.contract.root);
-        if Others::can_wait_for_probes(stage.survey) {
-            stage.phases.probing.wait();
-        }
-        Others::new(stage.survey, &stage.contract.root).watch(|| stage.phases.decided.get().is_some())
+        // Once the run is decided, a watch saves nothing.
+        let (mut others, is_open) =
+            (Others::new(stage.survey, &stage.contract.root), || stage.phases.decided.get().is_none());
+        others.watch(|folder| is_open() && !Others::can_wait_for_probes(stage.survey, folder));
+        stage.phases.probing.wait();
+        others.watch(|_| is_open());
+        others
     };
     Watching {
         stage,

@@ -66,7 +66,7 @@ fn an_agent_that_read_before_the_users_save_and_wrote_after_it_conflicts() {
 }
 
 /// Starts a run whose probe on the candidate waits for `resume`.
-fn paused_in_the_probe(world: &World) -> Live {
+fn paused_in_the_probe(world: &World, scope: &str) -> Live {
     world.write(
         "../c.toml",
         format!(
@@ -75,7 +75,7 @@ fn paused_in_the_probe(world: &World) -> Live {
             world.base.display()
         ),
     );
-    let mut live = Live::start(&mut world.fix_command("--scope . --contract ../c.toml", AGENT));
+    let mut live = Live::start(&mut world.fix_command(&format!("{scope} --contract ../c.toml"), AGENT));
     live.wait_for("running the probes");
     // A file's stamp can lag the clock by a tick.
     std::thread::sleep(std::time::Duration::from_millis(20));
@@ -86,7 +86,7 @@ fn paused_in_the_probe(world: &World) -> Live {
 fn a_change_by_the_user_during_the_probes_is_a_conflict() {
     for (user, path) in USERS {
         let world = start();
-        let live = paused_in_the_probe(&world);
+        let live = paused_in_the_probe(&world, "--scope .");
         world.sh(user);
         let theirs = world.snapshot();
         world.resume();
@@ -147,11 +147,13 @@ fn the_users_other_changes_are_listed_apart_and_set_no_verdict() {
 
 #[test]
 fn a_change_by_others_during_the_probes_is_remaining_uncertainty() {
-    // Looked at in the end, watched beside the probes, and watched beside the agent.
-    for files in [1, 2500, 100_500] {
+    // Looked at in the end, watched beside the agent, and watched beside the probes.
+    for (files, scope) in
+        [(1, "--scope ."), (2500, "--scope ."), (2500, "--scope a --scope new --scope gone --scope dir")]
+    {
         let world = start();
         world.sh(&format!("mkdir many; cd many; seq {files} | xargs touch"));
-        let live = paused_in_the_probe(&world);
+        let live = paused_in_the_probe(&world, scope);
         world.sh("echo mine > other");
         world.resume();
         live.finish().is("verified").lists("concurrent", &["other"]).says("others changed 1 file while the probes ran");

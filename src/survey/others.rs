@@ -36,10 +36,10 @@ impl<'a> Others<'a> {
         survey.baseline.entries > FEW
     }
 
-    /// Watches slow every read of a file by a tenth. So the agent is spared them, unless looking at the project would
-    /// outlast the probes.
-    pub fn can_wait_for_probes(survey: &Survey) -> bool {
-        survey.baseline.entries <= 100_000
+    /// Watches slow every read of a file by a tenth. So the agent is spared them where it reads at full speed, unless
+    /// looking at the project would outlast the probes.
+    pub fn can_wait_for_probes(survey: &Survey, folder: &RelPath) -> bool {
+        survey.baseline.entries <= 100_000 && !survey.zones.in_scope(folder)
     }
 
     pub fn new(survey: &'a Survey<'a>, root: &'a Path) -> Self {
@@ -47,18 +47,20 @@ impl<'a> Others<'a> {
         Self { survey, root, instance: None, watched: HashMap::new(), unwatched, seen: Changes::new() }
     }
 
-    /// Watches and looks at each folder, until it `is_late` for that to save anything.
-    #[must_use]
-    pub fn watch(mut self, is_late: impl Fn() -> bool + Sync) -> Self {
+    /// Watches and looks at each folder for which that `is_due` when its turn comes.
+    pub fn watch(&mut self, is_due: impl Fn(&RelPath) -> bool + Sync) {
         let events =
             WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
         let flags = events | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
-        let instance = (!is_late()).then(|| inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK));
-        let (Some(Ok(instance)), Ok(project)) = (instance, Tree::open(self.root)) else { return self };
-        let folders = std::mem::take(&mut self.unwatched);
+        let folders: Vec<_> = self.unwatched.extract_if(.., |(path, _)| is_due(path)).collect();
+        if self.instance.is_none() && !folders.is_empty() {
+            self.instance = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        }
+        let tools = self.instance.as_ref().zip(Tree::open(self.root).ok());
         let looked = par::infallible(&folders, |&(path, folder)| {
-            let watch = (!is_late()).then(|| inotify::add_watch(&instance, path.under(self.root), flags))?.ok()?;
-            Some((watch, self.compare(&project, path, folder)))
+            let (instance, project) = tools.as_ref().filter(|_| is_due(path))?;
+            let watch = inotify::add_watch(instance, path.under(self.root), flags).ok()?;
+            Some((watch, self.compare(project, path, folder)))
         });
         for (listed, looked) in folders.into_iter().zip(looked) {
             let Some((watch, changes)) = looked else {
@@ -69,7 +71,6 @@ impl<'a> Others<'a> {
             self.unwatched.extend(self.watched.insert(watch, listed));
             self.note(changes);
         }
-        Self { instance: Some(instance), ..self }
     }
 
     /// Brings `seen` up to date: everything that has changed since the start, but for scratch.
