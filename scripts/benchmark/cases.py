@@ -33,6 +33,12 @@ def small() -> Iterator[Row]:
     yield Row("One-file fix, 100 files", ours, SANDLOCK, theirs, 1, 0.5)
     yield Row("One-file fix, 100 files, git", ours_git, SANDLOCK, theirs_git, 1, 0.5)
     yield Row("One-file fix, 100 files", ours, "two `bwrap`", 2 * bwrap, 3)
+
+    def in_a_row(job: Job) -> Job:
+        return lambda: sum(job() for _ in range(20))
+
+    ours, theirs = medians(9, *map(in_a_row, jobs[:2]))
+    yield Row("20 one-file fixes back to back", ours, SANDLOCK, theirs)
     yield Row("One-file fix, peak memory", peak_mb(escrow("date +%N > fix/a.py"), root), "the limit", 30, 1, unit="MB")
 
 

@@ -63,8 +63,7 @@ impl Args {
         let root = (!self.all).then(|| Place::find(self.root.as_deref())).transpose();
         let store = open_store(root.as_ref().ok().and_then(|place| Some(&*place.as_ref()?.root)))?;
         let runs = store.runs(root?.map(|place| place.root).as_deref())?;
-        let Ok(entries) =
-            par::map(&Vec::from_iter(&runs), || (), |(), run| Ok::<_, std::convert::Infallible>(entry(run)));
+        let entries = par::infallible(&Vec::from_iter(&runs), |run| entry(run));
         if self.json {
             return print(&text::json(&entries)?).map(|()| 0);
         }
