@@ -30,7 +30,6 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         let (raced, bystanders) = std::thread::scope(|beside| {
             beside.spawn(|| {
                 stage.sandboxes.prepare_now(contract.probes_at_once());
-                // By now the agents have had the first pick.
                 race.before().is_ok()
             });
             beside.spawn(|| stage.meanwhile());

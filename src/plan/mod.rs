@@ -115,5 +115,7 @@ pub struct Plan {
     /// Loopback ports whose listeners are handed to the gateway.
     pub ports: Vec<u16>,
     pub terminal: bool,
+    /// Whether it gets the sandbox that is furthest along, of those being built ahead.
+    pub is_urgent: bool,
     pub command: Command,
 }

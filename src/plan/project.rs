@@ -217,6 +217,7 @@ impl<'a> Layout<'a> {
         let mut plan = Plan {
             mounts: host::toolchains(tools, self.system, root),
             command: self.command(view, argv),
+            is_urgent: view == View::Agent,
             ..Plan::default()
         };
         plan.writable = PRIVATE.iter().map(AnyPath::from).collect();
