@@ -215,3 +215,11 @@ fn a_part_of_the_state_folder_that_was_deleted_is_made_again() {
         world.change(&format!("echo {} > file", entry.display())).is("verified");
     }
 }
+
+#[test]
+fn when_gc_returns_the_scratch_of_a_run_just_ended_is_gone() {
+    let world = World::with(&[(".gitignore", "out\n")]);
+    world.change("mkdir out; cd out; seq 3000 | xargs mkdir");
+    world.escrow(&["gc"]).exits(0);
+    assert_eq!(world.state().join("work").read_dir().unwrap().count(), 0);
+}

@@ -90,8 +90,10 @@ impl Drop for Work {
     }
 }
 
-/// Deletes the folders in `work` that no live run holds.
+/// Deletes the folders in `work` that no live run holds. It waits for any other process that is doing so.
 pub fn sweep(work: &Path) -> std::io::Result<()> {
+    let Some(turn) = tree::found(File::open(work))? else { return Ok(()) };
+    turn.lock()?;
     tree::found(sweep_while(work, || true)).map(drop)
 }
 
