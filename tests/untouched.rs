@@ -125,6 +125,7 @@ fn under_a_pid_1_that_reaps_nothing_no_zombie_is_left() {
     let init = r#"
 import os, subprocess, sys
 subprocess.run([sys.argv[1], *"fix goal --scope . --probe true --run -- touch new".split()], check=True)
+assert subprocess.run([sys.argv[1], "fix", "--run"]).returncode == 3
 print("left:", [name for name in os.listdir("/proc") if name.isdigit()], os.listdir(sys.argv[2]))
 "#;
     let world = World::with(&[("init.py", init)]);

@@ -30,7 +30,8 @@ pub fn start_early() {
         launcher.asked = Some(launcher.ask()?);
         Ok::<_, Fault>(launcher)
     };
-    *lock(&EARLY) = start().ok();
+    // A command that is then refused just exits.
+    *lock(&EARLY) = exit::may_leave_children().then(start).and_then(Result::ok);
 }
 
 #[derive(Serialize, Deserialize)]
