@@ -123,13 +123,21 @@ fn nothing_outside_the_project_changes() {
 #[test]
 fn under_a_pid_1_that_reaps_nothing_no_zombie_is_left() {
     let init = r#"
-import os, subprocess, sys
+import os, signal, subprocess, sys
+exec(sys.argv[3])
 subprocess.run([sys.argv[1], *"fix goal --scope . --probe true --run -- touch new".split()], check=True)
 assert subprocess.run([sys.argv[1], "fix", "--run"]).returncode == 3
 print("left:", [name for name in os.listdir("/proc") if name.isdigit()], os.listdir(sys.argv[2]))
 "#;
-    let world = World::with(&[("init.py", init)]);
-    let work = world.state().join("work");
-    let script = format!("unshare -Ucpf --mount-proc python3 init.py $ESCROW {}", work.display());
-    world.try_sh(&script).exits(0).says("left: ['1'] []");
+    // Node catches SIGCHLD for its own children alone, and `system` and `posix_spawn` block it for a while.
+    for habit in [
+        "pass",
+        "signal.signal(signal.SIGCHLD, lambda *_: None)",
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])",
+    ] {
+        let world = World::with(&[("init.py", init)]);
+        let work = world.state().join("work");
+        let script = format!("unshare -Ucpf --mount-proc python3 init.py $ESCROW {} '{habit}'", work.display());
+        world.try_sh(&script).exits(0).says("left: ['1'] []");
+    }
 }

@@ -11,19 +11,15 @@ pub fn become_server() {
     IS_SERVER.store(true, Ordering::Relaxed);
 }
 
-/// Whether a child that outlives this process will be reaped. Where a container's pid 1 is `sleep` or `tail`, it would
-/// stay a zombie.
+/// Whether a child that outlives this process will be reaped. Where a container's pid 1 is `sleep` or `node`, it would
+/// stay a zombie. Signal masks do not tell: many a program catches or blocks SIGCHLD for its own children alone.
 pub fn may_leave_children() -> bool {
     const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
+    const INITS: [&str; 6] = ["systemd", "tini", "docker-init", "dumb-init", "catatonit", "podman-init"];
     static ANSWER: OnceLock<bool> = OnceLock::new();
-    let minds_children = |line: &str| {
-        let mask = ["SigBlk:", "SigIgn:", "SigCgt:"].iter().find_map(|name| line.strip_prefix(name));
-        mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
-            .is_some_and(|mask| mask >> (libc::SIGCHLD - 1) & 1 == 1)
-    };
     *ANSWER.get_or_init(|| {
         std::fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() == FIRST_PID_NAMESPACE)
-            || std::fs::read_to_string("/proc/1/status").is_ok_and(|status| status.lines().any(minds_children))
+            || std::fs::read_to_string("/proc/1/comm").is_ok_and(|name| INITS.contains(&name.trim_end()))
     })
 }
 
