@@ -11,20 +11,23 @@ use crate::receipt::Receipt;
 use crate::seal::{ChangeSet, Flag};
 use crate::stage::Stage;
 use crate::store::Lane;
-use crate::survey::listings;
 use crate::survey::others::Others;
+use crate::survey::{Moment, listings};
 use crate::verdict::Verdict;
 use anyhow::Result;
 use std::thread::{Scope, ScopedJoinHandle};
 
 pub struct Watching<'scope, 'a> {
     stage: &'a Stage<'a>,
-    status: Option<ScopedJoinHandle<'scope, Vec<RelPath>>>,
+    status: Option<ScopedJoinHandle<'scope, Uncommitted>>,
     others: Option<ScopedJoinHandle<'scope, Others<'a>>>,
 }
 
+/// What `git status` listed, and when it had finished.
+struct Uncommitted(Vec<RelPath>, Moment);
+
 pub struct Bystanders<'a> {
-    pre_existing: Vec<RelPath>,
+    uncommitted: Option<Uncommitted>,
     others: Others<'a>,
 }
 
@@ -37,7 +40,7 @@ pub fn watch<'scope, 'a: 'scope>(
     let status = move || {
         stage.phases.underway.wait();
         stage.sandboxes.prepare_now(1);
-        Git { layout: &stage.layout, sandboxes: stage.sandboxes, stop }.uncommitted()
+        Uncommitted(Git { layout: &stage.layout, sandboxes: stage.sandboxes, stop }.uncommitted(), Moment::now())
     };
     let others = move || {
         stage.phases.underway.wait();
@@ -71,7 +74,7 @@ impl<'a> Watching<'_, 'a> {
         let mut others =
             self.others.take().map_or_else(|| Others::new(self.stage.survey, &self.stage.contract.root), par::join);
         others.look();
-        Bystanders { pre_existing: self.status.take().map(par::join).unwrap_or_default(), others }
+        Bystanders { uncommitted: self.status.take().map(par::join), others }
     }
 }
 
@@ -83,12 +86,14 @@ impl Bystanders<'_> {
         let during_probes =
             concurrent.iter().filter(|(_, when)| receipt.probes_started.is_some_and(|start| **when > start));
         receipt.changed_during_probes = during_probes.map(|(path, _)| path.clone().into()).collect();
-        // Git may have looked after the user's first change. A file that is new since the start did not pre-exist.
-        let is_new = |path: &RelPath| {
-            concurrent.contains_key(path)
-                && baseline.folders.get(&path.parent()).is_none_or(|folder| !folder.has(path.name()))
-        };
-        receipt.pre_existing = self.pre_existing.iter().filter(|path| !is_new(path)).cloned().map(Flag::from).collect();
+        if let Some(Uncommitted(paths, finished)) = &self.uncommitted {
+            // Git looks beside the agent, so what it lists may be a change from this run's time.
+            let is_new =
+                |path: &RelPath| baseline.folders.get(&path.parent()).is_none_or(|folder| !folder.has(path.name()));
+            let may_be_later =
+                |path: &RelPath| concurrent.get(path).is_some_and(|when| when <= finished || is_new(path));
+            receipt.pre_existing = paths.iter().filter(|path| !may_be_later(path)).cloned().map(Flag::from).collect();
+        }
 
         // Whatever could be a conflict shows among the concurrent changes, at the path itself or around it.
         if !concurrent.is_empty() {

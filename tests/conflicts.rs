@@ -146,6 +146,69 @@ fn the_users_other_changes_are_listed_apart_and_set_no_verdict() {
 }
 
 #[test]
+fn an_edit_that_a_slow_git_status_saw_is_not_from_before_the_run() {
+    let world = start();
+    world.commit();
+    // Git comes to `a` first, and its filter holds it there.
+    world.write(".git/info/attributes", "a filter=slow\n");
+    world.sh(&format!(
+        "git config filter.slow.clean '{}; cat'; touch -d yesterday a; echo dirty > other",
+        world.wait_for_resume()
+    ));
+    let live = world.fix_paused("--scope new --probe true", "echo two > new; pause");
+    world.sh("echo mine > dir/b; rm gone/c");
+    world.resume();
+    live.finish().is("verified").lists("concurrent", &["dir/b", "gone/c"]).lists("pre_existing", &["other"]);
+}
+
+#[test]
+fn a_folder_that_the_user_makes_and_fills_later_is_listed_as_it_ends() {
+    for files in [1, 2500] {
+        let world = start();
+        world.sh(&format!("mkdir many; cd many; seq {files} | xargs touch"));
+        let done = world.base.join("signals/done");
+        let probe = format!("[ ! -e new ] || until [ -e {} ]; do sleep 0.02; done", done.display());
+        world.write("../c.toml", format!("probe = [['sh', '-c', '{probe}']]"));
+        let mut live = world.fix_paused("--scope new --contract ../c.toml", "echo two > new; pause");
+        world.sh("mkdir dir/made");
+        world.resume();
+        live.wait_for("running the probes");
+        // Time for the look beside the probes to find the folder empty.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        world.sh("touch dir/made/x");
+        world.write(&done, "");
+        live.finish()
+            .is("verified")
+            .lists("concurrent", &["dir/made/x"])
+            .lists("changed_during_probes", &["dir/made/x"]);
+    }
+}
+
+#[test]
+fn a_folder_that_the_user_moves_or_swaps_is_listed_whatever_the_projects_size() {
+    let moves: [(&str, &[&str]); 4] = [
+        ("mv dir ../away; mv ../spare dir", &["dir/b"]),
+        ("mv up ../away; mkdir up", &["up/deep/er/d"]),
+        ("mv up/deep up/side", &["up/deep", "up/deep/er/d", "up/side/er/d"]),
+        ("mv -T ../spare empty", &["empty/b"]),
+    ];
+    for (user, listed) in moves {
+        // In the last, the folders above the scope have no watch yet.
+        for (files, scope) in [(1, "--scope ."), (2500, "--scope ."), (2500, "--scope new --scope up/deep/er")] {
+            let world = start();
+            world
+                .sh(&format!("mkdir -p empty many up/deep/er; touch up/deep/er/d; cd many; seq {files} | xargs touch"));
+            let live = world.fix_paused(&format!("{scope} --probe true"), "echo two > new; pause");
+            // Time for the watches to be set.
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            world.sh(user);
+            world.resume();
+            live.finish().lists("concurrent", listed);
+        }
+    }
+}
+
+#[test]
 fn a_change_by_others_during_the_probes_is_remaining_uncertainty() {
     // Looked at in the end, watched beside the agent, and watched beside the probes.
     for (files, scope) in

@@ -18,6 +18,7 @@ pub type Changes = BTreeMap<RelPath, Moment>;
 const FEW: usize = 2000;
 
 /// A large project is looked at once, beside the run. After that inotify says which folders to look at again.
+/// A folder is `watched` only while nothing in it has changed: a new folder in it would have no watch.
 pub struct Others<'a> {
     survey: &'a Survey<'a>,
     root: &'a Path,
@@ -47,11 +48,11 @@ impl<'a> Others<'a> {
         Self { survey, root, instance: None, watched: HashMap::new(), unwatched, seen: Changes::new() }
     }
 
-    /// Watches and looks at each folder for which that `is_due` when its turn comes.
+    /// Watches each folder that is unchanged so far, and for which that `is_due` when its turn comes.
     pub fn watch(&mut self, is_due: impl Fn(&RelPath) -> bool + Sync) {
         let events =
             WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
-        let flags = events | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
+        let flags = events | WatchFlags::MOVE_SELF | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
         let folders: Vec<_> = self.unwatched.extract_if(.., |(path, _)| is_due(path)).collect();
         if self.instance.is_none() && !folders.is_empty() {
             self.instance = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
@@ -60,29 +61,32 @@ impl<'a> Others<'a> {
         let looked = par::infallible(&folders, |&(path, folder)| {
             let (instance, project) = tools.as_ref().filter(|_| is_due(path))?;
             let watch = inotify::add_watch(instance, path.under(self.root), flags).ok()?;
-            Some((watch, self.compare(project, path, folder)))
+            self.compare(project, path, folder)?.is_empty().then_some(watch)
         });
-        for (listed, looked) in folders.into_iter().zip(looked) {
-            let Some((watch, changes)) = looked else {
-                self.unwatched.push(listed);
-                continue;
-            };
+        for (listed, watch) in folders.into_iter().zip(looked) {
             // A bind mount can give one folder two paths.
-            self.unwatched.extend(self.watched.insert(watch, listed));
-            self.note(changes);
+            self.unwatched.extend(watch.map_or(Some(listed), |watch| self.watched.insert(watch, listed)));
         }
     }
 
     /// Brings `seen` up to date: everything that has changed since the start, but for scratch.
     pub fn look(&mut self) {
         let Ok(project) = Tree::open(self.root) else { return };
-        let mut folders = self.stirred().unwrap_or_else(|| self.watched.values().copied().collect());
-        folders.extend(&self.unwatched);
-        let found = par::infallible(&folders, |&(path, folder)| self.compare(&project, path, folder));
-        found.into_iter().for_each(|changes| self.note(changes));
-    }
-
-    fn note(&mut self, changes: Vec<Changed>) {
+        let stirred = self.stirred().unwrap_or_else(|| self.watched.keys().copied().collect());
+        self.unwatched.extend(stirred.iter().filter_map(|watch| self.watched.remove(watch)));
+        let compare = |this: &Self, folders: &[Listed]| {
+            par::infallible(folders, |&(path, folder)| this.compare(&project, path, folder))
+        };
+        let mut found = compare(self, &self.unwatched);
+        // The folders below one that was moved went with it, and their watches said nothing.
+        if found.iter().any(Option::is_none) {
+            self.unwatched.extend(self.watched.drain().map(|(_, listed)| listed));
+            found.extend(compare(self, &self.unwatched[found.len()..]));
+        }
+        let changes = found.into_iter().zip(&self.unwatched);
+        let changes: Vec<_> = changes
+            .flat_map(|(found, (path, folder))| found.unwrap_or_else(|| self.lost(&project, path, folder)))
+            .collect();
         let zones = &self.survey.zones;
         let changes = changes.into_iter().filter(|(path, is_folder, _)| zones.scratch_over(path, *is_folder).is_none());
         self.seen.extend(changes.map(|(path, _, moment)| (path, moment)));
@@ -93,36 +97,24 @@ impl<'a> Others<'a> {
         self.instance
     }
 
-    /// The folders in which something happened since the last call. `None` if that is not known.
-    fn stirred(&self) -> Option<Vec<Listed<'a>>> {
+    /// The watches that saw something happen since the last call. `None` if that is not known.
+    fn stirred(&self) -> Option<BTreeSet<i32>> {
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
         let (mut events, mut stirred) = (inotify::Reader::new(self.instance.as_ref()?, &mut buffer), BTreeSet::new());
         loop {
             match events.next() {
                 Ok(event) if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => return None,
                 Ok(event) => _ = stirred.insert(event.wd()),
-                Err(rustix::io::Errno::AGAIN) => break,
+                Err(rustix::io::Errno::AGAIN) => return Some(stirred),
                 Err(_) => return None,
             }
         }
-        Some(stirred.iter().filter_map(|watch| self.watched.get(watch).copied()).collect())
     }
 
-    /// The changed entries of one folder.
-    fn compare(&self, project: &Tree, path: &RelPath, folder: &Folder) -> Vec<Changed> {
-        let baseline = &self.survey.baseline;
-        let opened = project.folder(path).ok().and_then(|open| Some((rustix::fs::fstat(&open).ok()?, open)));
-        let Some((stat, open)) = opened.filter(|(stat, _)| folder.is(stat)) else {
-            let when = path
-                .ancestors()
-                .find_map(|above| project.clone().stat(&above).ok()?)
-                .map_or(Moment::now(), |stat| Moment::of_change(&stat));
-            return folder
-                .entries()
-                .filter(|(_, is_folder)| !is_folder)
-                .map(|(name, _)| (path.join(name), false, when))
-                .collect();
-        };
+    /// The changed entries of one folder. `None` if it is gone, or another is in its place.
+    fn compare(&self, project: &Tree, path: &RelPath, folder: &Folder) -> Option<Vec<Changed>> {
+        let (baseline, open) = (&self.survey.baseline, project.folder(path).ok()?);
+        let stat = rustix::fs::fstat(&open).ok().filter(|stat| folder.is(stat))?;
         let (when, is_stirred) = (Moment::of_change(&stat), baseline.start.saw_change(&stat));
         let entries: Vec<_> = folder.entries().filter(|(_, was_folder)| is_stirred || !was_folder).collect();
         let changed = |&(name, was_folder): &(&[u8], bool)| match tree::stat_at(&open, name).ok()? {
@@ -134,10 +126,24 @@ impl<'a> Others<'a> {
         let found = par::infallible(&stretches, |stretch| stretch.iter().filter_map(changed).collect::<Vec<_>>());
         let mut changes = found.concat();
         if is_stirred {
-            let new = tree::names(&open).unwrap_or_default().into_iter().filter(|(name, _)| !folder.has(name));
-            new.for_each(|(name, kind)| self.list_new(project, path.join(&name), kind.is_dir(), when, &mut changes));
+            self.list_added(project, (path, folder), when, &mut changes);
         }
+        Some(changes)
+    }
+
+    /// The files of a folder that is gone, and the entries of one that is in its place.
+    fn lost(&self, project: &Tree, path: &RelPath, folder: &Folder) -> Vec<Changed> {
+        let nearest = path.ancestors().find_map(|above| project.clone().stat(&above).ok()?);
+        let when = nearest.map_or(Moment::now(), |stat| Moment::of_change(&stat));
+        let files = folder.entries().filter(|(_, is_folder)| !is_folder);
+        let mut changes = files.map(|(name, _)| (path.join(name), false, when)).collect();
+        self.list_added(project, (path, folder), when, &mut changes);
         changes
+    }
+
+    fn list_added(&self, project: &Tree, (path, folder): Listed, since: Moment, changes: &mut Vec<Changed>) {
+        let added = project.names(path).unwrap_or_default().into_iter().filter(|(name, _)| !folder.has(name));
+        added.for_each(|(name, kind)| self.list_new(project, path.join(&name), kind.is_dir(), since, changes));
     }
 
     fn list_new(&self, project: &Tree, path: RelPath, is_folder: bool, since: Moment, changes: &mut Vec<Changed>) {
