@@ -23,6 +23,13 @@ fn start() -> World {
     world
 }
 
+/// With over 2,000 files, the project is watched.
+fn start_with(files: u32) -> World {
+    let world = start();
+    world.sh(&format!("mkdir many; cd many; seq {files} | xargs touch"));
+    world
+}
+
 fn is_conflict_at(ran: Ran, path: &str) {
     let ran = ran.is("conflict");
     assert!(
@@ -117,11 +124,8 @@ fn a_save_between_the_check_and_the_swap_is_a_conflict() {
 #[test]
 fn the_users_other_changes_are_listed_apart_and_set_no_verdict() {
     for (has_git, is_large) in [(false, false), (true, false), (true, true)] {
-        let world = start();
-        world.sh(&format!(
-            "echo '*.log' > .gitignore; mkdir many; cd many; seq {} | xargs touch",
-            if is_large { 2500 } else { 1 }
-        ));
+        let world = start_with(if is_large { 2500 } else { 1 });
+        world.sh("echo '*.log' > .gitignore");
         if has_git {
             world.commit();
         }
@@ -164,8 +168,7 @@ fn an_edit_that_a_slow_git_status_saw_is_not_from_before_the_run() {
 #[test]
 fn a_folder_that_the_user_makes_and_fills_later_is_listed_as_it_ends() {
     for files in [1, 2500] {
-        let world = start();
-        world.sh(&format!("mkdir many; cd many; seq {files} | xargs touch"));
+        let world = start_with(files);
         let done = world.base.join("signals/done");
         let probe = format!("[ ! -e new ] || until [ -e {} ]; do sleep 0.02; done", done.display());
         world.write("../c.toml", format!("probe = [['sh', '-c', '{probe}']]"));
@@ -195,9 +198,8 @@ fn a_folder_that_the_user_moves_or_swaps_is_listed_whatever_the_projects_size() 
     for (user, listed) in moves {
         // In the last, the folders above the scope have no watch yet.
         for (files, scope) in [(1, "--scope ."), (2500, "--scope ."), (2500, "--scope new --scope up/deep/er")] {
-            let world = start();
-            world
-                .sh(&format!("mkdir -p empty many up/deep/er; touch up/deep/er/d; cd many; seq {files} | xargs touch"));
+            let world = start_with(files);
+            world.sh("mkdir -p empty up/deep/er; touch up/deep/er/d");
             let live = world.fix_paused(&format!("{scope} --probe true"), "echo two > new; pause");
             // Time for the watches to be set.
             std::thread::sleep(std::time::Duration::from_millis(100));
@@ -214,8 +216,7 @@ fn a_change_by_others_during_the_probes_is_remaining_uncertainty() {
     for (files, scope) in
         [(1, "--scope ."), (2500, "--scope ."), (2500, "--scope a --scope new --scope gone --scope dir")]
     {
-        let world = start();
-        world.sh(&format!("mkdir many; cd many; seq {files} | xargs touch"));
+        let world = start_with(files);
         let live = paused_in_the_probe(&world, scope);
         world.sh("echo mine > other");
         world.resume();

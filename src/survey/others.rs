@@ -6,7 +6,7 @@ use crate::base::par;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -73,23 +73,31 @@ impl<'a> Others<'a> {
     pub fn look(&mut self) {
         let Ok(project) = Tree::open(self.root) else { return };
         let stirred = self.stirred().unwrap_or_else(|| self.watched.keys().copied().collect());
-        self.unwatched.extend(stirred.iter().filter_map(|watch| self.watched.remove(watch)));
-        let compare = |this: &Self, folders: &[Listed]| {
-            par::infallible(folders, |&(path, folder)| this.compare(&project, path, folder))
-        };
-        let mut found = compare(self, &self.unwatched);
-        // The folders below one that was moved went with it, and their watches said nothing.
-        if found.iter().any(Option::is_none) {
-            self.unwatched.extend(self.watched.drain().map(|(_, listed)| listed));
-            found.extend(compare(self, &self.unwatched[found.len()..]));
+        let mut folders = std::mem::take(&mut self.unwatched);
+        folders.extend(stirred.iter().filter_map(|watch| self.watched.remove(watch)));
+        let gone = self.look_at(&project, folders);
+        if !gone.is_empty() {
+            // The folders below one that was moved went with it, and their watches said nothing.
+            let below = self.watched.extract_if(|_, (path, _)| path.ancestors().any(|above| gone.contains(&above)));
+            let below = below.map(|(_, listed)| listed).collect();
+            self.look_at(&project, below);
         }
-        let changes = found.into_iter().zip(&self.unwatched);
-        let changes: Vec<_> = changes
-            .flat_map(|(found, (path, folder))| found.unwrap_or_else(|| self.lost(&project, path, folder)))
-            .collect();
-        let zones = &self.survey.zones;
-        let changes = changes.into_iter().filter(|(path, is_folder, _)| zones.scratch_over(path, *is_folder).is_none());
-        self.seen.extend(changes.map(|(path, _, moment)| (path, moment)));
+    }
+
+    /// Notes the changes in `folders`, which are `unwatched` from then on. Returns those that are gone or replaced.
+    fn look_at(&mut self, project: &Tree, folders: Vec<Listed<'a>>) -> HashSet<&'a RelPath> {
+        let (zones, mut gone) = (&self.survey.zones, HashSet::new());
+        let found = par::infallible(&folders, |&(path, folder)| self.compare(project, path, folder));
+        for (&(path, folder), changes) in folders.iter().zip(found) {
+            let mut changes = changes.unwrap_or_else(|| {
+                gone.insert(path);
+                self.lost(project, path, folder)
+            });
+            changes.retain(|(path, is_folder, _)| zones.scratch_over(path, *is_folder).is_none());
+            self.seen.extend(changes.into_iter().map(|(path, _, moment)| (path, moment)));
+        }
+        self.unwatched.extend(folders);
+        gone
     }
 
     /// Closing an inotify instance waits for the kernel to free its watches, so it is best left to another process.
