@@ -5,6 +5,7 @@ mod common;
 mod compose;
 mod contract;
 mod example;
+mod format_1;
 mod git;
 mod hosts;
 mod lanes;
