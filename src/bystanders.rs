@@ -125,11 +125,6 @@ impl Bystanders<'_> {
             self.others.look();
             self.add_to(stage, stop, receipt, changes)?;
         }
-        self.end(stage);
         Ok(())
-    }
-
-    pub fn end(self, stage: &Stage) {
-        self.others.into_descriptor().into_iter().for_each(|watches| stage.work.close_later(watches));
     }
 }

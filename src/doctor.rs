@@ -10,7 +10,7 @@ use crate::gateway::Budget;
 use crate::plan::{self, Command, Op, Overlay, Plan};
 use crate::profile::Profiles;
 use crate::sandbox::{Ended, Input, Sandboxes, hosts, limits};
-use crate::store::{Store, Work};
+use crate::store::{Store, WorkFolder};
 use crate::survey::System;
 use anyhow::Result;
 use rustix::fs::RenameFlags;
@@ -66,7 +66,7 @@ const STEPS: [(&str, &str, &str); 7] = [
 ];
 
 pub fn examine(store: &Store, root: Option<&Path>) -> Result<Vec<Check>> {
-    let (profiles, work) = (Profiles::load(true)?, Work::new(store).map_err(Failure::from_error));
+    let (profiles, work) = (Profiles::load(true)?, WorkFolder::new(store).map_err(Failure::from_error));
     let state = work.as_ref().map_err(Failure::clone).and_then(|work| hosts::check_state(work.path(), store.path()));
     let mut checks = vec![Check::of("state folder", state.map(|()| shown(store.path())))];
     let Ok(work) = work else { return Ok(checks) };

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     if launcher::is_this_process() {
-        return launcher::main(escrow::store::sweep).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        return launcher::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     escrow::cli::main()
 }

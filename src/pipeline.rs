@@ -13,14 +13,14 @@ use crate::merge::{Direction, Merge};
 use crate::receipt::Receipt;
 use crate::seal::Flag;
 use crate::stage::{Setting, Stage};
-use crate::store::{FORMAT, Record, Run, State, Status, Work};
+use crate::store::{FORMAT, Record, Run, State, Status, WorkFolder};
 use crate::verdict::Verdict;
 use anyhow::{Context, Result};
 
 pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
     let Setting { contract, profiles, store, .. } = setting;
     let stop = &stop.child(Some(contract.timeout().0))?;
-    let work = Work::new(store)?;
+    let work = WorkFolder::new(store)?;
     let run = Run::begin(&work, &contract.root)?;
 
     // Survey and plan.
@@ -38,7 +38,6 @@ pub fn run(setting: Setting, stop: &Stop) -> Result<Receipt> {
         });
         let (mut lanes, chosen) = raced?;
         bystanders.report(stage, stop, &mut lanes, chosen, &race)?;
-        stage.sandboxes.release();
 
         // The run is stored before the project is touched.
         let record = Record { format: FORMAT, contract: contract.clone(), lanes };

@@ -14,7 +14,7 @@ use crate::progress::Progress;
 use crate::receipt::{Applied, Receipt};
 use crate::seal::{self, ChangeSet, Flag};
 use crate::stage::{Setting, Stage};
-use crate::store::{Lane, Run, State, Status, Store, Work};
+use crate::store::{Lane, Run, State, Status, Store, WorkFolder};
 use crate::survey::Moment;
 use crate::verdict::Verdict;
 use anyhow::{Context, Result, bail};
@@ -74,7 +74,7 @@ pub fn apply(store: &Store, run: &Run, options: &Apply, progress: &dyn Progress)
     let profiles = &Profiles::load(false)?;
     let setting = Setting { contract: &contract, profiles, store, progress };
     let mut receipt =
-        Stage::with(setting, &Work::new(store)?, run, |stage| check(stage, lane, &changes, options.force))?;
+        Stage::with(setting, &WorkFolder::new(store)?, run, |stage| check(stage, lane, &changes, options.force))?;
     let is_waived = receipt.verdict == Verdict::Unverified && (options.force || contract.probes.is_empty());
     if receipt.verdict != Verdict::Verified && !is_waived {
         // A probe that failed now outweighs one that passed earlier.
@@ -151,7 +151,6 @@ fn check(stage: &Stage, lane: &Lane, changes: &ChangeSet, force: bool) -> Result
         }
         let bystanders = watching.finish();
         bystanders.add_to(stage, stop, &mut receipt, changes)?;
-        bystanders.end(stage);
         receipt.network.add(&first.network);
         Ok(receipt)
     })

@@ -13,7 +13,7 @@ use crate::receipt::{Guards, Limits};
 use crate::sandbox::{self, Ended, Input, Sandboxes, hosts};
 use crate::seal::Blobs;
 use crate::seal::layer::Layer;
-use crate::store::{Run, Store, Work};
+use crate::store::{Run, Store, WorkFolder};
 use crate::survey::{Scratch, Survey, System};
 use anyhow::{Context, Result};
 use std::io;
@@ -58,7 +58,7 @@ pub struct Stage<'a> {
     pub survey: &'a Survey<'a>,
     pub layout: Layout<'a>,
     pub sandboxes: &'a Sandboxes,
-    pub work: &'a Work,
+    pub work: &'a WorkFolder,
     pub run: &'a Run,
     pub blobs: Blobs,
     pub started: Instant,
@@ -74,14 +74,14 @@ pub struct Stage<'a> {
 
 impl Stage<'_> {
     /// Surveys the project and calls `body`. When this returns, nothing runs in any sandbox.
-    pub fn with<T>(setting: Setting, work: &Work, run: &Run, body: impl FnOnce(&Stage) -> Result<T>) -> Result<T> {
+    pub fn with<T>(setting: Setting, work: &WorkFolder, run: &Run, body: impl FnOnce(&Stage) -> Result<T>) -> Result<T> {
         let Setting { contract, profiles, store, progress } = setting;
         let (started, limits) = (Instant::now(), contract.limits());
         hosts::check_state(work.path(), store.path())?;
         hosts::check_project(&contract.root)?;
         let system = &System::find(profiles, &contract.root, store.path())?;
         let sandboxes = &Sandboxes::new(plan::base(system, &limits), limits);
-        let result = std::thread::scope(|threads| {
+        std::thread::scope(|threads| {
             sandboxes.prepare(contract.lanes().len().max(1), threads);
             let survey = &Survey::take(contract, profiles, system)?;
             progress.detail("surveyed");
@@ -110,9 +110,7 @@ impl Stage<'_> {
             stage.build_scaffold().context("cannot prepare the project's layers")?;
             survey.baseline.start.wait_out(std::fs::File::open(work.path())?)?;
             body(&stage)
-        });
-        sandboxes.take_launcher().into_iter().for_each(|launcher| work.leave_to(launcher));
-        result
+        })
     }
 
     pub fn note_agent_started(&self) {

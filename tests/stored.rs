@@ -160,7 +160,7 @@ fn a_folder_that_is_not_escrows_is_never_swept() {
     let mut world = World::with(&[("../disk/work/thesis/one", "precious")]);
     world.set("ESCROW_STATE_DIR", world.home.join("disk"));
     let before = snapshot(&world.home);
-    for ran in [world.escrow(&["gc"]), world.escrow(&["gc", "--leftovers"]), world.change("true")] {
+    for ran in [world.escrow(&["gc"]), world.change("true")] {
         ran.exits(3).says("holds a `work` that escrow did not make");
     }
     assert_eq!(snapshot(&world.home), before);

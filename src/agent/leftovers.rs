@@ -1,4 +1,4 @@
-//! Notices a commit or a stash in the `.git` that is thrown away. Work that is only there is not in the changes.
+//! Notices a commit or a stash in the `.git` that is thrown away. WorkFolder that is only there is not in the changes.
 
 use crate::base::file::{self, MOST_CONFIG_BYTES};
 use crate::base::path::RelPath;

@@ -2,7 +2,6 @@
 
 pub mod durable;
 pub mod error;
-pub mod exit;
 pub mod file;
 pub mod names;
 pub mod par;

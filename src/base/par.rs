@@ -1,6 +1,6 @@
 //! Spreads work over the cores when there is enough of it to pay for the threads.
 
-use rustix::thread::{Pid, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use rustix::thread::sched_getaffinity;
 use std::sync::OnceLock;
 
 pub fn cores() -> usize {
@@ -44,13 +44,3 @@ pub fn infallible<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) 
     done
 }
 
-/// Moves a new process off this thread's core, and leaves it free to go anywhere after that. A scheduler that packs
-/// light loads would let it wait here for a millisecond beside an idle core.
-pub fn send_elsewhere(process: Pid) {
-    let Ok(all) = sched_getaffinity(None) else { return };
-    let mut others = all;
-    others.unset(sched_getcpu());
-    if sched_setaffinity(Some(process), &others).is_ok() {
-        _ = sched_setaffinity(Some(process), &all);
-    }
-}

@@ -181,9 +181,8 @@ pub fn names(folder: impl AsFd) -> io::Result<Vec<(Vec<u8>, FileType)>> {
     Ok(names)
 }
 
-/// Removes `name` and everything below it, however deep and whatever its modes, while `go_on` says so. Returns
-/// whether it is gone. Nothing else may be changing the tree.
-pub fn remove_while(parent: impl AsFd, name: &[u8], mut go_on: impl FnMut() -> bool) -> io::Result<bool> {
+/// Removes `name` and everything below it, however deep and whatever its modes. Nothing else may be changing the tree.
+pub fn remove(parent: impl AsFd, name: &[u8]) -> io::Result<()> {
     let mut here = fs::openat(parent, ".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     // For each level, the entries still to remove; the last of one level is the folder that the next lists.
     let mut levels = vec![vec![(name.to_vec(), FileType::Unknown)]];
@@ -196,9 +195,6 @@ pub fn remove_while(parent: impl AsFd, name: &[u8], mut go_on: impl FnMut() -> b
             }
             continue;
         };
-        if !go_on() {
-            return Ok(false);
-        }
         match fs::unlinkat(&here, name, if kind.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() }) {
             Ok(()) | Err(Errno::NOENT) => _ = level.pop(),
             Err(Errno::ISDIR | Errno::NOTEMPTY | Errno::EXIST) => {
@@ -209,9 +205,5 @@ pub fn remove_while(parent: impl AsFd, name: &[u8], mut go_on: impl FnMut() -> b
             Err(error) => return Err(error.into()),
         }
     }
-    Ok(true)
-}
-
-pub fn remove(parent: impl AsFd, name: &[u8]) -> io::Result<()> {
-    remove_while(parent, name, || true).map(drop)
+    Ok(())
 }

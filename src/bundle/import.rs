@@ -9,7 +9,7 @@ use crate::contract::{Contract, Place};
 use crate::profile::Profiles;
 use crate::receipt::Receipt;
 use crate::seal::{self, Blobs, Budget, Change, ChangeSet, Contents, Flag, Node};
-use crate::store::{self, FORMAT, Lane, Record, Run, State, Status, Store, Work};
+use crate::store::{self, FORMAT, Lane, Record, Run, State, Status, Store, WorkFolder};
 use crate::survey::{Scratch, Survey, System};
 use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeSet, HashMap};
@@ -30,7 +30,7 @@ struct Unpacked {
 pub fn import(store: &Store, place: &Place, bundle: &Path, signers: Option<&Path>) -> Result<Receipt> {
     let file = File::open(bundle).map_err(|error| Failure::usage(format!("cannot read {}: {error}", shown(bundle))))?;
     Contract { root: (&place.root).into(), ..Contract::default() }.check_state(store.path())?;
-    let work = Work::new(store)?;
+    let work = WorkFolder::new(store)?;
     let run = Run::begin(&work, &place.root)?;
     let blobs = run.blobs()?;
     let Unpacked { receipt: theirs, contract, changes, origin } = unpack(file, signers, &blobs).map_err(|error| {

@@ -15,7 +15,6 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        crate::base::exit::become_server();
         crate::mcp::serve(self.flags).map(|()| 0)
     }
 }

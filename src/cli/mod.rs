@@ -24,7 +24,6 @@ use crate::base::text;
 use crate::contract::Place;
 use crate::progress::{self, Progress};
 use crate::receipt::{self, Receipt};
-use crate::sandbox::launcher;
 use crate::store::{Run, Store};
 use crate::{merge, verdict};
 use anyhow::Result;
@@ -86,31 +85,8 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// `escrow fix` alone, which spares it building every other command's flags.
-#[derive(Parser)]
-enum Fix {
-    Fix {
-        #[command(flatten)]
-        args: Box<fix::Args>,
-        #[command(flatten)]
-        voice: Voice,
-    },
-}
-
-fn parse() -> Result<Cli, clap::Error> {
-    let mut words = std::env::args_os().skip(1);
-    let first = words.next().unwrap_or_default();
-    if first == "run" || (first == "fix" && words.any(|word| word == "--run")) {
-        launcher::start_early();
-    }
-    match (first == "fix").then(Fix::try_parse) {
-        Some(Ok(Fix::Fix { args, voice })) => Ok(Cli { command: Command::Fix(args), voice }),
-        _ => Cli::try_parse(),
-    }
-}
-
 pub fn main() -> ExitCode {
-    let Cli { command, voice } = match parse() {
+    let Cli { command, voice } = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
             // The message repeats what was typed, which may hold anything.

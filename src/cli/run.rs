@@ -13,7 +13,7 @@ Examples:
   escrow run --agent claude
   escrow run --scope src -- sh";
 
-/// Work with an agent in the sandbox, then review what it changed
+/// WorkFolder with an agent in the sandbox, then review what it changed
 ///
 /// The scope defaults to the current folder. Nothing merges until you apply it.
 #[derive(clap::Args)]

@@ -23,9 +23,6 @@ use std::os::unix::process::CommandExt;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-/// How long pid 1 idles after its report. Tearing a sandbox down takes the core from what is next in the run.
-const LINGER: Duration = Duration::from_millis(20);
-
 /// Returning ends pid 1, and the kernel then kills whatever is left in the namespace.
 pub fn main(channel: UnixStream) -> io::Result<()> {
     // A sandbox must not go on without its observer.
@@ -34,8 +31,7 @@ pub fn main(channel: UnixStream) -> io::Result<()> {
         std::process::exit(70);
     }));
     let report = serve(&channel).map_or_else(Report::Fault, Report::Done);
-    wire::send(&channel, &report, &[])?;
-    Ok(poll(&mut [PollFd::new(&channel, PollFlags::IN)], LINGER.try_into().ok().as_ref()).map(drop)?)
+    wire::send(&channel, &report, &[])
 }
 
 fn serve(channel: &UnixStream) -> Result<Ended, Fault> {

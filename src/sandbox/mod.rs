@@ -21,7 +21,7 @@ pub use wire::{Fault, Step};
 
 use crate::base::path::RelPath;
 use crate::base::stop::Reason;
-use crate::base::{exit, lock};
+use crate::base::lock;
 use crate::plan::{Base, Plan};
 use anyhow::Result;
 use launcher::Launcher;
@@ -102,7 +102,7 @@ impl Drop for Init {
     }
 }
 
-/// Makes the sandboxes of one run. When it is dropped, no command's process is left, and each pid 1 is on its way out.
+/// Makes the sandboxes of one run. When it is dropped, none of their processes is left.
 pub struct Sandboxes {
     launcher: Mutex<Option<Result<Launcher, Fault>>>,
     base: Base,
@@ -117,7 +117,7 @@ pub struct Sandboxes {
 
 impl Sandboxes {
     pub fn new(base: Base, limits: Limits) -> Self {
-        Self::with_launcher(Launcher::take(), base, limits)
+        Self::with_launcher(Launcher::of_this_binary(), base, limits)
     }
 
     /// For a program other than escrow, which has to name an escrow binary for the launcher.
@@ -164,20 +164,6 @@ impl Sandboxes {
         Running::start(self, init, plan, input)
     }
 
-    /// Says that no more sandboxes will start.
-    pub fn release(&self) {
-        let spare = std::mem::take(&mut lock(&self.spare).0);
-        let mut spent = lock(&self.spent);
-        spent.extend(spare);
-        // A cgroup can be removed only once its pid 1 is gone, so those are waited for.
-        spent.iter().filter(|init| init.cgroup.is_some()).for_each(Init::kill);
-    }
-
-    /// For when no more sandboxes will start.
-    pub fn take_launcher(&self) -> Option<Launcher> {
-        lock(&self.launcher).take()?.ok()
-    }
-
     /// Returns once no finished sandbox has a layer mounted.
     pub fn unmount_finished(&self) {
         let mut spent = lock(&self.spent);
@@ -187,7 +173,7 @@ impl Sandboxes {
 
     fn launch(&self) -> Result<Init, Fault> {
         let (pid, channel) = lock(&self.launcher)
-            .get_or_insert_with(Launcher::take)
+            .get_or_insert_with(Launcher::of_this_binary)
             .as_mut()
             .map_err(|fault| fault.clone())?
             .launch()?;
@@ -216,15 +202,5 @@ impl Sandboxes {
         if spent.len() > MOST_WAITING {
             spent.remove(0);
         }
-    }
-}
-
-impl Drop for Sandboxes {
-    fn drop(&mut self) {
-        self.release();
-        let mut spent = std::mem::take(&mut *lock(&self.spent));
-        spent.retain(|init| init.cgroup.is_none());
-        // The kernel tears them down while the user reads the receipt.
-        exit::let_go((spent, self.take_launcher()));
     }
 }

@@ -4,7 +4,7 @@ mod run;
 mod work;
 
 pub use run::{Lane, Record, Run, State, Status};
-pub use work::{Work, sweep};
+pub use work::{WorkFolder, delete_unused_work};
 
 use crate::base::error::{Failure, Kind};
 use crate::base::path::{self, shown};
@@ -25,7 +25,7 @@ const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 const KEPT_RUNS: usize = 20;
 
 const MARK: &str = "escrow-state";
-const FOLDERS: [&str; 5] = ["runs", "journals", "locks", "listings", "work"];
+const FOLDERS: [&str; 4] = ["runs", "journals", "locks", "work"];
 
 pub struct Store {
     path: PathBuf,
@@ -187,19 +187,9 @@ impl Store {
         Ok(pruned)
     }
 
-    /// Deletes the cached listings that no run has written for as long as runs are kept.
-    pub fn forget_listings(&self) -> Result<()> {
-        for entry in self.path.join("listings").read_dir().into_iter().flatten().flatten() {
-            if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR.unsigned_abs()) {
-                fs::remove_file(entry.path())?;
-            }
-        }
-        Ok(())
-    }
-
     /// Takes a locked run out of the store in one step, and then deletes its files.
     pub fn remove(&self, run: Run) -> Result<()> {
-        let work = Work::new(self)?;
+        let work = WorkFolder::new(self)?;
         fs::rename(run.path(), work.path().join("removed"))?;
         Ok(())
     }

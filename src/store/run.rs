@@ -1,6 +1,6 @@
 //! One stored run: its record, its history, its files and its logs.
 
-use super::{FORMAT, Store, Work, line, parse, project_key};
+use super::{FORMAT, Store, WorkFolder, line, parse, project_key};
 use crate::base::durable::Durable;
 use crate::base::error::{Failure, Kind};
 use crate::base::path::{AnyPath, RelPath, shown};
@@ -133,7 +133,7 @@ impl Run {
     }
 
     /// Starts a run in its work folder. No other command sees it until it is published.
-    pub fn begin(work: &Work, root: &Path) -> Result<Self> {
+    pub fn begin(work: &WorkFolder, root: &Path) -> Result<Self> {
         let name = format!("{:017}-{}-{}", Timestamp::now().as_microsecond(), project_key(root), work.id());
         let mut run = Self::at(work.path().join(name));
         fs::create_dir(run.path())?;

@@ -4,7 +4,6 @@
 //! changes it, renames it into place or links it also moves its ctime, which no user can set back.
 
 use super::listings::{self, Stamp};
-use crate::base::exit;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use bytes::Bytes;
@@ -144,12 +143,6 @@ pub struct Baseline {
     pub read_afresh: usize,
     /// Stands for the patterns by which entries were found notable.
     pub(super) patterns: blake3::Hash,
-}
-
-impl Drop for Baseline {
-    fn drop(&mut self) {
-        exit::let_go(std::mem::take(&mut self.folders));
-    }
 }
 
 impl Baseline {
