@@ -66,7 +66,7 @@ const STEPS: [(&str, &str, &str); 7] = [
 ];
 
 pub fn examine(store: &Store, root: Option<&Path>) -> Result<Vec<Check>> {
-    let (profiles, work) = (Profiles::load(true)?, WorkFolder::new(store).map_err(Failure::from_error));
+    let (profiles, work) = (Profiles::load()?, WorkFolder::new(store).map_err(Failure::from_error));
     let state = work.as_ref().map_err(Failure::clone).and_then(|work| hosts::check_state(work.path(), store.path()));
     let mut checks = vec![Check::of("state folder", state.map(|()| shown(store.path())))];
     let Ok(work) = work else { return Ok(checks) };

@@ -1,6 +1,6 @@
 //! From a draft to all that a preview or a run starts from.
 
-use crate::contract::{Agent, Contract, Draft, Purpose};
+use crate::contract::{Contract, Draft, Purpose};
 use crate::profile::Profiles;
 use crate::progress::Progress;
 use crate::receipt::preview::Preview;
@@ -19,7 +19,7 @@ impl Ready {
     pub fn new(draft: Draft, purpose: Purpose) -> Result<Self> {
         let mut contract = Contract::new(draft, purpose)?;
         let (profiles, store) =
-            (Profiles::load(!matches!(contract.agents[..], [Agent::Command(_)]))?, Store::locate()?);
+            (Profiles::load()?, Store::locate()?);
         // A preview goes ahead without an agent, and says so.
         let may_lack_agent = purpose == Purpose::Preview && contract.agents.is_empty();
         agent::choose(&mut contract, &profiles)

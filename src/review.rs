@@ -71,7 +71,7 @@ pub fn apply(store: &Store, run: &Run, options: &Apply, progress: &dyn Progress)
     let mut contract = Contract { agents: Vec::new(), ..record.contract.clone() };
     contract.probes.extend(options.probes.iter().cloned());
     contract.check_state(store.path())?;
-    let profiles = &Profiles::load(false)?;
+    let profiles = &Profiles::load()?;
     let setting = Setting { contract: &contract, profiles, store, progress };
     let mut receipt =
         Stage::with(setting, &WorkFolder::new(store)?, run, |stage| check(stage, lane, &changes, options.force))?;
@@ -190,7 +190,7 @@ pub fn undo(store: &Store, run: &Run) -> Result<()> {
     };
     let root = &record.contract.root;
     // A mistake in one of the user's profiles must not stand in the way of an undo.
-    let profiles = &Profiles::load(false).or_else(|_| Profiles::built_in(false))?;
+    let profiles = &Profiles::load().or_else(|_| Profiles::built_in())?;
     let changes = merge::inverse(&record.lane(status.lane)?.changes.part(is_merged)?, root, profiles)?;
     verify_blobs(run, &changes)?;
     let undone = |_| Status { state: State::Undone, applied: None, owners: merge::Owners::new(), ..status.clone() };

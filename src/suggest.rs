@@ -51,7 +51,7 @@ pub fn suggest(place: &Place, store: &Store) -> Result<Suggestions> {
         scope: vec![place.cwd.clone()],
         ..Contract::default()
     };
-    let (profiles, limits) = (Profiles::load(false)?, contract.limits());
+    let (profiles, limits) = (Profiles::load()?, contract.limits());
     let system = System::find(&profiles, &contract.root, store.path())?;
     let sandboxes = Sandboxes::new(plan::base(&system, &limits), limits);
     let survey = std::thread::scope(|threads| {
@@ -130,7 +130,7 @@ impl Composer<'_> {
     }
 
     fn is_test(&self, path: &RelPath) -> bool {
-        self.survey.toolchains.iter().flat_map(|profile| &profile.testing.files).any(|glob| glob.matches(path))
+        self.survey.toolchains.iter().any(|profile| profile.testing.files.matches(path))
     }
 
     /// The first few that an agent could be given, with the tests after the rest.
@@ -203,7 +203,7 @@ impl Composer<'_> {
     ) -> Vec<ProbeOffer> {
         let project = manifest.map_or(self.cwd.clone(), RelPath::parent);
         let named = |rule: &Suggestion, stem: &str| {
-            rule.tests.iter().map(|pattern| fill(pattern, &[("stem", stem)])).collect::<Vec<_>>()
+            rule.tests.iter().map(|pattern| names::NamePattern::new(fill(pattern, &[("stem", stem)]))).collect::<Vec<_>>()
         };
         let all = self.tests.get_or_init(|| {
             let patterns: Vec<_> = self
@@ -214,7 +214,7 @@ impl Composer<'_> {
                 .flat_map(|rule| named(rule, "*"))
                 .collect();
             // A name such as `price.rs` is a test's only by the folder that it is in.
-            let patterns: names::Names<bool> = patterns
+            let patterns: names::NameMap<bool> = patterns
                 .iter()
                 .map(|pattern| (&pattern[..], !pattern.starts_with("*.") || pattern.ends_with('*')))
                 .collect();

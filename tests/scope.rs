@@ -42,7 +42,7 @@ fn two_folders() -> World {
 /// Runs the agent's plan with the guards named in `GUARDS`, then the seal. The shipped binary has no such switch.
 fn with_some_guards(guards: &str) {
     let draft = Draft { scope: vec!["in".into()], ..Draft::default() };
-    let (contract, profiles) = (Contract::new(draft, Purpose::Explore).unwrap(), Profiles::load(false).unwrap());
+    let (contract, profiles) = (Contract::new(draft, Purpose::Explore).unwrap(), Profiles::load().unwrap());
     let work = tempfile::tempdir_in("..").unwrap().keep().canonicalize().unwrap();
     let system = System::find(&profiles, &contract.root, &work).unwrap();
     let survey = Survey::take(&contract, &profiles, &system).unwrap();

@@ -34,6 +34,15 @@ fn the_home_folder_the_state_and_the_environment() {
 }
 
 #[test]
+fn an_agents_login_stays_hidden_whoever_the_agent_is() {
+    let world = World::with(&[("../.claude/.credentials.json", "SECRET"), ("../.claude/notes", "")]);
+    stays_out(&world, "--read ../.claude", "cat ../.claude/.credentials.json");
+    let flags = "--scope a --hold --read ../.claude --probe 'cat ../.claude/notes ../.claude/.credentials.json'";
+    world.fix(flags, "touch a").is("verified");
+    world.escrow(&["apply", "--json"]).is("verified").never_says("SECRET");
+}
+
+#[test]
 fn what_is_asked_for_comes_in() {
     let mut world = World::with(&[(".env", "revealed\n"), ("../data/x", "readable\n")]);
     world.set("PASSED", "passed");

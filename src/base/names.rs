@@ -1,89 +1,131 @@
-//! File-name patterns in which `*` stands for any run of bytes.
-//!
-//! The survey asks about every name in the project before the agent may start, and compiling a glob set takes longer
-//! than a small run's whole sandbox. These need no compiling, and most names are ruled out by two table look-ups.
+//! File-name patterns, in which `*` stands for any run of bytes and every other character for itself.
 
-/// A pattern cut at its first and last star.
-struct Parts<'p> {
-    head: &'p [u8],
-    /// What stands between them and what follows, if there is a star.
-    rest: Option<(&'p str, &'p [u8])>,
+use super::path::from_bytes;
+use globset::{Glob, GlobBuilder, GlobSet};
+use serde::{Deserialize, Serialize};
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::sync::OnceLock;
+
+const ALWAYS_VALID: &str = "with all but single stars escaped, any text is a glob";
+
+/// One pattern. It compares, sorts and is stored as its text.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct NamePattern {
+    text: String,
+    /// Compiled at the first match, since a run uses few of the profiles' patterns.
+    matcher: OnceLock<GlobSet>,
 }
 
-impl<'p> Parts<'p> {
-    fn of(pattern: &'p str) -> Self {
-        let Some(star) = pattern.bytes().position(|byte| byte == b'*') else {
-            return Self { head: pattern.as_bytes(), rest: None };
-        };
-        let (middle, tail) = pattern[star + 1..].rsplit_once('*').unwrap_or(("", &pattern[star + 1..]));
-        Self { head: &pattern.as_bytes()[..star], rest: Some((middle, tail.as_bytes())) }
+impl NamePattern {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), matcher: OnceLock::new() }
     }
 
-    fn matches(&self, name: &[u8]) -> bool {
-        let Some((middle, tail)) = self.rest else { return self.head == name };
-        let Some(between) = name.strip_suffix(tail).and_then(|name| name.strip_prefix(self.head)) else { return false };
-        let skip_past =
-            |at: usize, part: &str| Some(at + memchr::memmem::find(&between[at..], part.as_bytes())? + part.len());
-        middle.is_empty() || middle.split('*').try_fold(0, skip_past).is_some()
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn matches(&self, name: &[u8]) -> bool {
+        let matcher = self.matcher.get_or_init(|| compile([self.as_str()]));
+        matcher.is_match(from_bytes(name))
     }
 }
 
-pub fn matches(pattern: &str, name: &[u8]) -> bool {
-    Parts::of(pattern).matches(name)
+pub fn any_matches<'a>(patterns: impl IntoIterator<Item = &'a NamePattern>, name: &[u8]) -> bool {
+    patterns.into_iter().any(|pattern| pattern.matches(name))
 }
 
-pub fn any_matches<'a>(patterns: impl IntoIterator<Item = &'a String>, name: &[u8]) -> bool {
-    patterns.into_iter().any(|pattern| matches(pattern, name))
+/// Many patterns, each with a value, which are all tried in one pass over a name.
+pub struct NameMap<T> {
+    matcher: GlobSet,
+    values: Vec<T>,
 }
 
-const BITS: usize = 128;
-
-/// Many patterns, each with a value.
-pub struct Names<'p, T> {
-    patterns: Vec<(Parts<'p>, T)>,
-    /// For each byte, the patterns whose names can start or end with it, as bits of the index modulo 128.
-    first: [u128; 256],
-    last: [u128; 256],
-}
-
-impl<T> Names<'_, T> {
-    pub fn find<'a>(&'a self, name: &'a [u8]) -> impl Iterator<Item = &'a T> {
-        let bits = |table: &[u128; 256], byte: Option<&u8>| byte.map_or(0, |&byte| table[usize::from(byte)]);
-        let (mut left, mut index) = (bits(&self.first, name.first()) & bits(&self.last, name.last()), usize::MAX);
-        std::iter::from_fn(move || {
-            loop {
-                index = index.saturating_add(BITS);
-                if index >= self.patterns.len() {
-                    index = (left != 0).then(|| left.trailing_zeros() as usize)?;
-                    left &= left - 1;
-                }
-                if let Some((_, value)) = self.patterns.get(index).filter(|(pattern, _)| pattern.matches(name)) {
-                    return Some(value);
-                }
-            }
-        })
+impl<T> NameMap<T> {
+    /// The value of each pattern that matches `name`.
+    pub fn find(&self, name: &[u8]) -> impl Iterator<Item = &T> + use<'_, T> {
+        let indexes = self.matcher.matches(from_bytes(name));
+        indexes.into_iter().map(|index| &self.values[index])
     }
 
     pub fn has(&self, name: &[u8]) -> bool {
-        self.find(name).next().is_some()
+        self.matcher.is_match(from_bytes(name))
     }
 }
 
-impl<'p, T> FromIterator<(&'p str, T)> for Names<'p, T> {
-    fn from_iter<I: IntoIterator<Item = (&'p str, T)>>(patterns: I) -> Self {
-        let mut names = Self { patterns: Vec::new(), first: [0; 256], last: [0; 256] };
-        for (index, (pattern, value)) in patterns.into_iter().enumerate() {
-            for (table, byte) in
-                [(&mut names.first, pattern.bytes().next()), (&mut names.last, pattern.bytes().next_back())]
-            {
-                match byte {
-                    Some(b'*') | None => table.iter_mut().for_each(|bits| *bits |= 1 << (index % BITS)),
-                    Some(byte) => table[usize::from(byte)] |= 1 << (index % BITS),
-                }
-            }
-            names.patterns.push((Parts::of(pattern), value));
-        }
-        names
+impl<'p, T> FromIterator<(&'p str, T)> for NameMap<T> {
+    fn from_iter<I: IntoIterator<Item = (&'p str, T)>>(entries: I) -> Self {
+        let (patterns, values): (Vec<&str>, Vec<T>) = entries.into_iter().unzip();
+        Self { matcher: compile(patterns), values }
+    }
+}
+
+fn compile<'p>(patterns: impl IntoIterator<Item = &'p str>) -> GlobSet {
+    let globs: Vec<Glob> = patterns.into_iter().map(to_glob).collect();
+    GlobSet::new(globs).expect(ALWAYS_VALID)
+}
+
+fn to_glob(pattern: &str) -> Glob {
+    let literal_parts: Vec<String> = pattern.split('*').map(globset::escape).collect();
+    let mut glob = literal_parts.join("*");
+    // To globset, two stars in a row mean any number of folders.
+    while glob.contains("**") {
+        glob = glob.replace("**", "*");
+    }
+    GlobBuilder::new(&glob).backslash_escape(false).build().expect(ALWAYS_VALID)
+}
+
+impl From<String> for NamePattern {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<NamePattern> for String {
+    fn from(pattern: NamePattern) -> Self {
+        pattern.text
+    }
+}
+
+impl std::ops::Deref for NamePattern {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.text
+    }
+}
+
+impl AsRef<str> for NamePattern {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
+impl Borrow<str> for NamePattern {
+    fn borrow(&self) -> &str {
+        &self.text
+    }
+}
+
+impl PartialEq for NamePattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for NamePattern {}
+
+impl Ord for NamePattern {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.text.cmp(&other.text)
+    }
+}
+
+impl PartialOrd for NamePattern {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -92,28 +134,34 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_one_of_many_patterns_is_found_once() {
-        let patterns: Vec<_> = (0..300).map(|number| format!("n{number}.x")).collect();
-        let names: Names<usize> = patterns.iter().map(String::as_str).zip(0..).collect();
-        for (pattern, number) in patterns.iter().zip(0..) {
-            assert_eq!(names.find(pattern.as_bytes()).collect::<Vec<_>>(), [&number]);
+    fn a_star_stands_for_any_bytes_and_nothing_else_is_special() {
+        let cases: [(&str, &[u8], bool); 16] = [
+            (".env", b".env", true),
+            (".env", b".envrc", false),
+            (".env.*", b".env.", true),
+            (".env.*", b".env.a\nb", true),
+            ("*.pem", b"\xff.pem", true),
+            ("*.pem", b".pem", true),
+            ("*.", b"a.", true),
+            ("a*b*c", b"a-b-c", true),
+            ("ab*ba", b"aba", false),
+            ("a**b", b"a-b", true),
+            ("[", b"[", true),
+            ("*.{js,map}", b"a.js", false),
+            ("*.{js,map}", b"a.{js,map}", true),
+            ("a?", b"ab", false),
+            ("a\\b", b"a\\b", true),
+            ("\u{e9}*", "\u{e9}a".as_bytes(), true),
+        ];
+        for (pattern, name, expected) in cases {
+            assert_eq!(NamePattern::new(pattern).matches(name), expected, "{pattern}");
         }
     }
 
     #[test]
-    fn a_star_stands_for_any_bytes() {
-        let patterns = [".env", ".env.*", "*.pem", "a*b*c", "ab*ba"];
-        let names: Names<()> = patterns.into_iter().map(|pattern| (pattern, ())).collect();
-        for (name, expected) in [
-            (".env", true),
-            (".env.x", true),
-            (".envrc", false),
-            ("k.pem", true),
-            ("a-b-c", true),
-            ("ac", false),
-            ("aba", false),
-        ] {
-            assert_eq!(names.has(name.as_bytes()), expected, "{name}");
-        }
+    fn a_map_gives_the_value_of_every_pattern_that_matches() {
+        let map: NameMap<u8> = [("*.key", 1), ("server.*", 2), ("other", 3)].into_iter().collect();
+        assert_eq!(map.find(b"server.key").collect::<Vec<_>>(), [&1, &2]);
+        assert!(!map.has(b"key"));
     }
 }

@@ -205,7 +205,7 @@ fn rebase(changes: ChangeSet, contract: &Contract, blobs: &Blobs) -> Result<Chan
 
 /// The seal's rules. No run could have changed scratch, so here that is a violation too.
 fn vet(store: &Store, contract: &Contract, changes: ChangeSet, blobs: &Blobs) -> Result<(ChangeSet, Vec<Flag>)> {
-    let profiles = Profiles::load(false)?;
+    let profiles = Profiles::load()?;
     let system = System::find(&profiles, &contract.root, store.path())?;
     // A scope overrides scratch, and the sender's may do so only for ignored paths.
     let whole = Contract { scope: vec![RelPath::ROOT], ..contract.clone() };

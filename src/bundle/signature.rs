@@ -67,7 +67,7 @@ fn principal_of<'a>(line: &'a str, key: &PublicKey) -> Option<&'a str> {
     let padded = |stamp: &str| format!("{:0<14}", stamp.trim_end_matches('Z'));
     let lists = |list: &str, negated: bool| {
         list.split(',').any(|one| {
-            one.starts_with('!') == negated && names::matches(one.trim_start_matches('!'), NAMESPACE.as_bytes())
+            one.starts_with('!') == negated && names::NamePattern::new(one.trim_start_matches('!')).matches(NAMESPACE.as_bytes())
         })
     };
     // Each option is `name="value"`. One that is not understood, such as cert-authority, allows nothing.

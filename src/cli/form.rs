@@ -16,7 +16,7 @@ const OTHER: &str = "something else";
 
 fn lacks_agent(draft: &Draft) -> bool {
     let has_default =
-        || Profiles::load(true).is_ok_and(|profiles| agent::choose(&mut Contract::default(), &profiles).is_ok());
+        || Profiles::load().is_ok_and(|profiles| agent::choose(&mut Contract::default(), &profiles).is_ok());
     draft.agent.is_empty() && draft.command.is_empty() && !has_default()
 }
 
@@ -91,7 +91,7 @@ fn ask(mut draft: Draft) -> Result<Draft> {
         draft.probe = pick("Probe", &offers, str::parse::<ProbeDraft>)?;
     }
     if draft.agent.is_empty() && draft.command.is_empty() {
-        let profiles = Profiles::load(true)?;
+        let profiles = Profiles::load()?;
         let names: Vec<_> =
             agent::installed(&profiles, &place.root).into_iter().map(|profile| profile.name.clone()).collect();
         let usual =

@@ -26,7 +26,7 @@ enum Action {
 impl Args {
     pub fn run(self) -> Result<u8> {
         open_store(None)?;
-        let profiles = Profiles::load(true)?;
+        let profiles = Profiles::load()?;
         let text = match self.action {
             Some(Action::Show { name }) => {
                 let unknown =

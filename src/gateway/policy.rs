@@ -1,6 +1,6 @@
 //! What the gateway lets through. These functions send nothing.
 
-use crate::base::names;
+use crate::base::names::NamePattern;
 use std::net::{IpAddr, Ipv4Addr};
 
 /// Whether an address is on the open internet, and not this machine, its network or its cloud's metadata service.
@@ -43,7 +43,7 @@ pub fn is_endpoint(endpoints: &[String], method: &str, path: &str) -> bool {
             && pattern
                 .split('/')
                 .zip(path.split('/'))
-                .all(|(pattern, segment)| is_plain(segment) && names::matches(pattern, segment.as_bytes()))
+                .all(|(pattern, segment)| is_plain(segment) && NamePattern::new(pattern).matches(segment.as_bytes()))
     };
     endpoints
         .iter()

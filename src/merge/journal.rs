@@ -4,6 +4,7 @@ use super::unit::Unit;
 use crate::base::durable::Durable;
 use crate::base::par;
 use crate::base::path::{self, AnyPath, RelPath};
+use crate::base::names::NamePattern;
 use crate::base::tree::{self, Tree};
 use crate::seal::{ChangeSet, Node};
 use crate::store::{self, Run, Store};
@@ -23,7 +24,7 @@ pub struct Journal<'a> {
     /// The name of the run's folder.
     run: String,
     pub changes: Cow<'a, ChangeSet>,
-    pub caches: Vec<String>,
+    pub caches: Vec<NamePattern>,
     /// Folders whose mode the merge changes, for good or to be able to write there: the old mode, and the new.
     modes: BTreeMap<RelPath, (u32, u32)>,
 }
@@ -81,7 +82,7 @@ impl<'a> Journal<'a> {
         root: &Path,
         run: &Run,
         changes: &'a ChangeSet,
-        caches: Vec<String>,
+        caches: Vec<NamePattern>,
         project: &mut Tree,
     ) -> io::Result<Self> {
         let mut journal = Self {

@@ -14,6 +14,7 @@ pub use owner::Owners;
 use crate::base::durable::Durable;
 use crate::base::par;
 use crate::base::path::RelPath;
+use crate::base::names::NamePattern;
 use crate::base::tree::Tree;
 use crate::profile::Profiles;
 use crate::seal::ChangeSet;
@@ -39,7 +40,7 @@ pub struct Merge<'a> {
 }
 
 /// The names of cache folders. Tools make those at any moment, so one goes with a deleted folder, and is no conflict.
-pub fn caches(profiles: &Profiles) -> Vec<String> {
+pub fn caches(profiles: &Profiles) -> Vec<NamePattern> {
     profiles.every(|profile| &profile.caches).cloned().collect()
 }
 
@@ -85,7 +86,7 @@ impl Merge<'_> {
 }
 
 /// The paths that no longer hold what the changes start from.
-pub fn conflicts(changes: &ChangeSet, project: &Tree, caches: &[String]) -> Result<Vec<RelPath>> {
+pub fn conflicts(changes: &ChangeSet, project: &Tree, caches: &[NamePattern]) -> Result<Vec<RelPath>> {
     let units = Unit::group(changes, "", caches);
     let found =
         par::map(&units, || project.clone(), |project, unit| unit.differences(project, unit.path(), Side::Old))?;

@@ -4,6 +4,7 @@
 //! What is under the *aside* name is either the whole new entry, about to be exchanged, or what was displaced.
 
 use crate::base::path::RelPath;
+use crate::base::names::NamePattern;
 use crate::base::tree::{self, Tree};
 use crate::base::{names, par};
 use crate::seal::{Change, Node};
@@ -22,10 +23,10 @@ pub struct Unit<'a> {
     changes: &'a [Change],
     merge: &'a str,
     number: usize,
-    caches: &'a [String],
+    caches: &'a [NamePattern],
 }
 
-pub fn is_cache(caches: &[String], (name, kind): &(Vec<u8>, FileType)) -> bool {
+pub fn is_cache(caches: &[NamePattern], (name, kind): &(Vec<u8>, FileType)) -> bool {
     kind.is_dir() && names::any_matches(caches, name)
 }
 
@@ -37,7 +38,7 @@ impl Side {
 
 impl<'a> Unit<'a> {
     /// Groups all but the changes to a folder's mode.
-    pub fn group(mut rest: &'a [Change], merge: &'a str, caches: &'a [String]) -> Vec<Self> {
+    pub fn group(mut rest: &'a [Change], merge: &'a str, caches: &'a [NamePattern]) -> Vec<Self> {
         let mut units = Vec::new();
         while let Some((top, after)) = rest.split_first() {
             if top.was_folder() && top.is_folder() {

@@ -152,7 +152,7 @@ mod tests {
     use crate::profile::Profiles;
 
     fn totals(output: &str, before: Option<&Totals>) -> Totals {
-        let profiles = Profiles::built_in(false).unwrap();
+        let profiles = Profiles::built_in().unwrap();
         let mut counter = Counter::new(profiles.every(|profile| &profile.testing.totals), before);
         output.lines().for_each(|line| counter.line(line.as_bytes()));
         counter.finish()

@@ -8,13 +8,13 @@ const PLACEHOLDERS: [&str; 5] = ["prompt", "model", "model-args", "url", "key"];
 
 impl Profile {
     /// Fails at the first of `values` that is not fine, naming the line on which it stands.
-    fn require<'a>(
+    fn require<'a, T: AsRef<str> + 'a>(
         &self,
-        values: impl IntoIterator<Item = &'a String>,
+        values: impl IntoIterator<Item = &'a T>,
         is_fine: impl Fn(&str) -> bool,
         why: &str,
     ) -> Result<(), Failure> {
-        let Some(value) = values.into_iter().find(|value| !is_fine(value)) else { return Ok(()) };
+        let Some(value) = values.into_iter().map(T::as_ref).find(|value| !is_fine(value)) else { return Ok(()) };
         let is_it = |line: &str| line.contains(&format!("\"{value}\"")) || line.contains(&format!("'{value}'"));
         let (origin, line) =
             (self.file.as_deref().map_or(self.name.clone(), path::shown), self.text.lines().position(is_it));

@@ -6,10 +6,11 @@ mod patterns;
 mod testing;
 
 pub use agent::{AgentProfile, Credential, Login, Provider, Route, fill};
-pub use patterns::{Glob, Pattern};
+pub use patterns::{Globs, Pattern};
 pub use testing::{Suggestion, Testing, TotalsRule};
 
 use crate::base::error::Failure;
+use crate::base::names::NamePattern;
 use crate::base::{file, path};
 use etcetera::BaseStrategy;
 use serde::Deserialize;
@@ -20,10 +21,8 @@ use std::path::PathBuf;
 macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../sandbox-profiles/", $name, ".toml")))),*] };
 }
-const TOOLCHAINS: &[(&str, &str)] = built_in!("base", "python", "rust", "node", "go", "make", "maven");
-/// Parsed only when a run has a use for them.
-const AGENTS: &[(&str, &str)] =
-    built_in!("claude", "codex", "gemini", "aider", "opencode", "mini", "anthropic", "openai", "google");
+const BUILT_IN: &[(&str, &str)] =
+    built_in!("base", "python", "rust", "node", "go", "make", "maven", "claude", "codex", "gemini", "aider", "opencode", "mini", "anthropic", "openai", "google");
 
 /// One profile. `docs/profiles.md` explains each key.
 #[derive(Debug, Default, Deserialize)]
@@ -39,19 +38,19 @@ pub struct Profile {
     pub about: String,
 
     pub always: bool,
-    pub manifests: Vec<String>,
-    pub sources: Vec<String>,
-    pub programs: Vec<String>,
+    pub manifests: Vec<NamePattern>,
+    pub sources: Vec<NamePattern>,
+    pub programs: Vec<NamePattern>,
 
-    pub dependencies: Vec<String>,
-    pub builds: Vec<String>,
+    pub dependencies: Vec<NamePattern>,
+    pub builds: Vec<NamePattern>,
     pub create: Vec<String>,
-    pub dependency_markers: Vec<String>,
-    pub build_markers: Vec<String>,
-    pub generated: Vec<String>,
-    pub resources: Vec<String>,
-    pub dependency_caches: Vec<String>,
-    pub caches: Vec<String>,
+    pub dependency_markers: Vec<NamePattern>,
+    pub build_markers: Vec<NamePattern>,
+    pub generated: Vec<NamePattern>,
+    pub resources: Vec<NamePattern>,
+    pub dependency_caches: Vec<NamePattern>,
+    pub caches: Vec<NamePattern>,
     pub products: Vec<String>,
     pub protected: Vec<String>,
     pub secrets: Vec<Secret>,
@@ -67,13 +66,13 @@ pub struct Profile {
     pub hide: Vec<String>,
     pub hide_from_root: Vec<String>,
     pub installs: Vec<Vec<String>>,
-    pub install_folders: Vec<String>,
+    pub install_folders: Vec<NamePattern>,
     pub install_settings: Vec<String>,
     pub never_installs: Vec<String>,
     pub base_parts: Vec<String>,
     pub base_installs: BTreeMap<String, String>,
 
-    pub pass: Vec<String>,
+    pub pass: Vec<NamePattern>,
     pub env: BTreeMap<String, String>,
     pub probe_env: BTreeMap<String, String>,
     pub offline_env: BTreeMap<String, String>,
@@ -88,12 +87,12 @@ pub struct Profile {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Secret {
-    pub names: Vec<String>,
+    pub names: Vec<NamePattern>,
     /// Whether the names are those of folders.
     pub folders: bool,
-    pub except: Vec<String>,
+    pub except: Vec<NamePattern>,
     /// Folders below which these are test fixtures.
-    pub except_in: Vec<String>,
+    pub except_in: Vec<NamePattern>,
     /// The file is a secret if it holds one of these. With no `unless_holds`, only then.
     pub if_holds: Vec<String>,
     /// Otherwise it is a secret unless it holds one of these.
@@ -124,16 +123,16 @@ fn config_folder() -> Option<PathBuf> {
 pub struct Profiles(Vec<Profile>);
 
 impl Profiles {
-    pub fn built_in(with_agents: bool) -> Result<Self, Failure> {
+    pub fn built_in() -> Result<Self, Failure> {
         let parse = |&(name, text): &(&str, &'static str)| {
-            Ok(Profile { name: name.into(), text: text.into(), ..patterns::trusting(|| file::parse_toml(name, text))? })
+            Ok(Profile { name: name.into(), text: text.into(), ..file::parse_toml(name, text)? })
         };
-        TOOLCHAINS.iter().chain(AGENTS.iter().filter(|_| with_agents)).map(parse).collect::<Result<_, _>>().map(Self)
+        BUILT_IN.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
 
     /// The built-in profiles and the user's. One of the user's replaces a built-in one of the same name.
-    pub fn load(with_agents: bool) -> Result<Self, Failure> {
-        let Self(mut profiles) = Self::built_in(with_agents)?;
+    pub fn load() -> Result<Self, Failure> {
+        let Self(mut profiles) = Self::built_in()?;
         for file in user_files()? {
             let text = file::read_config(&file)?;
             let profile: Profile = file::parse_toml(&path::shown(&file), &text)?;
@@ -143,9 +142,7 @@ impl Profiles {
         }
         let profiles = Self(profiles);
         profiles.all().filter(|profile| profile.file.is_some()).try_for_each(Profile::check)?;
-        if with_agents {
-            profiles.all().try_for_each(|profile| profile.check_routes(&profiles))?;
-        }
+        profiles.all().try_for_each(|profile| profile.check_routes(&profiles))?;
         Ok(profiles)
     }
 
@@ -243,7 +240,7 @@ mod tests {
             .map(|entry| entry.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned())
             .collect();
         let mut compiled = Vec::new();
-        for (name, text) in TOOLCHAINS.iter().chain(AGENTS) {
+        for (name, text) in BUILT_IN {
             file::parse_toml::<Profile>(name, text).unwrap();
             compiled.push((*name).to_owned());
         }

@@ -2,7 +2,7 @@
 
 use super::walk::Note;
 use super::zones::{self, Mask, Zones};
-use crate::base::names::Names;
+use crate::base::names::NameMap;
 use crate::base::path::{self, RelPath};
 use crate::base::{file, tree};
 use crate::contract::Contract;
@@ -49,7 +49,7 @@ pub(super) fn survey(
         Vec::from_iter(zones.masks.iter().filter(|(_, mask)| **mask == wanted).map(|(path, _)| path.clone()))
     };
     let (secrets, holdouts) = (masked(Mask::Secret), masked(Mask::Holdout));
-    let rules: Names<&Secret> = profiles
+    let rules: NameMap<&Secret> = profiles
         .every(|profile| &profile.secrets)
         .flat_map(|rule| rule.names.iter().map(move |name| (&name[..], rule)))
         .collect();

@@ -3,7 +3,7 @@
 use super::baseline::{Baseline, Folder, Listing, Moment};
 use super::listings::{self, Stamp};
 use super::zones::Scratch;
-use crate::base::names::{self, Names};
+use crate::base::names::{self, NameMap};
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::base::{lock, par};
@@ -50,7 +50,7 @@ struct Walker<'a, 'b> {
     project: &'b Tree,
     scope: &'b [RelPath],
     listings: HashMap<&'b [u8], (Stamp, Listing)>,
-    meanings: Names<'a, Meaning<'a>>,
+    meanings: NameMap<Meaning<'a>>,
     /// Folders to read, and how many are being read.
     queue: Mutex<(Vec<RelPath>, usize)>,
     queued: Condvar,
@@ -93,7 +93,7 @@ pub fn walk<'a>(
 }
 
 /// With a hash of all that decides which entries are notable.
-fn meanings(profiles: &Profiles) -> (Names<'_, Meaning<'_>>, blake3::Hash) {
+fn meanings(profiles: &Profiles) -> (NameMap<Meaning<'_>>, blake3::Hash) {
     let mut all = vec![(".git", Meaning::Note(Note::Git)), (".gitignore", Meaning::Note(Note::IgnoreFile))];
     for profile in profiles.all() {
         let secrets = profile.secrets.iter().map(|secret| (&secret.names, Meaning::Note(Note::Secret(secret))));

@@ -4,7 +4,7 @@ use super::ignored::Ignored;
 use super::tools::Tools;
 use super::walk::Note;
 use crate::base::file::MOST_CONFIG_BYTES;
-use crate::base::names::{self, Names};
+use crate::base::names::{self, NameMap, NamePattern};
 use crate::base::path::{self, RelPath};
 use crate::base::tree::Tree;
 use crate::contract::Contract;
@@ -62,7 +62,7 @@ pub struct Zones<'a> {
     /// How the files that a compiler or linker wrote begin.
     pub products: Vec<&'a String>,
     /// With the markers: a folder that holds one is not searched for secrets, so no run may add one.
-    caches: Names<'a, bool>,
+    caches: NameMap<bool>,
     /// Copies of masked files that a build has made.
     pub copies: Vec<RelPath>,
     ignored: Ignored<'a>,
@@ -230,7 +230,7 @@ impl<'a> Zones<'a> {
 
     /// Whether a folder that a run has just made is scratch, by what it holds or by a manifest beside it.
     pub fn new_scratch(&self, path: &RelPath, mut exists: impl FnMut(&RelPath) -> bool) -> Option<Scratch> {
-        let mut has = |folder: &RelPath, names: &[String]| {
+        let mut has = |folder: &RelPath, names: &[NamePattern]| {
             names
                 .iter()
                 .filter_map(|name| RelPath::parse(name.as_bytes()))

@@ -32,7 +32,7 @@ fn module_files(name: &str) -> impl Iterator<Item = Source> {
 }
 
 impl<'a> Commands<'a> {
-    pub fn is(&self, list: fn(&Testing) -> &Vec<String>, word: &str) -> bool {
+    pub fn is(&self, list: fn(&Testing) -> &Vec<names::NamePattern>, word: &str) -> bool {
         names::any_matches(self.toolchains.iter().flat_map(|profile| list(&profile.testing)), program(word).as_bytes())
     }
 
@@ -51,7 +51,7 @@ impl<'a> Commands<'a> {
     }
 
     /// The files that configure a probe, if it is one that only reads.
-    pub fn reader_settings(&self, argv: &[String]) -> Option<&'a Vec<String>> {
+    pub fn reader_settings(&self, argv: &[String]) -> Option<&'a Vec<names::NamePattern>> {
         let name = match self.unwrapped(argv) {
             [_, flag, module, ..] if flag == "-m" => module,
             command => command.first()?,

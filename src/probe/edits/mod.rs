@@ -7,7 +7,7 @@ use crate::base::names;
 use crate::base::path::RelPath;
 use crate::base::tree;
 use crate::contract::Contract;
-use crate::profile::{Glob, Profile, Testing};
+use crate::profile::{Globs, Profile, Testing};
 use crate::seal::{Blobs, Change, ChangeSet, Contents, Node};
 use commands::Commands;
 use parts::Parts;
@@ -33,8 +33,8 @@ pub fn find(
     );
     let executed: BTreeSet<_> = contract.probes.iter().flat_map(|probe| commands.executed(&probe.argv, 0)).collect();
     let readers: Vec<_> = contract.probes.iter().map(|probe| commands.reader_settings(&probe.argv)).collect();
-    let is = |globs: fn(&Testing) -> &Vec<Glob>, path: &RelPath| {
-        rules.iter().flat_map(|rules| globs(rules)).any(|glob| glob.matches(path))
+    let is = |globs: fn(&Testing) -> &Globs, path: &RelPath| {
+        rules.iter().any(|rules| globs(rules).matches(path))
     };
     let ignore_files = || rules.iter().flat_map(|rules| &rules.ignore_files);
     // A probe that is no reader may well run one, as `make lint` does.
@@ -69,7 +69,7 @@ pub fn find(
         }
         paths.insert(path.clone());
     }
-    let sways = |settings: Option<&Vec<String>>, path: &RelPath| {
+    let sways = |settings: Option<&Vec<names::NamePattern>>, path: &RelPath| {
         settings.is_none_or(|settings| {
             !settings.is_empty()
                 && (names::any_matches(settings, path.name()) || names::any_matches(ignore_files(), path.name()))

@@ -1,6 +1,6 @@
 //! Tests and runner settings inside a file that also holds other things.
 
-use crate::base::names;
+use crate::base::names::NamePattern;
 use crate::profile::{Pattern, Testing};
 use crate::seal::{Blobs, Change, Node};
 use regex_lite::{Captures, Match};
@@ -21,8 +21,8 @@ pub enum Parts {
 /// `None` if no profile knows of any such parts in this file.
 pub fn restore(rules: &[&Testing], change: &Change, blobs: &Blobs) -> io::Result<Option<Parts>> {
     let name = change.path.name();
-    let named = |table: fn(&Testing) -> &BTreeMap<String, Pattern>| {
-        rules.iter().flat_map(|rules| table(rules)).find(|(file, _)| names::matches(file, name))
+    let named = |table: fn(&Testing) -> &BTreeMap<NamePattern, Pattern>| {
+        rules.iter().flat_map(|rules| table(rules)).find(|(file, _)| file.matches(name))
     };
     let keys: Vec<_> = rules
         .iter()
