@@ -1,6 +1,6 @@
 //! The user's own changes, from before and during a run. They are listed apart, and only a conflict sets the verdict.
 
-use crate::base::par;
+use crate::base::parallel;
 use crate::base::path::RelPath;
 use crate::base::stop::{Reason, Stop};
 use crate::base::tree::Tree;
@@ -11,8 +11,8 @@ use crate::receipt::Receipt;
 use crate::seal::{ChangeSet, Flag};
 use crate::stage::Stage;
 use crate::store::Lane;
-use crate::survey::others::Others;
-use crate::survey::{Moment, listings};
+use crate::survey::{Moment, changes};
+use std::collections::BTreeMap;
 use crate::verdict::Verdict;
 use anyhow::Result;
 use std::thread::{Scope, ScopedJoinHandle};
@@ -20,15 +20,14 @@ use std::thread::{Scope, ScopedJoinHandle};
 pub struct Watching<'scope, 'a> {
     stage: &'a Stage<'a>,
     status: Option<ScopedJoinHandle<'scope, Uncommitted>>,
-    others: Option<ScopedJoinHandle<'scope, Others<'a>>>,
 }
 
 /// What `git status` listed, and when it had finished.
 struct Uncommitted(Vec<RelPath>, Moment);
 
-pub struct Bystanders<'a> {
+pub struct Bystanders {
     uncommitted: Option<Uncommitted>,
-    others: Others<'a>,
+    others: BTreeMap<RelPath, Moment>,
 }
 
 /// Starts looking, beside the agent.
@@ -42,22 +41,9 @@ pub fn watch<'scope, 'a: 'scope>(
         stage.sandboxes.prepare_now(1);
         Uncommitted(Git { layout: &stage.layout, sandboxes: stage.sandboxes, stop }.uncommitted(), Moment::now())
     };
-    let others = move || {
-        stage.phases.underway.wait();
-        _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
-        _ = listings::keep(&stage.survey.baseline, stage.store.path(), &stage.contract.root);
-        // Once the run is decided, a watch saves nothing.
-        let (mut others, is_open) =
-            (Others::new(stage.survey, &stage.contract.root), || stage.phases.decided.get().is_none());
-        others.watch(|folder| is_open() && !Others::can_wait_for_probes(stage.survey, folder));
-        stage.phases.probing.wait();
-        others.watch(|_| is_open());
-        others
-    };
     Watching {
         stage,
         status: (stage.layout.is_repository() && !stage.contract.agents.is_empty()).then(|| threads.spawn(status)),
-        others: Others::is_worth_watching(stage.survey).then(|| threads.spawn(others)),
     }
 }
 
@@ -68,20 +54,22 @@ impl Drop for Watching<'_, '_> {
     }
 }
 
-impl<'a> Watching<'_, 'a> {
-    pub fn finish(mut self) -> Bystanders<'a> {
+fn look(stage: &Stage) -> BTreeMap<RelPath, Moment> {
+    Tree::open(&stage.contract.root).map(|project| changes::since_survey(stage.survey, &project)).unwrap_or_default()
+}
+
+impl Watching<'_, '_> {
+    pub fn finish(mut self) -> Bystanders {
         self.stage.phases.end();
-        let mut others =
-            self.others.take().map_or_else(|| Others::new(self.stage.survey, &self.stage.contract.root), par::join);
-        others.look();
-        Bystanders { uncommitted: self.status.take().map(par::join), others }
+        let others = look(self.stage);
+        Bystanders { uncommitted: self.status.take().map(parallel::join), others }
     }
 }
 
-impl Bystanders<'_> {
+impl Bystanders {
     /// Adds to a receipt what others did, and what the whole run had in force, and concludes it.
     pub fn add_to(&self, stage: &Stage, stop: &Stop, receipt: &mut Receipt, changes: &ChangeSet) -> Result<()> {
-        let (concurrent, baseline) = (&self.others.seen, &stage.survey.baseline);
+        let (concurrent, baseline) = (&self.others, &stage.survey.baseline);
         receipt.concurrent = concurrent.keys().cloned().map(Flag::from).collect();
         let during_probes =
             concurrent.iter().filter(|(_, when)| receipt.probes_started.is_some_and(|start| **when > start));
@@ -122,7 +110,7 @@ impl Bystanders<'_> {
             let round = Round { stage, name: "without-the-run", before: Some(race.before()?), stop };
             receipt.passes_without_run =
                 round.some(&ChangeSet::default(), &mended)?.iter().all(|outcome| outcome.status == Status::Pass);
-            self.others.look();
+            self.others = look(stage);
             self.add_to(stage, stop, receipt, changes)?;
         }
         Ok(())

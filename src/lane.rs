@@ -4,7 +4,7 @@
 use crate::agent::{self, Launch, Turn};
 use crate::base::error::Failure;
 use crate::base::stop::{Reason, Stop};
-use crate::base::{par, text};
+use crate::base::{parallel, text};
 use crate::contract::{Agent, Pick};
 use crate::gateway::Budget;
 use crate::probe::{Outcome, Round, Status, edits};
@@ -65,7 +65,7 @@ impl<'a> Race<'a> {
             // The agent would disturb the service that they use.
             self.before()?;
         }
-        let finished = par::each(contract.lanes().into_iter().zip(1..), |(agent, number)| self.lane(number, agent));
+        let finished = parallel::on_own_threads(contract.lanes().into_iter().zip(1..), |(agent, number)| self.lane(number, agent));
         // Nothing waits for the round on the untouched project any more.
         self.stop.fire(Reason::Outrun);
         let (mut lanes, mut errors): (Vec<Lane>, Vec<_>) = finished.into_iter().unzip();
@@ -188,7 +188,7 @@ impl<'a> Race<'a> {
         let edits = edits::find(contract, &stage.survey.toolchains, changes, &stage.blobs)?;
         let (after, synced) = std::thread::scope(|beside| {
             let synced = beside.spawn(|| stage.run.sync_ahead(changes));
-            (round(name).all(changes), par::join(synced))
+            (round(name).all(changes), parallel::join(synced))
         });
         let after = synced.context("cannot store the changes").and(after)?;
         receipt.record_probes(before, &after);

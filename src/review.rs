@@ -176,7 +176,7 @@ fn verify_blobs(run: &Run, changes: &ChangeSet) -> Result<()> {
         }
         Ok(())
     };
-    crate::base::par::map(changes, || (), check).map(drop)
+    crate::base::parallel::try_map(changes, || (), check).map(drop)
 }
 
 /// Takes a merged run out of the project. The run must be locked.

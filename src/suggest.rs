@@ -4,7 +4,7 @@ use crate::base::file::MOST_CONFIG_BYTES;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
 use crate::base::tree::Tree;
-use crate::base::{names, par, text};
+use crate::base::{names, parallel, text};
 use crate::contract::{Contract, Place, Words};
 use crate::git::Git;
 use crate::plan::{self, Layout};
@@ -119,7 +119,7 @@ impl Composer<'_> {
         let (project, modified) = (&self.project, |project: &mut Tree, path: &RelPath| {
             project.stat(path).ok().flatten().map(|stat| (stat.st_mtime, stat.st_mtime_nsec))
         });
-        let Ok(times) = par::map(
+        let Ok(times) = parallel::try_map(
             &paths,
             || project.clone(),
             |project, path| Ok::<_, std::convert::Infallible>(Reverse(modified(project, path))),

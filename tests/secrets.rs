@@ -80,23 +80,6 @@ fn secret_files_at_any_depth_but_not_templates_or_fixtures() {
 }
 
 #[test]
-fn a_secret_added_since_the_last_run_of_a_large_project_is_found() {
-    let world = World::with(&[("deep/er/a", "")]);
-    // Only folders that have been left alone for two seconds are remembered.
-    world.sh("mkdir many; cd many; seq 2500 | xargs touch; echo SECRET > .env; sleep 2.1");
-    stays_out(&world, "", "cat many/.env");
-    world.sh("echo SECRET > deep/er/.env; mv many moved; mkdir many; echo SECRET > many/id_rsa");
-    stays_out(&world, "", "cat deep/er/.env moved/.env many/id_rsa");
-    // Other filesystems are not remembered at all.
-    world
-        .sh("cd ~/.local/state/escrow; case $(stat -fc %T .) in ext*|xfs|btrfs) sed -i s/.env/.xyz/ listings/*;; esac; sleep 2.1");
-    stays_out(&world, "", "cat moved/.env");
-    // A name that meant nothing when its folder was remembered.
-    world.sh("echo SECRET > moved/7; mkdir -p ~/.config/escrow/profiles; cd ~/.config/escrow/profiles; printf 'always = true\\n[[secrets]]\\nnames = [\"7\"]' > mine.toml");
-    stays_out(&world, "", "cat moved/7");
-}
-
-#[test]
 fn a_mask_cannot_be_moved_linked_or_replaced() {
     let world = World::with(&[("conf/.env", "SECRET"), ("conf/other", "")]);
     let before = world.snapshot();

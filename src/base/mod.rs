@@ -4,12 +4,13 @@ pub mod durable;
 pub mod error;
 pub mod file;
 pub mod names;
-pub mod par;
+pub mod parallel;
 pub mod path;
 pub mod stop;
 pub mod text;
 pub mod tree;
 pub mod units;
+pub mod walk;
 
 /// `length` random characters that are safe in a file name and hard to misread.
 pub fn random_id(length: usize) -> String {

@@ -2,7 +2,7 @@
 
 use super::{open_store, print};
 use crate::base::path::AnyPath;
-use crate::base::{par, text};
+use crate::base::{parallel, text};
 use crate::contract::Place;
 use crate::receipt::sections::short;
 use crate::store::{Run, State};
@@ -63,7 +63,7 @@ impl Args {
         let root = (!self.all).then(|| Place::find(self.root.as_deref())).transpose();
         let store = open_store(root.as_ref().ok().and_then(|place| Some(&*place.as_ref()?.root)))?;
         let runs = store.runs(root?.map(|place| place.root).as_deref())?;
-        let entries = par::infallible(&Vec::from_iter(&runs), |run| entry(run));
+        let entries = parallel::map(&Vec::from_iter(&runs), |run| entry(run));
         if self.json {
             return print(&text::json(&entries)?).map(|()| 0);
         }

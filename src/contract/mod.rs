@@ -245,7 +245,7 @@ impl Contract {
 
     /// Probes that share a forwarded service would disturb each other.
     pub fn probes_at_once(&self) -> usize {
-        self.probes.len().min(if self.forward.is_empty() { crate::base::par::cores() } else { 1 })
+        self.probes.len().min(if self.forward.is_empty() { crate::base::parallel::cores() } else { 1 })
     }
 
     pub fn timeout(&self) -> Span {

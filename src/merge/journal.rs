@@ -2,7 +2,7 @@
 
 use super::unit::Unit;
 use crate::base::durable::Durable;
-use crate::base::par;
+use crate::base::parallel;
 use crate::base::path::{self, AnyPath, RelPath};
 use crate::base::names::NamePattern;
 use crate::base::tree::{self, Tree};
@@ -127,7 +127,7 @@ impl<'a> Journal<'a> {
     pub fn write(&self, store: &Store) -> Result<()> {
         let mut file = File::create_new(file_of(store, &self.root))?;
         file.write_all(&store::line(self)?)?;
-        Ok(par::each([file, File::open(store.journals())?], |file| file.sync_all())
+        Ok(parallel::on_own_threads([file, File::open(store.journals())?], |file| file.sync_all())
             .into_iter()
             .collect::<io::Result<()>>()?)
     }

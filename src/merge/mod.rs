@@ -12,7 +12,7 @@ pub use journal::recover;
 pub use owner::Owners;
 
 use crate::base::durable::Durable;
-use crate::base::par;
+use crate::base::parallel;
 use crate::base::path::RelPath;
 use crate::base::names::NamePattern;
 use crate::base::tree::Tree;
@@ -64,7 +64,7 @@ impl Merge<'_> {
             let synced =
                 beside.spawn(|| if matches!(direction, Direction::Apply) { run.sync([changes]) } else { Ok(()) });
             let swapped = swap_in(store, run, &journal, &mut project, &direction, &owners);
-            par::join(synced).and(swapped)
+            parallel::join(synced).and(swapped)
         });
         let outcome = swapped.and_then(|conflicts| {
             if conflicts.is_empty() {
@@ -89,7 +89,7 @@ impl Merge<'_> {
 pub fn conflicts(changes: &ChangeSet, project: &Tree, caches: &[NamePattern]) -> Result<Vec<RelPath>> {
     let units = Unit::group(changes, "", caches);
     let found =
-        par::map(&units, || project.clone(), |project, unit| unit.differences(project, unit.path(), Side::Old))?;
+        parallel::try_map(&units, || project.clone(), |project, unit| unit.differences(project, unit.path(), Side::Old))?;
     let mut conflicts: BTreeSet<_> = found.into_iter().flatten().collect();
     for change in changes.iter().filter(|change| change.was_folder() && change.is_folder()) {
         if !change.before.as_ref().map_or(Ok(false), |node| node.stands_at(&mut project.clone(), &change.path))? {

@@ -2,7 +2,7 @@
 
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
-use crate::base::{file, par, text};
+use crate::base::{file, parallel, text};
 use crate::seal::{ChangeSet, Node};
 use rustix::fs::{self, Gid, Uid, XattrFlags};
 use rustix::io::Errno;
@@ -34,7 +34,7 @@ impl Default for Owner {
 pub fn read(changes: &ChangeSet, project: &Tree) -> io::Result<Owners> {
     let (old, plain): (Vec<_>, _) =
         (changes.iter().filter(|change| change.before.is_some()).collect(), Owner::default());
-    let owners = par::map(
+    let owners = parallel::try_map(
         &old,
         || project.clone(),
         |project, change| {

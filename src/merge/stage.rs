@@ -6,7 +6,7 @@ use super::unit::{Side, Unit};
 use crate::base::durable::Durable;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
-use crate::base::{file, par};
+use crate::base::{file, parallel};
 use crate::seal::{Blobs, Change, Node};
 use anyhow::{Context, Result};
 use rustix::fs::{self, OFlags};
@@ -38,7 +38,7 @@ pub fn stage(
     folders.iter().try_for_each(|entry| write(project, entry).map(drop))?;
     let keep = durable.wants_files();
     let files =
-        par::map(&rest, || project.clone(), |project, entry| write(project, entry).map(|file| file.filter(|_| keep)))?;
+        parallel::try_map(&rest, || project.clone(), |project, entry| write(project, entry).map(|file| file.filter(|_| keep)))?;
     files.into_iter().flatten().try_for_each(|file| durable.add(file))?;
 
     // A folder gets its mode last, since that may forbid writing to it.

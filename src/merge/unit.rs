@@ -6,7 +6,7 @@
 use crate::base::path::RelPath;
 use crate::base::names::NamePattern;
 use crate::base::tree::{self, Tree};
-use crate::base::{names, par};
+use crate::base::{names, parallel};
 use crate::seal::{Change, Node};
 use rustix::fs::{self, AtFlags, FileType, RenameFlags};
 use rustix::io::Errno;
@@ -114,7 +114,7 @@ impl<'a> Unit<'a> {
         if let [only] = &entries[..] {
             return compare(project, only);
         }
-        Ok(par::map(&entries, || project.clone(), compare)?.into_iter().flatten().collect())
+        Ok(parallel::try_map(&entries, || project.clone(), compare)?.into_iter().flatten().collect())
     }
 
     fn is_at(&self, project: &mut Tree, at: &RelPath, side: Side) -> io::Result<bool> {

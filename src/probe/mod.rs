@@ -10,7 +10,7 @@ pub use totals::{Count, Totals};
 use crate::base::path::{self, AnyPath};
 use crate::base::stop::{Reason, Stop};
 use crate::base::units::Span;
-use crate::base::{lock, names, par, text};
+use crate::base::{lock, names, parallel, text};
 use crate::contract::Probe;
 use crate::gateway::Rules;
 use crate::plan::{Layers, View};
@@ -122,7 +122,7 @@ impl Round<'_> {
         let work =
             |_| std::iter::from_fn(next).map(|(place, &index)| (place, self.probe(index, &layers))).collect::<Vec<_>>();
         let mut outcomes: Vec<_> =
-            par::each(0..contract.probes_at_once().min(indexes.len()), work).into_iter().flatten().collect();
+            parallel::on_own_threads(0..contract.probes_at_once().min(indexes.len()), work).into_iter().flatten().collect();
         outcomes.sort_by_key(|(place, _)| *place);
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }

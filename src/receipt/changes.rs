@@ -1,7 +1,7 @@
 //! A change set as people read it: with renames, line counts, and what deserves a second look.
 
 use super::diff;
-use crate::base::par;
+use crate::base::parallel;
 use crate::base::path::RelPath;
 use crate::seal::{Blobs, Change, ChangeSet, Node};
 use serde::{Deserialize, Serialize};
@@ -127,7 +127,7 @@ pub fn rows(changes: &ChangeSet, blobs: &Blobs) -> io::Result<Vec<ChangeRow>> {
             invisible_unicode: new_file.is_some_and(|new| new.invisible > old_file.map_or(0, |old| old.invisible)),
         })
     };
-    par::map(&shown, || (), row)
+    parallel::try_map(&shown, || (), row)
 }
 
 fn form(node: &Node) -> String {

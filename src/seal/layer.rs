@@ -3,7 +3,7 @@
 use super::{Blobs, ChangeSet, Node};
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
-use crate::base::{file, par};
+use crate::base::{file, parallel};
 use crate::plan::Identity;
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Uid, XattrFlags};
 use std::collections::BTreeMap;
@@ -122,7 +122,7 @@ impl Layer {
             }
         }
         let trees = || (self.tree.clone(), self.project.clone());
-        let added = par::map(&files, trees, |(tree, project), &(change, mode, size, blob)| {
+        let added = parallel::try_map(&files, trees, |(tree, project), &(change, mode, size, blob)| {
             let (folder, name) = tree.locate(&change.path)?;
             if how == Files::Linked {
                 fs::linkat(blobs.folder(), blob.to_string(), &folder, name, AtFlags::empty())?;

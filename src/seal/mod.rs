@@ -12,7 +12,7 @@ pub use scan::{Budget, is_opaque, is_whiteout};
 pub use take::{is_copy, is_product, merged_mode};
 pub use vet::vet;
 
-use crate::base::par;
+use crate::base::parallel;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
 use crate::contract::Contract;
@@ -73,7 +73,7 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
     let (mut project, budget) = (Tree::open(&contract.root)?, Budget::default());
     let (mut upper, mut scan) = scan::scan(survey, upper, project.clone(), &budget)?;
     let taker = take::Taker { contract, survey, blobs, budget: &budget };
-    let taken = par::map(
+    let taken = parallel::try_map(
         &scan.entries,
         || (upper.clone(), project.clone()),
         |(upper, project), entry| taker.take(entry, upper, project),

@@ -3,17 +3,13 @@
 //! It is the names in each folder, each folder's identity, and the moment. A file needs no record of its own: whatever
 //! changes it, renames it into place or links it also moves its ctime, which no user can set back.
 
-use super::listings::{self, Stamp};
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
-use bytes::Bytes;
 use rustix::fs::{FileType, Stat};
 use rustix::time::{ClockId, clock_gettime};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 /// A time as file stamps give it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,11 +28,6 @@ impl Moment {
     pub fn of_change(stat: &Stat) -> Self {
         // A filesystem that keeps whole seconds could mean any time within that second.
         Self(stat.st_ctime, if stat.st_ctime_nsec == 0 { 999_999_999 } else { stat.st_ctime_nsec as i64 })
-    }
-
-    /// Whether this is in a later second than a stamp, whatever the stamp's clock lagged by.
-    pub fn is_well_after(self, seconds: i64) -> bool {
-        self.0 > seconds + 1
     }
 
     /// Whether the entry changed between this moment and now. A stamp from the future is from before the clock was
@@ -65,72 +56,41 @@ impl Moment {
     }
 }
 
-/// The entries of a folder, each as its type, the length of its name in two bytes, and the name.
-#[derive(Clone)]
-pub(super) struct Listing {
-    pub packed: Bytes,
-    pub entries: usize,
-    /// How many of the first entries are all that the survey needs to look at.
-    pub notable: usize,
-}
-
-impl Listing {
-    pub fn read(folder: impl AsFd, mut is_notable: impl FnMut(&[u8], FileType) -> bool) -> io::Result<Self> {
-        let (mut packed, mut rest, mut entries, mut notable) = (Vec::new(), Vec::new(), 0, 0);
-        tree::list(folder, |name, kind| {
-            let is_notable = is_notable(name, kind);
-            let (part, [low, high]) =
-                (if is_notable { &mut packed } else { &mut rest }, (name.len() as u16).to_le_bytes());
-            part.extend([(kind.as_raw_mode() >> 12) as u8, low, high]);
-            part.extend_from_slice(name);
-            (entries, notable) = (entries + 1, notable + usize::from(is_notable));
-        })?;
-        Ok(Self { packed: [packed, rest].concat().into(), entries, notable })
-    }
-
-    pub fn kinds(&self) -> impl Iterator<Item = (&[u8], FileType)> {
-        let mut rest = &self.packed[..];
-        std::iter::from_fn(move || {
-            let &[kind, low, high] = rest.split_off(..3)? else { return None };
-            Some((
-                rest.split_off(..usize::from(u16::from_le_bytes([low, high])))?,
-                FileType::from_raw_mode(u32::from(kind) << 12),
-            ))
-        })
-    }
-}
-
+/// A folder as it was at the start.
 pub struct Folder {
     pub mode: u32,
     pub uid: u32,
     pub gid: u32,
-    pub(super) stamp: Stamp,
-    pub(super) listing: Listing,
-    look_ups: AtomicU32,
-    index: OnceLock<HashSet<Vec<u8>>>,
+    device: u64,
+    inode: u64,
+    /// Sorted by name.
+    entries: Vec<(Vec<u8>, FileType)>,
 }
 
 impl Folder {
-    pub(super) fn new(stat: &Stat, listing: Listing) -> Self {
-        let (mode, uid, gid, stamp) = (stat.st_mode & 0o7777, stat.st_uid, stat.st_gid, listings::stamp(stat));
-        Self { mode, uid, gid, stamp, listing, look_ups: 0.into(), index: OnceLock::new() }
+    pub(super) fn new(stat: &Stat, entries: Vec<(Vec<u8>, FileType)>) -> Self {
+        Self {
+            mode: stat.st_mode & 0o7777,
+            uid: stat.st_uid,
+            gid: stat.st_gid,
+            device: stat.st_dev,
+            inode: stat.st_ino,
+            entries,
+        }
     }
 
     /// Each name, and whether it was a folder.
-    pub fn entries(&self) -> impl Iterator<Item = (&[u8], bool)> {
-        self.listing.kinds().map(|(name, kind)| (name, kind.is_dir()))
+    pub fn entries(&self) -> impl ExactSizeIterator<Item = (&[u8], bool)> {
+        self.entries.iter().map(|(name, kind)| (name.as_slice(), kind.is_dir()))
     }
 
     pub fn has(&self, name: &[u8]) -> bool {
-        const LOOK_UPS_WORTH_AN_INDEX: u32 = 16;
-        if self.look_ups.fetch_add(1, Ordering::Relaxed) < LOOK_UPS_WORTH_AN_INDEX {
-            return self.entries().any(|(entry, _)| entry == name);
-        }
-        self.index.get_or_init(|| self.entries().map(|(name, _)| name.to_vec()).collect()).contains(name)
+        self.entries.binary_search_by(|(entry, _)| entry.as_slice().cmp(name)).is_ok()
     }
 
+    /// Whether `stat` is of this very folder, and not of another in its place.
     pub fn is(&self, stat: &Stat) -> bool {
-        self.stamp[..2] == listings::stamp(stat)[..2]
+        self.device == stat.st_dev && self.inode == stat.st_ino
     }
 }
 
@@ -138,11 +98,6 @@ pub struct Baseline {
     pub start: Moment,
     /// Every folder but the dependency folders and caches.
     pub folders: HashMap<RelPath, Folder>,
-    pub entries: usize,
-    /// How many of the entries no earlier run had listed.
-    pub read_afresh: usize,
-    /// Stands for the patterns by which entries were found notable.
-    pub(super) patterns: blake3::Hash,
 }
 
 impl Baseline {

@@ -1,10 +1,9 @@
 //! Looks at the project and the host once, before the agent starts.
 
 mod baseline;
+pub mod changes;
 mod git;
 mod ignored;
-pub mod listings;
-pub mod others;
 mod scrub;
 mod tools;
 mod visible;
@@ -44,7 +43,7 @@ impl<'a> Survey<'a> {
     pub fn take(contract: &'a Contract, profiles: &'a Profiles, system: &System) -> Result<Self> {
         let mut project = Tree::open(&contract.root).with_context(|| format!("cannot open {}", contract.root))?;
         let (baseline, notes) =
-            walk::walk(&project, contract, profiles, &system.state).context("cannot survey the project")?;
+            walk::walk(&project, contract, profiles).context("cannot survey the project")?;
         let manifest = |(path, note): &(RelPath, Note<'a>)| {
             if let Note::Manifest(profile) = note { Some((path.clone(), *profile)) } else { None }
         };

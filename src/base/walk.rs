@@ -1,0 +1,138 @@
+//! The one way to walk a project or a layer. It follows no link, and holds one descriptor at any depth.
+//!
+//! walkdir serves only the host's own folders. Its cursor holds a descriptor for each level, or past `max_open` goes
+//! back to paths. A change set may be 4,096 folders deep, which is past both the usual 1,024 descriptors and
+//! `PATH_MAX`.
+
+use super::path::RelPath;
+use super::tree::{self, Tree};
+use rayon::prelude::*;
+use rustix::fs::FileType;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+/// An open folder and its entries.
+pub struct Listing {
+    pub handle: OwnedFd,
+    /// Sorted by name.
+    pub entries: Vec<(Vec<u8>, FileType)>,
+}
+
+impl Listing {
+    /// `None` if the folder is gone, or something else is in its place.
+    pub fn read(tree: &Tree, path: &RelPath) -> io::Result<Option<Self>> {
+        let Some(handle) = tree::found(tree.folder(path))? else { return Ok(None) };
+        let entries = tree::found(tree::names(&handle))?;
+        Ok(entries.map(|entries| Self { handle, entries }))
+    }
+}
+
+/// One entry that a walk has reached.
+pub struct Entry<'a> {
+    pub path: RelPath,
+    pub kind: FileType,
+    /// The folder that holds it.
+    pub parent: BorrowedFd<'a>,
+}
+
+/// What a walk does after an entry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    /// Goes on, and into the entry if it is a folder.
+    Enter,
+    /// Goes on, but not into the entry.
+    Skip,
+    Stop,
+}
+
+/// What a walk does with a folder whose mode keeps it out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Locked {
+    Fail,
+    Skip,
+    /// Gives the owner access, before the entry is visited. This is only for a layer, which is escrow's to change.
+    Unlock,
+}
+
+/// Shows `visit` every entry below `top`. A folder comes before what it holds.
+pub fn entries(
+    tree: &Tree,
+    top: &RelPath,
+    locked: Locked,
+    mut visit: impl FnMut(&Entry<'_>) -> io::Result<Step>,
+) -> io::Result<()> {
+    let mut pending = vec![top.clone()];
+    while let Some(folder) = pending.pop() {
+        let listing = match Listing::read(tree, &folder) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && locked == Locked::Skip => None,
+            listing => listing?,
+        };
+        let Some(listing) = listing else { continue };
+        for (name, kind) in &listing.entries {
+            let entry = Entry { path: folder.join(name), kind: *kind, parent: listing.handle.as_fd() };
+            if kind.is_dir() && locked == Locked::Unlock {
+                unlock(&entry)?;
+            }
+            match visit(&entry)? {
+                Step::Enter if kind.is_dir() => pending.push(entry.path),
+                Step::Enter | Step::Skip => {}
+                Step::Stop => return Ok(()),
+            }
+        }
+    }
+    Ok(())
+}
+
+fn unlock(folder: &Entry<'_>) -> io::Result<()> {
+    match tree::stat_at(folder.parent, folder.path.name())? {
+        Some(stat) => tree::unlock_at(folder.parent, folder.path.name(), &stat, 0o700),
+        None => Ok(()),
+    }
+}
+
+/// Shows `visit` whole folders from the root down, on all cores, and collects what it makes of them.
+///
+/// `visit` returns its result and the folders to go into. It gets the error of a folder that cannot be read.
+pub fn folders<T: Send>(
+    tree: &Tree,
+    visit: impl Fn(RelPath, io::Result<Listing>) -> io::Result<(T, Vec<RelPath>)> + Sync,
+) -> io::Result<Vec<T>> {
+    let mut results = Vec::new();
+    let mut level = vec![RelPath::ROOT];
+    while !level.is_empty() {
+        let visit_if_there = |path: RelPath| {
+            let listing = Listing::read(tree, &path).transpose()?;
+            Some(visit(path, listing))
+        };
+        let visited: Vec<_> = level.into_par_iter().filter_map(visit_if_there).collect::<io::Result<_>>()?;
+        level = Vec::new();
+        for (result, below) in visited {
+            results.push(result);
+            level.extend(below);
+        }
+    }
+    Ok(results)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+
+    #[test]
+    fn a_walk_enters_what_it_is_told_to_and_follows_no_link() {
+        let top = tempfile::tempdir().unwrap();
+        for folder in ["entered/deep", "skipped/deep"] {
+            fs::create_dir_all(top.path().join(folder)).unwrap();
+        }
+        std::os::unix::fs::symlink("entered", top.path().join("link")).unwrap();
+        let mut seen = Vec::new();
+        let tree = Tree::open(top.path()).unwrap();
+        entries(&tree, &RelPath::ROOT, Locked::Fail, |entry| {
+            seen.push(entry.path.to_string());
+            Ok(if entry.path.name() == b"skipped" { Step::Skip } else { Step::Enter })
+        })
+        .unwrap();
+        assert_eq!(seen, ["entered", "link", "skipped", "entered/deep"]);
+    }
+}
