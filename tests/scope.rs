@@ -7,7 +7,9 @@ use escrow::contract::{Contract, Draft, Purpose};
 use escrow::plan::{self, Layers, Layout, View, Watch};
 use escrow::profile::Profiles;
 use escrow::sandbox::{Input, Sandboxes, launcher::Launcher};
-use escrow::seal::{self, Blobs, layer::Layer};
+use escrow::seal;
+use escrow::model::{Blobs};
+use escrow::layers::{Layer};
 use escrow::survey::{Survey, System};
 use std::process::Command;
 

@@ -2,10 +2,10 @@
 
 use crate::common::{FIX, SUITE, World};
 use escrow::base::path::RelPath;
-use escrow::probe::Status::{self, Fail, Pass, Skipped};
+use escrow::model::ProbeStatus::{self, Fail, Pass, Skipped};
 use escrow::receipt::{ChangeRow, ProbeRow, Receipt};
-use escrow::store::State;
-use escrow::verdict::Verdict;
+use escrow::model::{RunState};
+use escrow::model::{Verdict};
 
 #[test]
 fn each_verdict_has_its_exit_code_and_only_verified_merges() {
@@ -115,8 +115,8 @@ fn each_doubt_is_voiced_when_true_and_only_then() {
     assert!(doubts(World::pricing().change("touch a"))[0].starts_with("no probe failed before the run"));
 }
 
-fn facts(probes: &[(&str, Status)], edit: impl FnOnce(&mut Receipt)) -> Receipt {
-    let row = |(command, status): &(&str, Status)| ProbeRow {
+fn facts(probes: &[(&str, ProbeStatus)], edit: impl FnOnce(&mut Receipt)) -> Receipt {
+    let row = |(command, status): &(&str, ProbeStatus)| ProbeRow {
         argv: shlex::split(command).unwrap(),
         before: Fail,
         status: *status,
@@ -139,9 +139,9 @@ fn the_next_action_is_the_safest() {
     let flags = |path: &str| vec![RelPath::parse(path.as_bytes()).unwrap().into()];
     let (pass, fail) = (&[("a", Pass)][..], &[("a", Pass), ("b 1", Fail), ("check mine.py", Fail)][..]);
     let cases: Vec<(Receipt, Verdict, &str)> = vec![
-        (facts(pass, |facts| facts.settle(State::Merged)), Verdict::Verified, "then commit. `escrow undo k3`"),
+        (facts(pass, |facts| facts.settle(RunState::Merged)), Verdict::Verified, "then commit. `escrow undo k3`"),
         (facts(pass, |_| {}), Verdict::Verified, "merge with `escrow apply k3`"),
-        (facts(pass, |facts| facts.settle(State::Undone)), Verdict::Verified, "was undone"),
+        (facts(pass, |facts| facts.settle(RunState::Undone)), Verdict::Verified, "was undone"),
         (facts(pass, |facts| facts.changes.clear()), Verdict::AlreadySatisfied, "describes a real gap"),
         (facts(pass, |facts| facts.review.push("x".into())), Verdict::NeedsReview, "read `escrow diff k3`"),
         (

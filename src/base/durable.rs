@@ -15,8 +15,8 @@ pub struct Durable {
 
 impl Durable {
     pub fn for_entries(entries: usize) -> Self {
-        const MOST_SYNCED_SINGLY: usize = 128;
-        Self { is_large: entries > MOST_SYNCED_SINGLY, files: Vec::new(), filesystems: HashMap::new() }
+        const MAX_SYNCED_SINGLY: usize = 128;
+        Self { is_large: entries > MAX_SYNCED_SINGLY, files: Vec::new(), filesystems: HashMap::new() }
     }
 
     /// Whether a file needs adding even though its folder was added.

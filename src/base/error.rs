@@ -4,7 +4,7 @@ use std::fmt;
 
 /// What went wrong, numbered by its exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FailureKind {
     Refused = 1,
     Usage = 3,
     Host = 4,
@@ -13,7 +13,7 @@ pub enum Kind {
 
 #[derive(Debug, Clone)]
 pub struct Failure {
-    pub kind: Kind,
+    pub kind: FailureKind,
     pub message: String,
     pub hint: Option<String>,
     /// For a host that cannot sandbox: the check of `escrow doctor` that it fails.
@@ -21,13 +21,18 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(kind: Kind, message: impl fmt::Display) -> Self {
+    pub fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string(), hint: None, check: None }
     }
 
     /// A bad command line, contract or profile.
     pub fn usage(message: impl fmt::Display) -> Self {
-        Self::new(Kind::Usage, message)
+        Self::new(FailureKind::Usage, message)
+    }
+
+    /// A request that is well formed, and that the state of a run or of the project rules out.
+    pub fn refused(message: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Refused, message)
     }
 
     #[must_use]
@@ -38,7 +43,7 @@ impl Failure {
     /// Any error, with its causes spelled out.
     pub fn from_error(error: anyhow::Error) -> Self {
         let message = format!("{error:#}");
-        Self { message, ..error.downcast::<Self>().unwrap_or(Self::new(Kind::Io, "")) }
+        Self { message, ..error.downcast::<Self>().unwrap_or(Self::new(FailureKind::Io, "")) }
     }
 
     /// The error and its hint, as printable lines.

@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// The largest contract, profile or settings file.
-pub const MOST_CONFIG_BYTES: u64 = 1 << 20;
+pub const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
 pub fn head(from: impl Read, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(most.min(4096) as usize);
@@ -23,8 +23,8 @@ pub fn head(from: impl Read, most: u64) -> io::Result<Vec<u8>> {
 pub fn read_config(path: &Path) -> Result<String, Failure> {
     let unreadable = |cause: &dyn std::fmt::Display| Failure::usage(format!("cannot read {}: {cause}", shown(path)));
     let bytes =
-        File::open(path).and_then(|file| head(file, MOST_CONFIG_BYTES + 1)).map_err(|error| unreadable(&error))?;
-    if bytes.len() as u64 > MOST_CONFIG_BYTES {
+        File::open(path).and_then(|file| head(file, MAX_CONFIG_BYTES + 1)).map_err(|error| unreadable(&error))?;
+    if bytes.len() as u64 > MAX_CONFIG_BYTES {
         return Err(unreadable(&"it is larger than 1 MiB"));
     }
     String::from_utf8(bytes).map_err(|error| unreadable(&error).hint("save it as UTF-8"))

@@ -3,7 +3,9 @@
 pub mod durable;
 pub mod error;
 pub mod file;
+pub mod lines;
 pub mod names;
+pub mod progress;
 pub mod parallel;
 pub mod path;
 pub mod stop;

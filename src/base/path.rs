@@ -252,7 +252,7 @@ pub fn follow_from(
     path: &Path,
     mut read_link: impl FnMut(&Path) -> Option<PathBuf>,
 ) -> Option<PathBuf> {
-    const MOST_LINKS: usize = 40;
+    const MAX_LINKS: usize = 40;
     let parts = |path: &Path| path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>();
     let (mut ahead, mut links) = (parts(path), 0);
     while let Some(part) = ahead.pop() {
@@ -264,7 +264,7 @@ pub fn follow_from(
                 here.push(part);
                 if let Some(target) = read_link(&here) {
                     links += 1;
-                    if links > MOST_LINKS {
+                    if links > MAX_LINKS {
                         return None;
                     }
                     here.pop();

@@ -1,10 +1,10 @@
 //! `escrow apply`
 
-use super::{Voice, Which, print_receipt};
+use super::{Verbosity, RunSelector, print_receipt};
 use crate::base::path::RelPath;
 use crate::base::units::Span;
 use crate::contract::{Place, ProbeDraft};
-use crate::review::{self, Apply};
+use crate::commands::apply::{Apply, apply};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    which: Which,
+    which: RunSelector,
     /// Only the changes at or below this path (repeatable)
     #[arg(long, value_name = "PATH")]
     only: Vec<PathBuf>,
@@ -34,17 +34,17 @@ pub struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self, voice: Voice) -> Result<u8> {
+    pub(super) fn run(self, verbosity: Verbosity) -> Result<u8> {
         let (store, run) = self.which.open_locked()?;
         let place = Place::find(Some(&run.status()?.root))?;
         let only = self.only.iter().map(|path| place.entry("--only", path)).collect::<Result<Vec<RelPath>, _>>()?;
         let probes = self.probe.into_iter().map(|probe| probe.finish(self.probe_timeout)).collect();
         crate::sys::signal::catch_interrupts()?;
-        let receipt = review::apply(
+        let receipt = apply(
             &store,
             &run,
             &Apply { lane: self.lane, only, probes, force: self.force },
-            &*voice.progress(1),
+            &*verbosity.progress(1),
         )?;
         print_receipt(&receipt, self.json)
     }

@@ -1,12 +1,14 @@
 //! `escrow diff`
 
-use super::{Which, print, unless_closed};
+use super::{RunSelector, print, unless_closed};
 use crate::base::{path, text};
 use crate::receipt::diff::{self, Line};
 use crate::receipt::sections::{Tone, change_rows};
 use crate::receipt::text::{render_row, style};
-use crate::seal::Node;
-use crate::store::{Lane, Run};
+use crate::model::{Node};
+use crate::run::record::{StoredLane};
+use crate::store::{Run};
+use crate::run::record::{Record};
 use anyhow::Result;
 use clap::builder::styling::AnsiColor;
 use std::io::{self, IsTerminal, Write};
@@ -15,7 +17,7 @@ use std::io::{self, IsTerminal, Write};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    which: Which,
+    which: RunSelector,
     /// Only the paths and their line counts
     #[arg(long)]
     stat: bool,
@@ -30,7 +32,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (_, run) = self.which.open()?;
-        let (record, status) = run.load()?;
+        let (record, status) = Record::load(&run)?;
         let lane = record.lane(self.lane.unwrap_or(status.lane))?;
         if self.stat {
             let (rows, (added, removed)): (Vec<_>, _) =
@@ -44,14 +46,14 @@ impl Args {
 }
 
 /// In a pipe the patch is exact. On a terminal it is coloured, and its control characters are spelled out.
-pub fn print_patch(run: &Run, lane: &Lane, binary: bool) -> Result<()> {
+pub fn print_patch(run: &Run, lane: &StoredLane, binary: bool) -> Result<()> {
     for change in lane.conflicts.iter().filter_map(|path| lane.changes.get(path)) {
         let kept = if let Some(Node::File { blob, .. }) = change.after {
             format!("; the agent's version is {}", path::shown(&run.blob_path(blob)))
         } else {
             String::new()
         };
-        crate::progress::note(&format!("note: {} is left out, since someone else changed it too{kept}", change.path));
+        crate::base::progress::note(&format!("note: {} is left out, since someone else changed it too{kept}", change.path));
     }
     let is_coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
     let (is_read, mut out) = (io::stdout().is_terminal() || is_coloured, io::BufWriter::new(io::stdout().lock()));
@@ -71,7 +73,7 @@ pub fn print_patch(run: &Run, lane: &Lane, binary: bool) -> Result<()> {
         .and_then(|left_out| out.flush().map(|()| left_out));
     unless_closed(written.map(|left_out| {
         if !left_out.is_empty() {
-            crate::progress::note(&format!(
+            crate::base::progress::note(&format!(
                 "note: a patch cannot hold empty folders or most modes; --stat also shows {}",
                 text::few(left_out, 5)
             ));

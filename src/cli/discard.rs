@@ -1,14 +1,14 @@
 //! `escrow discard`
 
-use super::{Which, print};
-use crate::store::State;
+use super::{RunSelector, print};
+use crate::model::{RunState};
 use anyhow::Result;
 
 /// Delete a stored run. The project is not touched
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    which: Which,
+    which: RunSelector,
 }
 
 impl Args {
@@ -18,11 +18,11 @@ impl Args {
             Ok(status) => status.state,
             // A damaged run goes only when it is named.
             Err(error) if self.which.run.is_none() => return Err(error),
-            Err(_) => State::Held,
+            Err(_) => RunState::Held,
         };
         let id = run.id().to_owned();
         store.remove(run)?;
-        let stays = if matches!(state, State::Merged | State::PartlyMerged) {
+        let stays = if matches!(state, RunState::Merged | RunState::PartlyMerged) {
             " Its changes stay in the project, and can no longer be undone."
         } else {
             ""

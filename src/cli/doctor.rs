@@ -1,10 +1,10 @@
 //! `escrow doctor`
 
 use super::{open_store, print};
-use crate::base::error::Kind;
+use crate::base::error::FailureKind;
 use crate::base::text;
 use crate::contract::Place;
-use crate::doctor::{self, Check, Finding};
+use crate::commands::doctor::{self, Check, Finding};
 use crate::receipt::sections::Tone;
 use crate::receipt::text::style;
 use anyhow::Result;
@@ -25,10 +25,10 @@ impl Args {
         let is_fit = checks.iter().all(|check| check.status != Finding::Failed);
         let verdict = if is_fit { "escrow can sandbox here." } else { "escrow cannot sandbox here." };
         print(&match self.json {
-            true => text::json(&serde_json::json!({"format": crate::store::FORMAT, "ok": is_fit, "checks": checks}))?,
+            true => text::json(&serde_json::json!({"format": crate::model::FORMAT, "ok": is_fit, "checks": checks}))?,
             false => format!("{}\n{verdict}\n", checks.iter().map(row).collect::<String>()),
         })?;
-        Ok(if is_fit { 0 } else { Kind::Host as u8 })
+        Ok(if is_fit { 0 } else { FailureKind::Host as u8 })
     }
 }
 

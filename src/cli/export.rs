@@ -1,9 +1,9 @@
 //! `escrow export`
 
-use super::{Which, print};
+use super::{RunSelector, print};
 use crate::base::error::Failure;
 use crate::base::path::shown;
-use crate::bundle::{self, Signer};
+use crate::commands::bundle::{self, Signer};
 use anyhow::{Context, Result};
 use std::io::{BufWriter, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 #[command(after_help = "Example:\n  escrow export --output fix.tar --sign ~/.ssh/id_ed25519")]
 pub struct Args {
     #[command(flatten)]
-    which: Which,
+    which: RunSelector,
     /// The file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,

@@ -1,12 +1,11 @@
 //! `escrow fix`
 
-use super::{Voice, form, is_attended, print, print_receipt};
+use super::{Verbosity, form, is_attended, print, print_receipt};
 use crate::base::stop::Stop;
 use crate::base::text;
 use crate::contract::{Draft, Purpose};
-use crate::pipeline;
-use crate::ready::Ready;
-use crate::receipt::Receipt;
+use crate::commands::fix::PreparedRun;
+use crate::commands::fix::FinishedRun;
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -60,21 +59,21 @@ impl Terms {
     }
 }
 
-pub(super) fn carry_out(ready: &Ready, voice: Voice) -> Result<Receipt> {
+pub(super) fn carry_out(ready: &PreparedRun, verbosity: Verbosity) -> Result<FinishedRun> {
     crate::sys::signal::catch_interrupts()?;
-    pipeline::run(ready.setting(&*voice.progress(ready.contract.lanes().len())), &Stop::new()?)
+    ready.run(&*verbosity.progress(ready.contract.lanes().len()), &Stop::new()?)
 }
 
 impl Args {
-    pub(super) fn run(self, voice: Voice) -> Result<u8> {
+    pub(super) fn run(self, verbosity: Verbosity) -> Result<u8> {
         let (json, mut draft, mut is_run) = (self.terms.json, self.terms.draft(self.goal)?, self.run);
         if !json && !self.explain && is_attended() && form::is_needed(&draft) {
             let Some(filled) = form::fill(draft)? else { return Ok(0) };
             (draft, is_run) = (filled, true);
         }
-        let ready = Ready::new(draft, if is_run { Purpose::Fix } else { Purpose::Preview })?;
+        let ready = PreparedRun::new(draft, if is_run { Purpose::Fix } else { Purpose::Preview })?;
         if is_run {
-            return print_receipt(&carry_out(&ready, voice)?, json);
+            return print_receipt(&carry_out(&ready, verbosity)?.receipt, json);
         }
         let preview = ready.preview()?;
         print(&if json { text::json(&preview)? } else { preview.render() + "\nNext: add --run to carry it out.\n" })

@@ -1,13 +1,13 @@
 //! The form that `escrow fix` opens on a terminal when parts of the contract are missing.
 
 use super::{open_store, print};
-use crate::agent;
+use crate::run::agent;
 use crate::base::error::Failure;
 use crate::base::text;
 use crate::contract::{Contract, Draft, Place, ProbeDraft, Purpose, Words};
 use crate::profile::Profiles;
-use crate::ready::Ready;
-use crate::suggest::suggest;
+use crate::commands::fix::PreparedRun;
+use crate::commands::suggest::suggest;
 use anyhow::Result;
 use dialoguer::{Input, MultiSelect, Select};
 use std::io::Write;
@@ -37,7 +37,7 @@ fn line<T, E: ToString>(prompt: &str, parse: impl Fn(&str) -> Result<T, E>) -> R
     loop {
         match parse(&Input::<String>::new().with_prompt(prompt).interact_text()?) {
             Ok(value) => return Ok(value),
-            Err(error) => crate::progress::note(&error.to_string()),
+            Err(error) => crate::base::progress::note(&error.to_string()),
         }
     }
 }
@@ -106,7 +106,7 @@ fn ask(mut draft: Draft) -> Result<Draft> {
 }
 
 fn decide(draft: Draft) -> Result<Option<Draft>> {
-    let preview = Ready::new(draft.clone(), Purpose::Fix)?.preview()?;
+    let preview = PreparedRun::new(draft.clone(), Purpose::Fix)?.preview()?;
     print(&format!(
         "\n{}\n\n{}\n",
         draft.to_command().unwrap_or("(only a contract file can say this)".into()),

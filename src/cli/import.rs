@@ -1,7 +1,7 @@
 //! `escrow import`
 
 use super::{open_store, print_receipt};
-use crate::bundle;
+use crate::commands::bundle;
 use crate::contract::Place;
 use anyhow::Result;
 use std::path::PathBuf;

@@ -5,8 +5,9 @@ use crate::base::path::AnyPath;
 use crate::base::{parallel, text};
 use crate::contract::Place;
 use crate::receipt::sections::short;
-use crate::store::{Run, State};
-use crate::verdict::Verdict;
+use crate::store::{Run};
+use crate::model::{RunState};
+use crate::model::{Verdict};
 use anyhow::Result;
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -36,14 +37,14 @@ struct Entry<'a> {
 #[derive(serde::Serialize)]
 #[serde(untagged)]
 enum Found {
-    Whole { verdict: Verdict, state: State, merged: bool, changes: usize, title: String, root: AnyPath },
+    Whole { verdict: Verdict, state: RunState, merged: bool, changes: usize, title: String, root: AnyPath },
     Damaged { error: String },
 }
 
 fn entry(run: &Run) -> Entry<'_> {
     let found = match run.status() {
         Ok(status) => {
-            let merged = matches!(status.state, State::Merged | State::PartlyMerged);
+            let merged = matches!(status.state, RunState::Merged | RunState::PartlyMerged);
             Found::Whole {
                 verdict: status.verdict,
                 state: status.state,
@@ -90,7 +91,7 @@ impl Args {
             };
         }
         if entries.is_empty() {
-            crate::progress::note("No stored runs.");
+            crate::base::progress::note("No stored runs.");
         }
         print(&out).map(|()| 0)
     }

@@ -13,19 +13,20 @@ mod import;
 mod list;
 mod mcp;
 mod profile;
+mod progress;
 mod run;
 mod schema;
 mod show;
 mod suggest;
 mod undo;
 
-use crate::base::error::{Failure, Kind};
+use crate::base::error::{Failure, FailureKind};
 use crate::base::text;
 use crate::contract::Place;
-use crate::progress::{self, Progress};
+use crate::base::progress::{Progress, Silent, note};
 use crate::receipt::{self, Receipt};
 use crate::store::{Run, Store};
-use crate::{merge, verdict};
+use crate::merge;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use std::io::{self, IsTerminal, Write};
@@ -50,12 +51,12 @@ pub struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    voice: Voice,
+    verbosity: Verbosity,
 }
 
 #[derive(clap::Args, Clone, Copy)]
 #[command(next_help_heading = "Output")]
-struct Voice {
+struct Verbosity {
     /// Print no progress and none of the agent's output
     #[arg(short, long, global = true)]
     quiet: bool,
@@ -86,22 +87,22 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, voice } = match Cli::try_parse() {
+    let Cli { command, verbosity } = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
             // The message repeats what was typed, which may hold anything.
-            progress::note(error.render().to_string().trim_end());
-            return ExitCode::from(Kind::Usage as u8);
+            note(error.render().to_string().trim_end());
+            return ExitCode::from(FailureKind::Usage as u8);
         }
         Err(help) => return help.print().map_or(ExitCode::SUCCESS, |()| ExitCode::SUCCESS),
     };
     let result = match command {
-        Command::Fix(args) => args.run(voice),
-        Command::Run(args) => args.run(voice),
+        Command::Fix(args) => args.run(verbosity),
+        Command::Run(args) => args.run(verbosity),
         Command::List(args) => args.run(),
         Command::Show(args) => args.run(),
         Command::Diff(args) => args.run(),
-        Command::Apply(args) => args.run(voice),
+        Command::Apply(args) => args.run(verbosity),
         Command::Undo(args) => args.run(),
         Command::Discard(args) => args.run(),
         Command::Gc(args) => args.run(),
@@ -115,14 +116,14 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => args.run(),
     };
     ExitCode::from(result.map_err(Failure::from_error).unwrap_or_else(|failure| {
-        progress::note(&failure.describe());
+        note(&failure.describe());
         failure.kind as u8
     }))
 }
 
-impl Voice {
+impl Verbosity {
     fn progress(self, lanes: usize) -> Box<dyn Progress> {
-        if self.quiet { Box::new(progress::Silent) } else { Box::new(progress::Stderr::new(lanes, self.verbose)) }
+        if self.quiet { Box::new(Silent) } else { Box::new(progress::Stderr::new(lanes, self.verbose)) }
     }
 }
 
@@ -150,12 +151,12 @@ fn print(text: &str) -> Result<()> {
 fn print_receipt(receipt: &Receipt, json: bool) -> Result<u8> {
     // The run is over and stored, so the exit code stays its own even if the receipt cannot be written.
     if let Err(error) = print(&if json { text::json(receipt)? } else { receipt::text::render(receipt) }) {
-        progress::note(&format!(
+        note(&format!(
             "error: cannot print the receipt: {error}\nhint: escrow show {} prints it",
             receipt.run
         ));
     }
-    Ok(verdict::exit_code(receipt))
+    Ok(receipt.exit_code())
 }
 
 /// The state folder, once every merge that was cut off is settled.
@@ -167,7 +168,7 @@ fn open_store(root: Option<&std::path::Path>) -> Result<Store> {
 
 /// Names a stored run.
 #[derive(clap::Args)]
-struct Which {
+struct RunSelector {
     /// A run's id, or the start of one [default: this project's latest]
     run: Option<String>,
     /// The project whose latest run is meant
@@ -175,7 +176,7 @@ struct Which {
     root: Option<PathBuf>,
 }
 
-impl Which {
+impl RunSelector {
     fn open(&self) -> Result<(Store, Run)> {
         let root = Place::find(self.root.as_deref()).map(|place| place.root);
         let store = open_store(root.as_deref().ok())?;

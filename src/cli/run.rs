@@ -1,11 +1,12 @@
 //! `escrow run`
 
 use super::fix::{Terms, carry_out};
-use super::{Voice, diff, is_attended, print, print_receipt};
+use super::{Verbosity, diff, is_attended, print, print_receipt};
 use crate::base::error::Failure;
 use crate::contract::Purpose;
-use crate::ready::Ready;
-use crate::review::{self, Apply};
+use crate::commands::fix::PreparedRun;
+use crate::commands::apply::{Apply, apply};
+use crate::run::record::{Record};
 use anyhow::Result;
 
 const EXAMPLES: &str = "\
@@ -24,7 +25,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self, voice: Voice) -> Result<u8> {
+    pub(super) fn run(self, verbosity: Verbosity) -> Result<u8> {
         let json = self.terms.json;
         let draft = self.terms.draft(None)?;
         if draft.goal.is_some() {
@@ -32,9 +33,10 @@ impl Args {
                 .hint("use escrow fix --hold")
                 .into());
         }
-        let ready = Ready::new(draft, Purpose::Explore)?;
-        let receipt = carry_out(&ready, voice)?;
-        let code = print_receipt(&receipt, json)?;
+        let ready = PreparedRun::new(draft, Purpose::Explore)?;
+        let finished = carry_out(&ready, verbosity)?;
+        let receipt = &finished.receipt;
+        let code = print_receipt(receipt, json)?;
 
         if json || !is_attended() || receipt.changes.is_empty() || receipt.interrupted {
             return Ok(code);
@@ -46,10 +48,10 @@ impl Args {
                 .items(["diff", "apply", "keep", "discard"])
                 .default(0);
             match choices.interact_opt() {
-                Ok(Some(0)) => diff::print_patch(&run, run.load()?.0.lane(receipt.lane)?, false)?,
+                Ok(Some(0)) => diff::print_patch(&run, Record::load(&run)?.0.lane(receipt.lane)?, false)?,
                 Ok(Some(1)) => {
                     return run.lock().and_then(|()| {
-                        print_receipt(&review::apply(store, &run, &Apply::default(), &*voice.progress(1))?, false)
+                        print_receipt(&apply(store, &run, &Apply::default(), &*verbosity.progress(1))?, false)
                     });
                 }
                 Ok(Some(3)) => {

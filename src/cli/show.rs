@@ -1,10 +1,11 @@
 //! `escrow show`
 
-use super::{Which, print};
+use super::{RunSelector, print};
 use crate::base::{path, text};
-use crate::probe::log::Lines;
+use crate::base::lines::{Lines};
 use crate::receipt;
-use crate::store::Run;
+use crate::store::{Run};
+use crate::run::record::{Record};
 use anyhow::Result;
 use std::io::Read;
 
@@ -12,7 +13,7 @@ use std::io::Read;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    which: Which,
+    which: RunSelector,
     /// The form of the receipt
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -40,9 +41,9 @@ enum Format {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (_, run) = self.which.open()?;
-        let (record, status) = run.load()?;
+        let (record, status) = Record::load(&run)?;
         let lane = self.lane.unwrap_or(status.lane);
-        let receipt = run.receipt(&record, &status, lane)?;
+        let receipt = record.receipt(&run, &status, lane)?;
         match if self.json { Format::Json } else { self.format } {
             _ if self.logs => print_logs(&run, self.lane)?,
             Format::Json => print(&text::json(&receipt)?)?,
@@ -51,7 +52,7 @@ impl Args {
             Format::Text => {
                 print(&receipt::text::render(&receipt))?;
                 for folder in run.entries_ending("discarded")? {
-                    crate::progress::note(&format!("note: what was discarded is kept in {}", path::shown(&folder)));
+                    crate::base::progress::note(&format!("note: what was discarded is kept in {}", path::shown(&folder)));
                 }
             }
         }
@@ -62,7 +63,7 @@ impl Args {
 fn print_logs(run: &Run, lane: Option<usize>) -> Result<()> {
     let logs = run.entries_ending("log")?;
     if logs.is_empty() {
-        crate::progress::note("Neither the agent nor the probes printed anything.");
+        crate::base::progress::note("Neither the agent nor the probes printed anything.");
     }
     for log in logs {
         let name = log.file_stem().unwrap_or_default().to_string_lossy();

@@ -3,7 +3,7 @@
 use super::{open_store, print};
 use crate::base::text;
 use crate::contract::Place;
-use crate::suggest::{Scope, suggest};
+use crate::commands::suggest::{Scope, suggest};
 use anyhow::Result;
 use std::path::PathBuf;
 

@@ -13,17 +13,17 @@ pub use probe::{Probe, ProbeDraft, Words};
 use crate::base::error::Failure;
 use crate::base::path::{self, AnyPath, RelPath};
 use crate::base::units::{Size, Span};
-use crate::sandbox::limits::Limits;
+use crate::model::{Limits};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-const MOST_ATTEMPTS: usize = 20;
-const MOST_LANES: usize = 64;
-const MOST_PROBES: usize = 256;
-const MOST_PORTS: usize = 100;
-const MOST_PATHS: usize = 10_000;
+const MAX_ATTEMPTS: usize = 20;
+const MAX_LANES: usize = 64;
+const MAX_PROBES: usize = 256;
+const MAX_PORTS: usize = 100;
+const MAX_PATHS: usize = 10_000;
 /// The goal goes to the agent in one variable or argument, and the kernel takes 128 KiB for each.
-const MOST_GOAL_BYTES: usize = 100_000;
+const MAX_GOAL_BYTES: usize = 100_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -103,7 +103,7 @@ impl Contract {
     pub fn new(draft: Draft, purpose: Purpose) -> Result<Self, Failure> {
         let place = Place::find(draft.root.as_deref())?;
         let inside = |flag: &str, paths: &[std::path::PathBuf]| {
-            at_most(flag, paths.len(), MOST_PATHS)?;
+            at_most(flag, paths.len(), MAX_PATHS)?;
             let mut paths = paths.iter().map(|path| place.inside(flag, path)).collect::<Result<Vec<_>, _>>()?;
             paths.sort();
             paths.dedup();
@@ -182,12 +182,12 @@ impl Contract {
     }
 
     pub fn check_values(&self) -> Result<(), Failure> {
-        at_most("bytes of goal", self.goal.as_ref().map_or(0, String::len), MOST_GOAL_BYTES)?;
-        at_most("probes", self.probes.len(), MOST_PROBES)?;
+        at_most("bytes of goal", self.goal.as_ref().map_or(0, String::len), MAX_GOAL_BYTES)?;
+        at_most("probes", self.probes.len(), MAX_PROBES)?;
         at_most("setup commands", self.setup.len(), 32)?;
-        at_most("forwarded ports", self.forward.len(), MOST_PORTS)?;
-        at_most("attempts", self.attempts, MOST_ATTEMPTS)?;
-        at_most("lanes", self.race.saturating_mul(self.agents.len().max(1)), MOST_LANES)?;
+        at_most("forwarded ports", self.forward.len(), MAX_PORTS)?;
+        at_most("attempts", self.attempts, MAX_ATTEMPTS)?;
+        at_most("lanes", self.race.saturating_mul(self.agents.len().max(1)), MAX_LANES)?;
         if let Some(memory) = self.max_memory.filter(|memory| memory.0 < 16 << 20) {
             return Err(Failure::usage(format!("--max-memory {memory} is less than the 16M that a sandbox needs")));
         }

@@ -2,7 +2,7 @@
 
 use crate::base::error::Failure;
 use crate::base::path::{self, AnyPath, RelPath, shown};
-use crate::plan::{HOME, PRIVATE};
+use crate::model::{HOME, PRIVATE};
 use std::path::{Path, PathBuf};
 
 /// The user's home folder, with links resolved.

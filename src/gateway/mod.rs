@@ -10,20 +10,19 @@ mod stream;
 mod upstream;
 
 pub use key::Access;
-pub use model::{Budget, Model};
+pub use model::{TokenBudget, Model};
 
 use crate::base::lock;
 use crate::base::stop::Stop;
 use crate::contract::HostPattern;
-use crate::plan::Plan;
+use crate::plan::{Plan};
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use crate::model::{Tokens, Traffic};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, Mutex};
@@ -31,9 +30,9 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-const MOST_CONNECTIONS: usize = 256;
-const MOST_HEADER_BYTES: usize = 64 << 10;
-const MOST_HOSTS_LISTED: usize = 200;
+const MAX_CONNECTIONS: usize = 256;
+const MAX_HEADER_BYTES: usize = 64 << 10;
+const MAX_HOSTS_LISTED: usize = 200;
 
 #[derive(Default)]
 pub struct Rules {
@@ -70,43 +69,6 @@ impl Rules {
     }
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Tokens {
-    pub input: u64,
-    pub output: u64,
-}
-
-impl Tokens {
-    pub fn total(self) -> u64 {
-        self.input.saturating_add(self.output)
-    }
-}
-
-/// What went through the gateway.
-#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Traffic {
-    pub reached: BTreeSet<String>,
-    pub refused: BTreeSet<String>,
-    /// Where the provider reports them.
-    pub tokens: Option<Tokens>,
-    /// The provider's last answer, if that was an error.
-    pub provider_error: Option<String>,
-}
-
-impl Traffic {
-    fn count(&mut self, more: Tokens) {
-        let tokens = self.tokens.get_or_insert_default();
-        (tokens.input, tokens.output) =
-            (tokens.input.saturating_add(more.input), tokens.output.saturating_add(more.output));
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        self.reached.extend(other.reached.iter().cloned());
-        self.refused.extend(other.refused.iter().cloned());
-        other.tokens.into_iter().for_each(|tokens| self.count(tokens));
-    }
-}
-
 /// What the connections of one sandbox share.
 struct Shared {
     rules: Rules,
@@ -118,7 +80,7 @@ impl Shared {
     fn note(&self, host: impl ToString, is_reached: bool) {
         let traffic = &mut *lock(&self.traffic);
         let list = if is_reached { &mut traffic.reached } else { &mut traffic.refused };
-        list.insert(if list.len() < MOST_HOSTS_LISTED { host.to_string() } else { "and more".into() });
+        list.insert(if list.len() < MAX_HOSTS_LISTED { host.to_string() } else { "and more".into() });
     }
 }
 
@@ -133,7 +95,7 @@ impl Gateway {
     pub fn start(listeners: Vec<(u16, std::net::TcpListener)>, rules: Rules, stop: Stop) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (shared, slots) =
-            (Arc::new(Shared { rules, stop, traffic: Mutex::default() }), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+            (Arc::new(Shared { rules, stop, traffic: Mutex::default() }), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
         for (port, listener) in listeners {
             listener.set_nonblocking(true)?;
             let _inside = runtime.enter();
@@ -187,7 +149,7 @@ async fn serve(mut client: TcpStream, port: u16, shared: Arc<Shared>, slot: Arc<
         })
     });
     let mut server = hyper::server::conn::http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(600)).max_buf_size(MOST_HEADER_BYTES);
+    server.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(600)).max_buf_size(MAX_HEADER_BYTES);
     _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
 }
 

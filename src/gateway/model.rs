@@ -14,19 +14,19 @@ use hyper::{Request, Response, StatusCode};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-const MOST_REQUEST_BYTES: usize = 128 << 20;
+const MAX_REQUEST_BYTES: usize = 128 << 20;
 const OVERRIDES: [&str; 6] =
     ["x-http-method", "x-method-override", "x-original-", "x-rewrite-", "x-forwarded-", "forwarded"];
 const CREDENTIAL_HEADERS: [&str; 5] = ["authorization", "x-api-key", "x-goog-api-key", "api-key", "cookie"];
 
 /// The tokens that all the lanes of a run may use together.
-pub struct Budget {
+pub struct TokenBudget {
     limit: Option<u64>,
     used: AtomicU64,
     stop: Stop,
 }
 
-impl Budget {
+impl TokenBudget {
     pub fn new(limit: Option<u64>, stop: Stop) -> Self {
         Self { limit, used: AtomicU64::new(0), stop }
     }
@@ -47,7 +47,7 @@ impl Budget {
 pub struct Model {
     pub provider: Provider,
     pub access: Access,
-    pub budget: Arc<Budget>,
+    pub budget: Arc<TokenBudget>,
 }
 
 pub async fn forward(
@@ -62,7 +62,7 @@ pub async fn forward(
         return refusal(StatusCode::UPGRADE_REQUIRED, "the gateway speaks plain HTTP only");
     } else if !policy::is_endpoint(&model.provider.endpoints, method, path) {
         return refusal(StatusCode::NOT_FOUND, "that is not one of the provider's model endpoints");
-    } else if request.body().size_hint().lower() > MOST_REQUEST_BYTES as u64 {
+    } else if request.body().size_hint().lower() > MAX_REQUEST_BYTES as u64 {
         return refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request may have at most 128 MiB");
     } else if model.budget.is_spent() {
         return refusal(StatusCode::TOO_MANY_REQUESTS, "the run's token budget is used up");
@@ -151,7 +151,7 @@ fn readdress(request: Request<Incoming>, model: &Model, secret: &Secret) -> anyh
     for (name, value) in [(secret.header.clone(), format!("{scheme}{}", secret.key))].iter().chain(&secret.more) {
         headers.insert(name.parse::<HeaderName>()?, value.parse()?);
     }
-    Ok(Request::from_parts(head, Limited::new(body, MOST_REQUEST_BYTES).boxed_unsync()))
+    Ok(Request::from_parts(head, Limited::new(body, MAX_REQUEST_BYTES).boxed_unsync()))
 }
 
 async fn send(request: Request<Body>, model: &Model, kept: &Kept) -> anyhow::Result<Response<Incoming>> {

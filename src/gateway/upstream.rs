@@ -93,7 +93,7 @@ pub async fn connect(url: &Uri) -> io::Result<SendRequest<Body>> {
 
 pub async fn speak_http(stream: Stream) -> io::Result<SendRequest<Body>> {
     let (sender, connection) = http1::Builder::new()
-        .max_buf_size(super::MOST_HEADER_BYTES)
+        .max_buf_size(super::MAX_HEADER_BYTES)
         .handshake(TokioIo::new(stream))
         .await
         .map_err(io::Error::other)?;

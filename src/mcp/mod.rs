@@ -5,7 +5,7 @@ mod tools;
 use crate::base::error::Failure;
 use crate::base::stop::{Reason, Stop};
 use crate::contract::Draft;
-use crate::progress::Progress;
+use crate::base::progress::Progress;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,

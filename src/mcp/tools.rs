@@ -4,11 +4,13 @@ use crate::base::error::Failure;
 use crate::base::stop::Stop;
 use crate::base::{lock, text};
 use crate::contract::{Draft, Place, Purpose};
-use crate::progress::Progress;
-use crate::ready::Ready;
+use crate::base::progress::Progress;
+use crate::commands::fix::PreparedRun;
 use crate::receipt::{self, Receipt, diff};
 use crate::store::{Run, Store};
-use crate::{merge, pipeline, suggest};
+use crate::merge;
+use crate::commands::suggest;
+use crate::run::record::{Record};
 use anyhow::{Result, bail};
 use rmcp::model::{Tool, ToolAnnotations};
 use schemars::JsonSchema;
@@ -19,8 +21,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-const MOST_PREVIEWS: usize = 100;
-const MOST_DIFF_BYTES: usize = 200_000;
+const MAX_PREVIEWS: usize = 100;
+const MAX_DIFF_BYTES: usize = 200_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -61,7 +63,7 @@ struct Previewed {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Which {
+struct RunSelector {
     /// A run's id. The default is the latest
     run: Option<String>,
 }
@@ -109,8 +111,8 @@ impl Tools {
                 "run",
                 "Carry out a previewed contract, merge the changes if the probes verify them, and return the receipt.",
             ),
-            tool::<Which>("show", "The receipt of a stored run of this project."),
-            tool::<Which>("diff", "The changes of a stored run of this project, as a patch."),
+            tool::<RunSelector>("show", "The receipt of a stored run of this project."),
+            tool::<RunSelector>("diff", "The changes of a stored run of this project, as a patch."),
         ]
     }
 
@@ -128,8 +130,8 @@ impl Tools {
             "run" => self.run(&parse(arguments)?, progress, stop),
             "show" => {
                 let run = self.find(&parse(arguments)?)?;
-                let (record, status) = run.load()?;
-                self.answer(run.receipt(&record, &status, status.lane)?, !record.contract.holdout.is_empty())
+                let (record, status) = Record::load(&run)?;
+                self.answer(record.receipt(&run, &status, status.lane)?, !record.contract.holdout.is_empty())
             }
             "diff" => patch(&self.find(&parse(arguments)?)?),
             _ => bail!(Failure::usage(format!("there is no tool {name:?}"))),
@@ -140,7 +142,7 @@ impl Tools {
     /// about the server's own variables.
     fn answer(&self, mut receipt: Receipt, has_holdout: bool) -> Result<Answer> {
         if has_holdout || !self.flags.env.is_empty() {
-            receipt.probes.iter_mut().for_each(|probe| probe.tail = None);
+            receipt = receipt.without_probe_output();
         }
         Answer::of(&receipt::text::render(&receipt), &receipt)
     }
@@ -151,7 +153,7 @@ impl Tools {
         Ok((place, store))
     }
 
-    fn find(&self, which: &Which) -> Result<Run> {
+    fn find(&self, which: &RunSelector) -> Result<Run> {
         let (place, store) = self.open()?;
         let mut runs = store.runs(Some(&place.root))?.into_iter();
         Ok(runs
@@ -159,7 +161,7 @@ impl Tools {
             .ok_or(Failure::usage("this project has no such run"))?)
     }
 
-    fn prepare(&self, terms: Terms) -> Result<(Ready, Draft)> {
+    fn prepare(&self, terms: Terms) -> Result<(PreparedRun, Draft)> {
         let Terms { goal, scope, probes, agent, model, hold, attempts, protect, holdout } = terms;
         let (flags, probe) = (
             &self.flags,
@@ -184,7 +186,7 @@ impl Tools {
             ..Draft::default()
         };
         let draft = Draft { scope: Vec::new(), ..flags.clone() }.with(asked);
-        let mut ready = Ready::new(draft.clone(), Purpose::Fix)?;
+        let mut ready = PreparedRun::new(draft.clone(), Purpose::Fix)?;
         ready.contract.untrusted = true;
 
         let place = Place::find(flags.root.as_deref())?;
@@ -200,7 +202,7 @@ impl Tools {
         let preview = ready.preview()?;
         let previewed = &mut *lock(&self.previewed);
         previewed.push_front((preview.digest.clone(), terms));
-        previewed.truncate(MOST_PREVIEWS);
+        previewed.truncate(MAX_PREVIEWS);
         // The server's own --env may hold a secret.
         let command = Draft { env: ready.contract.env_names().map(str::to_owned).collect(), ..draft }
             .to_command()
@@ -218,20 +220,20 @@ impl Tools {
         if ready.contract.digest() != *digest {
             bail!(Failure::usage("that contract no longer means what was previewed").hint("call preview again"));
         }
-        self.answer(pipeline::run(ready.setting(progress), stop)?, !ready.contract.holdout.is_empty())
+        self.answer(ready.run(progress, stop)?.receipt, !ready.contract.holdout.is_empty())
     }
 }
 
 fn patch(run: &Run) -> Result<Answer> {
-    let ((record, status), mut text) = (run.load()?, String::new());
+    let ((record, status), mut text) = (Record::load(&run)?, String::new());
     diff::write(&record.lane(status.lane)?.patch(), &run.blobs()?, false, &mut |_, line| {
-        if text.len() < MOST_DIFF_BYTES {
+        if text.len() < MAX_DIFF_BYTES {
             text += &(text::block(&String::from_utf8_lossy(line)) + "\n");
         }
         Ok(())
     })?;
-    if text.len() >= MOST_DIFF_BYTES {
-        text.truncate(text.floor_char_boundary(MOST_DIFF_BYTES));
+    if text.len() >= MAX_DIFF_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_DIFF_BYTES));
         text += &format!("\n[cut here: `escrow diff {}` has all of it]\n", run.id());
     }
     Ok(Answer { text, data: None })

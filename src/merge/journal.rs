@@ -6,7 +6,7 @@ use crate::base::parallel;
 use crate::base::path::{self, AnyPath, RelPath};
 use crate::base::names::NamePattern;
 use crate::base::tree::{self, Tree};
-use crate::seal::{ChangeSet, Node};
+use crate::model::{ChangeSet, Node};
 use crate::store::{self, Run, Store};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,7 @@ pub fn recover(store: &Store, root: Option<&Path>) -> Result<()> {
         let has_turn = if is_own { lock.lock().is_ok() } else { lock.try_lock().is_ok() };
         match has_turn.then(|| settle_file(store, &file)) {
             Some(Err(error)) if is_own => return Err(error),
-            Some(Err(error)) => crate::progress::note(&format!("note: {error:#}")),
+            Some(Err(error)) => crate::base::progress::note(&format!("note: {error:#}")),
             _ => {}
         }
     }
@@ -69,7 +69,7 @@ fn settle_file(store: &Store, file: &Path) -> Result<()> {
     let is_committed = settled.with_context(|| {
         format!("cannot settle the interrupted merge in {} that {} records", journal.root, path::shown(file))
     })?;
-    crate::progress::note(&format!(
+    crate::base::progress::note(&format!(
         "note: an interrupted merge in {} was {}",
         journal.root,
         if is_committed { "finished" } else { "rolled back" }
@@ -86,7 +86,7 @@ impl<'a> Journal<'a> {
         project: &mut Tree,
     ) -> io::Result<Self> {
         let mut journal = Self {
-            format: store::FORMAT,
+            format: crate::model::FORMAT,
             id: crate::base::random_id(8),
             caches,
             root: root.into(),

@@ -9,7 +9,7 @@ mod stage;
 mod unit;
 
 pub use journal::recover;
-pub use owner::Owners;
+use crate::model::Owners;
 
 use crate::base::durable::Durable;
 use crate::base::parallel;
@@ -17,8 +17,8 @@ use crate::base::path::RelPath;
 use crate::base::names::NamePattern;
 use crate::base::tree::Tree;
 use crate::profile::Profiles;
-use crate::seal::ChangeSet;
-use crate::store::{Run, Status, Store};
+use crate::model::{ChangeSet};
+use crate::store::{Run, HistoryLine, Store};
 use anyhow::{Context, Result};
 use journal::Journal;
 use std::collections::BTreeSet;
@@ -48,7 +48,7 @@ impl Merge<'_> {
     /// Returns the paths that were in the way. If there are any, nothing was merged.
     ///
     /// `status` makes the line that commits it, from the owners of what was replaced.
-    pub fn run(self, direction: Direction, status: impl FnOnce(Owners) -> Status) -> Result<Vec<RelPath>> {
+    pub fn run(self, direction: Direction, status: impl FnOnce(Owners) -> HistoryLine) -> Result<Vec<RelPath>> {
         let Self { store, run, root, changes, profiles } = self;
         let _turn = journal::take_turn(store, root)?;
         let mut project = Tree::open(root)?;
@@ -68,7 +68,7 @@ impl Merge<'_> {
         });
         let outcome = swapped.and_then(|conflicts| {
             if conflicts.is_empty() {
-                run.append(&Status { merge: Some(journal.id.clone()), ..status(owners) })?;
+                run.append(&HistoryLine { merge: Some(journal.id.clone()), ..status(owners) })?;
             }
             Ok(conflicts)
         });

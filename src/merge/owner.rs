@@ -1,34 +1,17 @@
-//! What an entry has besides its bytes and its mode: owner, group, ACL and other extended attributes.
+//! Reads the owners and attributes of what a merge replaces, and gives them to what takes its place.
 
-use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::base::{file, parallel, text};
-use crate::seal::{ChangeSet, Node};
+use crate::model::{ChangeSet, Node};
 use rustix::fs::{self, Gid, Uid, XattrFlags};
 use rustix::io::Errno;
-use rustix::process::{getegid, geteuid};
-use serde::{Deserialize, Serialize};
+use rustix::process::geteuid;
+use crate::model::{Owner, Owners};
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-/// Only the entries that are not plainly the user's own are listed.
-pub type Owners = BTreeMap<RelPath, Owner>;
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Owner {
-    pub uid: u32,
-    pub gid: u32,
-    attributes: BTreeMap<String, String>,
-}
-
 const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
-
-impl Default for Owner {
-    fn default() -> Self {
-        Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), attributes: BTreeMap::new() }
-    }
-}
 
 /// The owners of what `changes` replaces or removes.
 pub fn read(changes: &ChangeSet, project: &Tree) -> io::Result<Owners> {

@@ -1,13 +1,13 @@
 //! Writes the new contents beside where they are to go, under the units' staging names.
 
 use super::Direction;
-use super::owner::{Owner, Owners};
+use crate::model::{Owner, Owners};
 use super::unit::{Side, Unit};
 use crate::base::durable::Durable;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::base::{file, parallel};
-use crate::seal::{Blobs, Change, Node};
+use crate::model::{Blobs, Change, Node};
 use anyhow::{Context, Result};
 use rustix::fs::{self, OFlags};
 use std::io;

@@ -7,7 +7,7 @@ use crate::base::path::RelPath;
 use crate::base::names::NamePattern;
 use crate::base::tree::{self, Tree};
 use crate::base::{names, parallel};
-use crate::seal::{Change, Node};
+use crate::model::{Change, Node};
 use rustix::fs::{self, AtFlags, FileType, RenameFlags};
 use rustix::io::Errno;
 use std::io;
@@ -287,7 +287,7 @@ impl<'a> Unit<'a> {
             &[&name[..name.len().min(200)], format!(".saved-{}-{}", self.merge, self.number).as_bytes()].concat(),
         );
         Self::rename(project, &self.aside(), &saved, RenameFlags::NOREPLACE)?;
-        crate::progress::note(&format!(
+        crate::base::progress::note(&format!(
             "note: {} was changed in the middle of a merge; that version is kept as {saved}",
             self.path()
         ));

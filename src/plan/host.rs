@@ -1,20 +1,15 @@
 //! The part of a sandbox's root that lies outside the project.
 
 use super::{Base, Op};
+use crate::model::{HOME, PRIVATE};
 use crate::base::path::AnyPath;
-use crate::sandbox::limits::Limits;
-use crate::survey::{System, Tools, Visible};
+use crate::model::{Limits};
+use crate::survey::{System, HostTools, Visible};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// The private home. No project lies below it, so Landlock's grant on it covers none.
-pub const HOME: &str = "/escrow/home";
-pub const BRIEF: &str = "/escrow/brief.md";
 pub const HOSTNAME: &str = "escrow";
 const USER: &str = "agent";
-
-/// The folders that each sandbox has to itself, and may write to.
-pub const PRIVATE: [&str; 6] = ["/tmp", "/var/tmp", "/run", "/dev/shm", HOME, "/dev"];
 
 pub fn base(system: &System, limits: &Limits) -> Base {
     let identity = system.identity;
@@ -65,14 +60,14 @@ pub(super) fn cover(at: &Path, text: &str) -> Op {
 }
 
 /// The toolchains, and the links that lead to them, to the stores and to the project.
-pub(super) fn toolchains(tools: &Tools, system: &System, root: &Path) -> Vec<Op> {
+pub(super) fn toolchains(tools: &HostTools, system: &System, root: &Path) -> Vec<Op> {
     let is_there =
         |path: &Path| path.starts_with(root) || system.visible.covers(path) || system.visible.links.contains_key(path);
     show(&tools.visible, |path| is_there(path) || tools.stores.iter().any(|store| path.starts_with(&store.path)))
 }
 
 /// What takes credentials out of sight. It goes over everything else.
-pub(super) fn settings(tools: &Tools, system: &System, root: &Path) -> Vec<Op> {
+pub(super) fn settings(tools: &HostTools, system: &System, root: &Path) -> Vec<Op> {
     let copies = tools.settings.iter().map(|(at, text)| match tools.sees(at, system, root) {
         true => cover(at, text),
         false => Op::File { at: at.into(), text: text.clone() },

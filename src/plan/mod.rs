@@ -3,11 +3,12 @@
 mod host;
 mod project;
 
-pub use host::{BRIEF, HOME, HOSTNAME, PRIVATE, base};
+pub use host::{HOSTNAME, base};
 pub use project::{Layers, Layout, View};
 
 use crate::base::path::{AnyPath, RelPath};
 use serde::{Deserialize, Serialize};
+use crate::model::Identity;
 use std::collections::BTreeMap;
 
 /// One step in building a sandbox's root. `at` is a path inside it that passes through no link.
@@ -60,17 +61,6 @@ pub struct Overlay {
     pub lowers: Vec<AnyPath>,
     /// The upper layer and its work folder.
     pub upper: Option<(AnyPath, AnyPath)>,
-}
-
-/// The ids that a sandbox's processes have, inside it and on the host.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
-    pub uid: u32,
-    pub gid: u32,
-    pub host_uid: u32,
-    pub host_gid: u32,
-    /// Whether root started escrow.
-    pub privileged: bool,
 }
 
 /// What every sandbox of a run has in common. It is built ahead, before the `Plan` is known.

@@ -2,7 +2,8 @@
 //!
 //! The real tree is bound read-only. Only what is written to, or has changed, comes from an overlay.
 
-use super::{Command, Op, Overlay, PRIVATE, Plan, Watch, host};
+use super::{Command, Op, Overlay, Plan, Watch, host};
+use crate::model::{HOME, PRIVATE};
 use crate::base::path::{AnyPath, RelPath};
 use crate::contract::Contract;
 use crate::survey::{Mask, Program, Scratch, Survey, System};
@@ -10,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// The most entries of one folder that are each given a mount.
-const MOST_PINS: usize = 400;
-const MOST_CACHES: usize = 64;
-const MOST_SCRATCH: usize = 2000;
+const MAX_PINS: usize = 400;
+const MAX_CACHES: usize = 64;
+const MAX_SCRATCH: usize = 2000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum View {
@@ -96,14 +97,14 @@ impl<'a> Layout<'a> {
             .scratch
             .iter()
             .partition(|(path, scratch)| **scratch == Scratch::Cache && !zones.missing.contains_key(path));
-        scratch.extend(caches.into_iter().take(MOST_CACHES));
+        scratch.extend(caches.into_iter().take(MAX_CACHES));
         let mut scratch: Vec<RelPath> = scratch.into_iter().map(|(path, _)| path.clone()).collect();
         if zones.has_ignore_files() {
             scratch.extend(folders.keys().filter(|path| zones.scratch_at(path, true).is_some()).cloned());
         }
         scratch.sort();
         scratch.dedup_by(|later, earlier| later.starts_with(earlier));
-        scratch.truncate(MOST_SCRATCH);
+        scratch.truncate(MAX_SCRATCH);
         Self { contract, survey, system, roots, scratch }
     }
 
@@ -119,7 +120,7 @@ impl<'a> Layout<'a> {
     }
 
     fn is_crowded(&self, folder: &RelPath) -> bool {
-        self.survey.baseline.folders.get(folder).is_some_and(|folder| folder.entries().nth(MOST_PINS).is_some())
+        self.survey.baseline.folders.get(folder).is_some_and(|folder| folder.entries().nth(MAX_PINS).is_some())
     }
 
     /// Opened folders with too many entries to bind. There only the seal holds the agent to its scope.
@@ -238,7 +239,7 @@ impl<'a> Layout<'a> {
         plan.mounts.extend(
             seeds
                 .into_iter()
-                .map(|(path, text)| Op::File { at: path.under(Path::new(host::HOME)).into(), text: text.clone() }),
+                .map(|(path, text)| Op::File { at: path.under(Path::new(HOME)).into(), text: text.clone() }),
         );
 
         let scratch = self

@@ -3,7 +3,7 @@
 use super::diff;
 use crate::base::parallel;
 use crate::base::path::RelPath;
-use crate::seal::{Blobs, Change, ChangeSet, Node};
+use crate::model::{Blobs, Change, ChangeSet, Node};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::io;
@@ -45,7 +45,7 @@ pub struct ChangeRow {
 /// For each added file that is a deleted one under another path, that deletion.
 pub fn renames<'a>(changes: &'a ChangeSet, blobs: &Blobs) -> io::Result<HashMap<&'a RelPath, &'a Change>> {
     /// Telling whether two files are alike takes a diff.
-    const MOST_COMPARED: usize = 200;
+    const MAX_COMPARED: usize = 200;
     let file =
         |node: &Option<Node>| node.as_ref().and_then(Node::contents).map(|contents| (contents.hash, contents.size));
     let mut gone: Vec<_> =
@@ -71,7 +71,7 @@ pub fn renames<'a>(changes: &'a ChangeSet, blobs: &Blobs) -> io::Result<HashMap<
                 compared += 1;
                 let lines =
                     old.before.as_ref().and_then(Node::contents).and_then(|contents| contents.lines).unwrap_or(0);
-                if compared > MOST_COMPARED
+                if compared > MAX_COMPARED
                     || lines == 0
                     || !diff::count(blobs, old.before.as_ref(), new.after.as_ref())
                         .map(|(added, removed)| added + removed <= lines)?

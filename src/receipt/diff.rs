@@ -3,7 +3,7 @@
 use super::changes::renames;
 use crate::base::path::RelPath;
 use crate::base::{file, text};
-use crate::seal::{Blobs, ChangeSet, Node};
+use crate::model::{Blobs, ChangeSet, Node};
 use sha1::{Digest, Sha1};
 use similar::{ChangeTag, TextDiff};
 use std::collections::HashSet;
@@ -11,8 +11,8 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 /// A larger file is treated as binary, which keeps the memory for a diff bounded.
-const MOST_TEXT_BYTES: u64 = 4 << 20;
-const MOST_LINES: u64 = 200_000;
+const MAX_TEXT_BYTES: u64 = 4 << 20;
+const MAX_LINES: u64 = 200_000;
 
 /// What a line of a patch is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,10 +30,10 @@ pub type Sink<'a> = dyn FnMut(Line, &[u8]) -> io::Result<()> + 'a;
 type Side<'a> = Option<(&'a RelPath, &'a Node)>;
 
 fn texts(blobs: &Blobs, old: Option<&Node>, new: Option<&Node>) -> io::Result<Option<(Vec<u8>, Vec<u8>)>> {
-    if [old, new].into_iter().flatten().filter_map(Node::contents).any(|contents| contents.lines > Some(MOST_LINES)) {
+    if [old, new].into_iter().flatten().filter_map(Node::contents).any(|contents| contents.lines > Some(MAX_LINES)) {
         return Ok(None);
     }
-    Ok(blobs.text(old, MOST_TEXT_BYTES)?.zip(blobs.text(new, MOST_TEXT_BYTES)?))
+    Ok(blobs.text(old, MAX_TEXT_BYTES)?.zip(blobs.text(new, MAX_TEXT_BYTES)?))
 }
 
 /// Only a line feed ends a line, as for git.

@@ -5,12 +5,12 @@ use super::diff::{self, Line};
 use super::sections::{Section, Tone, sections};
 use crate::base::text;
 use crate::base::units::elapsed;
-use crate::seal::{Blobs, ChangeSet};
+use crate::model::{Blobs, ChangeSet};
 use askama::Template;
 use std::io;
 
 /// Past this the page would no longer open.
-const MOST_DIFF_BYTES: usize = 8 << 20;
+const MAX_DIFF_BYTES: usize = 8 << 20;
 
 #[derive(Template)]
 #[template(path = "page.html", config = "src/receipt/askama.toml")]
@@ -39,7 +39,7 @@ pub fn render(receipt: &Receipt, changes: &ChangeSet, blobs: &Blobs) -> anyhow::
     let (mut lines, mut bytes) = (Vec::<(Line, String)>::new(), 0);
     let written = diff::write(changes, blobs, false, &mut |kind, line| {
         bytes += line.len();
-        if bytes > MOST_DIFF_BYTES {
+        if bytes > MAX_DIFF_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         let line = text::block(&String::from_utf8_lossy(line)) + "\n";
@@ -49,7 +49,7 @@ pub fn render(receipt: &Receipt, changes: &ChangeSet, blobs: &Blobs) -> anyhow::
         }
         Ok(())
     });
-    let is_diff_cut = bytes > MOST_DIFF_BYTES || written.map(|_| false)?;
+    let is_diff_cut = bytes > MAX_DIFF_BYTES || written.map(|_| false)?;
     let end =
         receipt.timeline.iter().map(|phase| phase.start_ms.saturating_add(phase.duration_ms)).max().unwrap_or(0).max(1);
     let percent = |milliseconds: u64| (u128::from(milliseconds) * 100 / u128::from(end)) as u64;

@@ -52,10 +52,10 @@ fn item(row: &Row) -> String {
 }
 
 pub fn render(receipt: &Receipt) -> String {
-    const MOST_CHANGES: usize = 300;
+    const MAX_CHANGES: usize = 300;
     let mut out =
         format!("## {}: {}\n\n", receipt.verdict.to_string().to_uppercase(), code(&text::line(receipt.title())));
-    for section in sections(receipt, MOST_CHANGES) {
+    for section in sections(receipt, MAX_CHANGES) {
         _ = writeln!(out, "### {}\n\n{}", section.title, section.rows.iter().map(item).collect::<String>());
     }
     let (next, decided_by) = (sentence(&text::line(&receipt.next_action)), sentence(&text::line(&receipt.decided_by)));

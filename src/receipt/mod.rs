@@ -4,7 +4,6 @@ mod changes;
 pub mod diff;
 pub mod html;
 pub mod markdown;
-pub mod preview;
 pub mod sections;
 pub mod text;
 
@@ -12,13 +11,15 @@ pub use changes::{ChangeKind, ChangeRow};
 
 use crate::base::path::{AnyPath, RelPath};
 use crate::base::units::{Size, Span};
-use crate::gateway::{Tokens, Traffic};
-use crate::probe::{Count, Outcome, Status};
-use crate::seal::{Blobs, ChangeSet, Flag};
-use crate::stage::Stage;
-use crate::store::{FORMAT, State};
+use crate::model::{Tokens, Traffic};
+use crate::model::{TestCount, ProbeStatus};
+use crate::run::probes::{Outcome};
+use crate::model::{Blobs, ChangeSet, PathNote};
+use crate::run::context::RunContext;
+use crate::model::{FORMAT, RunState};
 use crate::survey::Moment;
-use crate::verdict::{self, Verdict};
+use crate::verdict;
+use crate::model::{Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -33,7 +34,7 @@ pub struct Receipt {
     pub verdict: Verdict,
     /// Whether the changes are in the project.
     pub merged: bool,
-    pub state: State,
+    pub state: RunState,
     pub goal: Option<String>,
     pub root: AnyPath,
     pub cwd: RelPath,
@@ -45,22 +46,22 @@ pub struct Receipt {
     pub agent: AgentReport,
     /// A folder appears only when it is empty or changed in mode.
     pub changes: Vec<ChangeRow>,
-    pub violations: Vec<Flag>,
-    pub conflicts: Vec<Flag>,
+    pub violations: Vec<PathNote>,
+    pub conflicts: Vec<PathNote>,
     /// Writes that the guards refused.
-    pub blocked: Vec<Flag>,
+    pub blocked: Vec<PathNote>,
     /// Edits in scope that went to scratch.
-    pub discarded: Vec<Flag>,
+    pub discarded: Vec<PathNote>,
     /// The user's uncommitted changes at the start.
-    pub pre_existing: Vec<Flag>,
+    pub pre_existing: Vec<PathNote>,
     /// What others changed during the run.
-    pub concurrent: Vec<Flag>,
-    pub changed_during_probes: Vec<Flag>,
+    pub concurrent: Vec<PathNote>,
+    pub changed_during_probes: Vec<PathNote>,
     /// Of every lane.
     pub attempts: Vec<AttemptRow>,
     pub probes: Vec<ProbeRow>,
     /// The run's changes to tests and runner configuration.
-    pub test_changes: Vec<Flag>,
+    pub test_changes: Vec<PathNote>,
     pub allow_test_changes: bool,
     /// Why passing probes are not enough.
     pub review: Vec<String>,
@@ -103,8 +104,8 @@ pub struct ProbeRow {
     pub argv: Vec<String>,
     pub expected_exit: u8,
     /// On the untouched project.
-    pub before: Status,
-    pub status: Status,
+    pub before: ProbeStatus,
+    pub status: ProbeStatus,
     pub exit: Option<i32>,
     pub duration_ms: u64,
     /// Why it was skipped or stopped.
@@ -112,9 +113,9 @@ pub struct ProbeRow {
     /// The end of its output.
     pub tail: Option<String>,
     pub view: ProbeView,
-    pub tests_before: Option<Count>,
-    pub tests: Option<Count>,
-    pub without_test_changes: Option<Status>,
+    pub tests_before: Option<TestCount>,
+    pub tests: Option<TestCount>,
+    pub without_test_changes: Option<ProbeStatus>,
     /// The `--read` that would let it run.
     pub needs_read: Option<AnyPath>,
 }
@@ -129,8 +130,8 @@ pub enum ProbeView {
 }
 
 impl ProbeRow {
-    pub fn is_mended(&self) -> bool {
-        self.before == Status::Fail && self.status == Status::Pass
+    pub fn went_fail_to_pass(&self) -> bool {
+        self.before == ProbeStatus::Fail && self.status == ProbeStatus::Pass
     }
 }
 
@@ -155,9 +156,9 @@ impl AttemptRow {
     pub fn of(receipt: &Receipt, attempt: usize, duration_ms: u64, tokens: Option<Tokens>) -> Self {
         let Receipt { lane, verdict, agent, changes, probes, .. } = receipt;
         let ((lines_added, lines_removed), probed) =
-            (receipt.lines(), probes.iter().any(|probe| probe.status != Status::Skipped));
+            (receipt.lines(), probes.iter().any(|probe| probe.status != ProbeStatus::Skipped));
         let in_probes = || {
-            probes.iter().filter_map(|probe| probe.reason.clone()).find(|why| why.starts_with(crate::probe::STOPPED))
+            probes.iter().filter_map(|probe| probe.reason.clone()).find(|why| why.starts_with(crate::run::probes::STOPPED))
         };
         let (lane, verdict, stopped, agent, files) =
             (*lane, *verdict, agent.stopped.clone().or_else(in_probes), agent.name.clone(), changes.len());
@@ -206,7 +207,7 @@ pub struct Phase {
 
 impl Receipt {
     /// A receipt that knows only the contract.
-    pub fn new(stage: &Stage, lane: usize) -> Self {
+    pub fn new(stage: &RunContext, lane: usize) -> Self {
         let contract = stage.contract;
         Self {
             format: FORMAT,
@@ -248,7 +249,7 @@ impl Receipt {
         Ok(())
     }
 
-    pub fn mark(&mut self, name: &str, start_ms: u64, stage: &Stage) {
+    pub fn mark(&mut self, name: &str, start_ms: u64, stage: &RunContext) {
         self.timeline.push(Phase { name: name.into(), start_ms, duration_ms: stage.elapsed_ms() - start_ms });
     }
 
@@ -286,7 +287,7 @@ impl Receipt {
         matches!(self.verdict, Verdict::Failed | Verdict::NeedsReview | Verdict::Violation)
             && self.agent.stopped.is_none()
             && self.conflicts.is_empty()
-            && self.probes.iter().all(|probe| probe.status != Status::Skipped)
+            && self.probes.iter().all(|probe| probe.status != ProbeStatus::Skipped)
     }
 
     /// Draws the conclusions from the facts.
@@ -297,8 +298,27 @@ impl Receipt {
     }
 
     /// Brings the receipt up to date with what has become of the run.
-    pub fn settle(&mut self, state: State) {
-        (self.state, self.merged) = (state, matches!(state, State::Merged | State::PartlyMerged));
+    pub fn settle(&mut self, state: RunState) {
+        (self.state, self.merged) = (state, matches!(state, RunState::Merged | RunState::PartlyMerged));
         self.next_action = verdict::next_action(self);
+    }
+}
+
+impl Receipt {
+    #[must_use]
+    pub fn in_state(mut self, state: RunState) -> Self {
+        self.settle(state);
+        self
+    }
+
+    /// A copy for someone who may not see what the probes printed.
+    #[must_use]
+    pub fn without_probe_output(self) -> Self {
+        let probes = self.probes.into_iter().map(|probe| ProbeRow { tail: None, ..probe }).collect();
+        Self { probes, ..self }
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        verdict::exit_code(self)
     }
 }

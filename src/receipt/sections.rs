@@ -4,10 +4,10 @@
 use super::{AttemptRow, ChangeKind, ChangeRow, ProbeRow, ProbeView, Receipt};
 use crate::base::text::{self, few};
 use crate::base::units::elapsed;
-use crate::probe::{Count, Status};
-use crate::seal::Flag;
-use crate::store::State;
-use crate::verdict::Verdict;
+use crate::model::{TestCount, ProbeStatus};
+use crate::model::{PathNote};
+use crate::model::{RunState};
+use crate::model::{Verdict};
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
@@ -73,21 +73,21 @@ impl Section {
 
 /// The parts between the verdict and the next action. Empty ones are left out, and a list shows at most `most` changes.
 pub fn sections(receipt: &Receipt, most: usize) -> Vec<Section> {
-    const MOST_FLAGS: usize = 10;
-    let flags = |title: &str, flags: &[Flag], mark: &str, tone: Tone| {
+    const MAX_FLAGS: usize = 10;
+    let flags = |title: &str, flags: &[PathNote], mark: &str, tone: Tone| {
         Section::new(
             title,
             flags.iter().map(|flag| Row::new(mark, tone, &flag.path, flag.reason.as_deref().unwrap_or_default())),
-            MOST_FLAGS.max(most / 5),
+            MAX_FLAGS.max(most / 5),
         )
     };
     let sentences = |title: &str, sentences: &[String]| {
         Section::new(title, sentences.iter().map(|sentence| Row::sentence(sentence)), usize::MAX)
     };
     let fate = match receipt.state {
-        State::Merged | State::PartlyMerged => "merged",
-        State::Undone => "undone",
-        State::Held | State::Empty => "not merged",
+        RunState::Merged | RunState::PartlyMerged => "merged",
+        RunState::Undone => "undone",
+        RunState::Held | RunState::Empty => "not merged",
     };
     let mut sections = vec![
         Section::new(format!("Changes made by this run ({fate})"), change_rows(&receipt.changes), most),
@@ -165,10 +165,10 @@ pub fn change_rows(changes: &[ChangeRow]) -> impl Iterator<Item = Row> {
 }
 
 fn probe(row: &ProbeRow) -> Row {
-    let count = |count: Option<Count>| match count {
+    let count = |count: Option<TestCount>| match count {
         None => "no count".to_owned(),
-        Some(Count { ran, skipped: 0 }) => format!("{ran} ran"),
-        Some(Count { ran, skipped }) => format!("{ran} ran and {skipped} skipped"),
+        Some(TestCount { ran, skipped: 0 }) => format!("{ran} ran"),
+        Some(TestCount { ran, skipped }) => format!("{ran} ran and {skipped} skipped"),
     };
     let tests = if row.tests == row.tests_before {
         count(row.tests)
@@ -179,16 +179,16 @@ fn probe(row: &ProbeRow) -> Row {
     let notes = [
         row.exit.map(|exit| format!("exit {exit}{expected}, {}", elapsed(row.duration_ms))),
         row.reason.clone(),
-        row.tests.or(row.tests_before).filter(|_| row.status != Status::Skipped).map(|_| format!("tests: {tests}")),
+        row.tests.or(row.tests_before).filter(|_| row.status != ProbeStatus::Skipped).map(|_| format!("tests: {tests}")),
         (row.view == ProbeView::Writable).then(|| "on a throwaway writable layer".into()),
         row.without_test_changes.map(|status| format!("{status} without the run's changes to tests")),
     ];
     let (tone, excerpt) = match row.status {
-        Status::Pass => (Tone::Good, None),
-        Status::Fail => (Tone::Bad, row.tail.as_deref()),
-        Status::Skipped => (Tone::Doubtful, row.tail.as_deref()),
+        ProbeStatus::Pass => (Tone::Good, None),
+        ProbeStatus::Fail => (Tone::Bad, row.tail.as_deref()),
+        ProbeStatus::Skipped => (Tone::Doubtful, row.tail.as_deref()),
     };
-    let mark = if (row.before, row.status) == (Status::Skipped, Status::Skipped) {
+    let mark = if (row.before, row.status) == (ProbeStatus::Skipped, ProbeStatus::Skipped) {
         row.status.to_string()
     } else {
         format!("{} -> {}", row.before, row.status)

@@ -19,11 +19,11 @@ pub fn style(tone: Tone) -> Style {
 
 pub fn render(receipt: &Receipt) -> String {
     const WIDTH: usize = 78;
-    const MOST_CHANGES: usize = 50;
+    const MAX_CHANGES: usize = 50;
     let (verdict, title, run) =
         (receipt.verdict.to_string().to_uppercase(), text::line(receipt.title()), text::line(&receipt.run));
     let gap = WIDTH.saturating_sub(verdict.len() + title.chars().count() + run.len() + 6).max(2);
-    let (tone, body) = (style(receipt.verdict.into()).bold(), render_sections(&sections(receipt, MOST_CHANGES)));
+    let (tone, body) = (style(receipt.verdict.into()).bold(), render_sections(&sections(receipt, MAX_CHANGES)));
     let (next, decided_by) = (text::line(&receipt.next_action), text::line(&receipt.decided_by));
     format!(
         "{tone}{verdict}{tone:#}  {title}{:gap$}run {run}\n\n{body}\n{BOLD}Next:{BOLD:#} {next}\n{decided_by}\n",

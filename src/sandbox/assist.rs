@@ -1,7 +1,7 @@
 //! Does for a process what an unprivileged overlay refuses. Pid 1 has no more rights than the process itself.
 
 use crate::base::{file, random_id};
-use crate::plan::Identity;
+use crate::model::{Identity};
 use rustix::fs::{Access, CWD, RenameFlags};
 use rustix::io::Errno;
 use std::fs::{self, File, Metadata};

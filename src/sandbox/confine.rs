@@ -4,7 +4,7 @@ use super::mounts::handle;
 use super::wire::{During, Fault, Step};
 use crate::base::path::AnyPath;
 use crate::base::tree;
-use crate::plan::Identity;
+use crate::model::{Identity};
 use caps::CapSet;
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, LandlockStatus, PathBeneath, Ruleset, RulesetAttr,

@@ -1,7 +1,7 @@
 //! Why a host cannot sandbox, and the fix. `escrow fix` and `escrow doctor` both speak with these words.
 
 use super::{Fault, Step};
-use crate::base::error::{Failure, Kind};
+use crate::base::error::{Failure, FailureKind};
 use crate::base::path::shown;
 use crate::base::tree;
 use rustix::fs::{self, RenameFlags, XattrFlags};
@@ -111,13 +111,13 @@ impl Host {
 const STATE_FIX: &str = "set ESCROW_STATE_DIR to a folder on ext4, xfs or btrfs (in a container, on a volume)";
 
 fn unfit(check: &'static str, message: String, hint: impl std::fmt::Display) -> Failure {
-    Failure { check: Some(check), ..Failure::new(Kind::Host, message).hint(hint) }
+    Failure { check: Some(check), ..Failure::new(FailureKind::Host, message).hint(hint) }
 }
 
 pub fn explain(fault: &Fault) -> Failure {
     let is_full = fault.errno == Some(libc::ENOSPC) && matches!(fault.step, Step::Overlay | Step::Mount);
     if is_full || matches!(fault.errno, Some(libc::EDQUOT | libc::EIO | libc::EMFILE | libc::ENOMEM)) {
-        return Failure::new(Kind::Io, fault);
+        return Failure::new(FailureKind::Io, fault);
     }
     let (cause, fix) = Host::read().advise(fault);
     let check = match fault.step {
@@ -151,7 +151,7 @@ pub fn check_state(work: &Path, state: &Path) -> Result<(), Failure> {
     let try_out = || {
         let folder = tempfile::tempdir_in(work)?;
         let open = tree::Tree::open(folder.path())?;
-        fs::fsetxattr(open.root(), crate::seal::layer::OPAQUE, b"y", XattrFlags::empty())?;
+        fs::fsetxattr(open.root(), crate::layers::OPAQUE, b"y", XattrFlags::empty())?;
         tree::create_at(open.root(), b"a", 0o600)?;
         std::io::Result::Ok(fs::renameat_with(open.root(), "a", open.root(), "b", RenameFlags::WHITEOUT)?)
     };

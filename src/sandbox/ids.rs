@@ -1,22 +1,8 @@
 //! Who a sandbox's processes are, and the id maps that say so.
 
-use crate::plan::Identity;
-use rustix::process::{Pid, getegid, geteuid};
+use crate::model::{Identity};
+use rustix::process::Pid;
 use std::{fs, io};
-
-/// What root is called inside. Some agents refuse to run as uid 0.
-const ORDINARY: u32 = 1000;
-
-impl Identity {
-    /// The user's own ids. Root takes those of the project's owner, since it keeps no capability to write there.
-    pub fn for_owner(owner: u32, group: u32) -> Self {
-        let privileged = geteuid().is_root();
-        let (host_uid, host_gid) =
-            if privileged && owner != 0 { (owner, group) } else { (geteuid().as_raw(), getegid().as_raw()) };
-        let inside = |id: u32| if id == 0 { ORDINARY } else { id };
-        Self { uid: inside(host_uid), gid: inside(host_gid), host_uid, host_gid, privileged }
-    }
-}
 
 pub fn write_maps(init: Pid, identity: Identity) -> io::Result<()> {
     let write = |name: &str, text: &str| fs::write(format!("/proc/{}/{name}", init.as_raw_nonzero()), text);

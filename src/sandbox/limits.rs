@@ -4,19 +4,9 @@ use crate::base::random_id;
 use crate::base::units::Size;
 use rustix::process::{Pid, Resource, Rlimit};
 use serde::{Deserialize, Serialize};
+use crate::model::Limits;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
-
-/// What one sandbox may use.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Limits {
-    pub memory: Size,
-    /// Whether to hold each process's data segment to `memory` too. JavaScript engines and sanitizers reserve far
-    /// more than they use, so this is only for a limit that the user chose.
-    pub strict_memory: bool,
-    pub processes: u64,
-    pub disk: Size,
-}
 
 impl Limits {
     fn out_of_memory(&self) -> String {

@@ -25,7 +25,8 @@ use crate::base::lock;
 use crate::plan::{Base, Plan};
 use anyhow::Result;
 use launcher::Launcher;
-use limits::{Cgroup, Limits};
+use limits::Cgroup;
+use crate::model::Limits;
 use rustix::process::{Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, VecDeque};
@@ -196,10 +197,10 @@ impl Sandboxes {
     }
 
     fn retire(&self, init: Init) {
-        const MOST_WAITING: usize = 16;
+        const MAX_WAITING: usize = 16;
         let mut spent = lock(&self.spent);
         spent.push(init);
-        if spent.len() > MOST_WAITING {
+        if spent.len() > MAX_WAITING {
             spent.remove(0);
         }
     }

@@ -3,7 +3,8 @@
 use super::wire::{During, Fault, Step};
 use crate::base::path::{self, AnyPath};
 use crate::base::tree::{self, found, open_below};
-use crate::plan::{Base, Identity, Op, Overlay, Plan};
+use crate::plan::{Base, Op, Overlay, Plan};
+use crate::model::{Identity};
 use crate::sys::restrict_mount;
 use nix::mount::{MntFlags, MsFlags, mount};
 use rustix::fs::{self, FileType, Gid, Mode, OFlags, Uid};
@@ -14,7 +15,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 /// Where the new root and the overlays wait. Every kernel has this folder, and nothing in it is needed.
-const YARD: &str = "/proc/fs";
+const STAGING: &str = "/proc/fs";
 const INERT: u64 = libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = INERT | libc::MOUNT_ATTR_RDONLY;
 
@@ -34,7 +35,7 @@ impl Root {
             mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
             let (yard, root) = (filesystem("tmpfs", &[], INERT)?, filesystem("tmpfs", &[("mode", "755")], INERT)?);
             let host = fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-            attach(&yard, &handle(&host, Path::new(YARD))?)?;
+            attach(&yard, &handle(&host, Path::new(STAGING))?)?;
             attach(&root, &make_folder(yard.as_fd(), b"root")?)?;
             let (identity, tmpfs_bytes) = (base.identity, base.tmpfs_bytes);
             io::Result::Ok(Self { host, yard, root, overlays: Vec::new(), covers: 0, identity, tmpfs_bytes })

@@ -5,14 +5,15 @@
 use super::{Ended, assist, stand_in};
 use crate::base::lock;
 use crate::base::path::{self, RelPath};
-use crate::plan::{Identity, Watch};
+use crate::model::{Identity};
+use crate::plan::{Watch};
 use crate::sys::seccomp::{Answer, Call, Listener};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 /// Enough to be left with real paths once the supervisor has dropped the caches.
-const MOST_RECORDED: usize = 2000;
+const MAX_RECORDED: usize = 2000;
 
 pub const WRITING_FLAGS: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
 
@@ -206,7 +207,7 @@ impl Observer {
 
     fn record(&self, path: RelPath) {
         let blocked = &mut lock(&self.ended).blocked;
-        if blocked.len() < MOST_RECORDED {
+        if blocked.len() < MAX_RECORDED {
             blocked.insert(path);
         }
     }

@@ -5,7 +5,7 @@ use super::terminal::Relay;
 use super::wire::{self, Order, Report};
 use super::{Ended, Guards, Init, Sandboxes, hosts};
 use crate::base::stop::{Reason, Stop};
-use crate::plan::Plan;
+use crate::plan::{Plan};
 use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;

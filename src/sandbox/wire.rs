@@ -1,6 +1,6 @@
 //! Messages between the supervisor and pid 1: a length, JSON, and sometimes descriptors.
 
-use crate::plan::Plan;
+use crate::plan::{Plan};
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
 };
@@ -11,8 +11,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 /// The kernel's own limit on descriptors in one message.
-const MOST_DESCRIPTORS: usize = 253;
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_DESCRIPTORS: usize = 253;
+const MAX_BYTES: u64 = 64 << 20;
 
 /// Sent with the command's standard input, output and error.
 #[derive(Serialize, Deserialize)]
@@ -101,7 +101,7 @@ pub fn send(channel: &UnixStream, message: &impl Serialize, descriptors: &[Borro
     serde_json::to_writer(&mut frame, message)?;
     let length = frame.len() as u64 - 8;
     frame[..8].copy_from_slice(&length.to_ne_bytes());
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     if !descriptors.is_empty() && !attached.push(SendAncillaryMessage::ScmRights(descriptors)) {
         return Err(io::Error::other("too many descriptors"));
@@ -117,7 +117,7 @@ pub fn send(channel: &UnixStream, message: &impl Serialize, descriptors: &[Borro
 
 pub fn receive<T: DeserializeOwned>(mut channel: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut length = [0; 8];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let receive = || net::recvmsg(channel, &mut [IoSliceMut::new(&mut length)], &mut attached, RecvFlags::CMSG_CLOEXEC);
     let got = rustix::io::retry_on_intr(receive)?.bytes;
@@ -128,7 +128,7 @@ pub fn receive<T: DeserializeOwned>(mut channel: &UnixStream) -> io::Result<(T, 
         }
     }
     channel.read_exact(&mut length[got..])?;
-    let mut body = vec![0; u64::from_ne_bytes(length).min(MOST_BYTES) as usize];
+    let mut body = vec![0; u64::from_ne_bytes(length).min(MAX_BYTES) as usize];
     channel.read_exact(&mut body)?;
     Ok((serde_json::from_slice(&body)?, descriptors))
 }

@@ -1,14 +1,10 @@
 //! Upper layer in; typed change set out. The layer is hostile: no link in it is followed, and no FIFO opened.
 
-mod change;
 mod discard;
-pub mod layer;
 mod scan;
 mod take;
 mod vet;
 
-pub use change::{Blobs, Change, ChangeSet, Contents, Hash, Node};
-pub use scan::{Budget, is_opaque, is_whiteout};
 pub use take::{is_copy, is_product, merged_mode};
 pub use vet::vet;
 
@@ -17,31 +13,11 @@ use crate::base::path::RelPath;
 use crate::base::tree::Tree;
 use crate::contract::Contract;
 use crate::survey::Survey;
-use serde::{Deserialize, Serialize};
+use crate::model::{Blobs, ChangeBudget, Change, ChangeSet, PathNote, Node};
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use take::Taken;
-
-/// A path, and why it is listed.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Flag {
-    pub path: RelPath,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-}
-
-impl Flag {
-    pub fn new(path: RelPath, reason: impl ToString) -> Self {
-        Self { path, reason: Some(reason.to_string()) }
-    }
-}
-
-impl From<RelPath> for Flag {
-    fn from(path: RelPath) -> Self {
-        Self { path, reason: None }
-    }
-}
 
 /// The reason of a discard that a compiler wrote, and so is nobody's work.
 pub const PRODUCT: &str = "a build product";
@@ -50,11 +26,11 @@ pub const PRODUCT: &str = "a build product";
 pub struct Sealed {
     /// What may merge.
     pub changes: ChangeSet,
-    pub violations: Vec<Flag>,
+    pub violations: Vec<PathNote>,
     /// Those of the changes whose path someone else changed too.
     pub conflicts: Vec<RelPath>,
     /// Writes to scratch in scope that is no known cache.
-    pub discarded: Vec<Flag>,
+    pub discarded: Vec<PathNote>,
     /// Why the changes are not all that the agent did.
     pub review: Vec<String>,
 }
@@ -62,15 +38,15 @@ pub struct Sealed {
 /// Takes what changed from `upper` into `blobs`, and moves named discards into the folder `discards`.
 pub fn seal(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, discards: &Path) -> io::Result<Sealed> {
     match sort(contract, survey, upper, blobs, discards) {
-        Err(error) if error.kind() == Budget::EXCEEDED => {
-            Ok(Sealed { violations: vec![Flag::new(RelPath::ROOT, error)], ..Sealed::default() })
+        Err(error) if error.kind() == ChangeBudget::EXCEEDED => {
+            Ok(Sealed { violations: vec![PathNote::new(RelPath::ROOT, error)], ..Sealed::default() })
         }
         sealed => sealed,
     }
 }
 
 fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, discards: &Path) -> io::Result<Sealed> {
-    let (mut project, budget) = (Tree::open(&contract.root)?, Budget::default());
+    let (mut project, budget) = (Tree::open(&contract.root)?, ChangeBudget::default());
     let (mut upper, mut scan) = scan::scan(survey, upper, project.clone(), &budget)?;
     let taker = take::Taker { contract, survey, blobs, budget: &budget };
     let taken = parallel::try_map(
@@ -84,7 +60,7 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
         match taken {
             Taken::Same => {}
             Taken::Product => products.push(entry.path),
-            Taken::Refused(reason) => scan.violations.push(Flag::new(entry.path, reason)),
+            Taken::Refused(reason) => scan.violations.push(PathNote::new(entry.path, reason)),
             Taken::Changed { before, after, is_stale } => {
                 conflicts.extend(is_stale.then(|| entry.path.clone()));
                 changes.push(Change { path: entry.path, before, after });
@@ -118,7 +94,7 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
     let changes = ChangeSet::new(changes)?.without(&left_alone);
     let unreplaced = replacing.into_iter().filter(|path| changes.get(path).is_none());
     scan.violations
-        .extend(unreplaced.map(|path| Flag::new(path, "it replaces a folder that holds files which must stay")));
+        .extend(unreplaced.map(|path| PathNote::new(path, "it replaces a folder that holds files which must stay")));
 
     let (changes, mut violations) = vet(changes, &contract.root, &survey.zones, &mut project);
     violations.append(&mut scan.violations);
@@ -126,7 +102,7 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
     conflicts.retain(|path| changes.get(path).is_some());
     let mut discarded = discard::keep(scan.named, products, &mut upper, &mut project, discards)?;
     discarded.extend(unmoved.into_iter().map(|path| {
-        Flag::new(path, "it was moved to where it counts as a build product or scratch, so it stays here")
+        PathNote::new(path, "it was moved to where it counts as a build product or scratch, so it stays here")
     }));
     let review = scan
         .repositories

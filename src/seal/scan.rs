@@ -1,55 +1,14 @@
 //! Lists what an upper layer may have changed, with its whiteouts and opaque folders expanded into deletions.
 
-use super::Flag;
+use super::PathNote;
 use crate::base::path::{self, RelPath};
 use crate::base::tree::{self, Tree};
 use crate::survey::{Scratch, Survey};
-use rustix::fs::{CWD, FileType, Stat};
+use rustix::fs::{CWD, FileType};
 use std::io;
-use std::os::fd::AsFd;
+use crate::layers::{is_opaque, is_whiteout};
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
-
-/// The limits on one change set.
-#[derive(Default)]
-pub struct Budget {
-    entries: AtomicU64,
-    name_bytes: AtomicU64,
-    bytes: AtomicU64,
-}
-
-impl Budget {
-    pub const EXCEEDED: io::ErrorKind = io::ErrorKind::ArgumentListTooLong;
-    const MOST_ENTRIES: u64 = 250_000;
-    const MOST_DEPTH: u64 = 4096;
-    const MOST_NAME_BYTES: u64 = 32 << 20;
-    const MOST_BYTES: u64 = 64 << 30;
-
-    fn check(used: u64, most: u64, what: &str) -> io::Result<()> {
-        if used > most {
-            Err(io::Error::new(Self::EXCEEDED, format!("the changes pass the limit of {what}")))
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn add_entry(&self, path: &RelPath) -> io::Result<()> {
-        let length = path.bytes().len() as u64;
-        Self::check(self.entries.fetch_add(1, Ordering::Relaxed) + 1, Self::MOST_ENTRIES, "250,000 entries")?;
-        Self::check(path.components().count() as u64, Self::MOST_DEPTH, "4,096 nested folders")?;
-        Self::check(
-            self.name_bytes.fetch_add(length, Ordering::Relaxed) + length,
-            Self::MOST_NAME_BYTES,
-            "32 MiB of path names",
-        )
-    }
-
-    /// Holes count, since they are hashed.
-    pub fn add_bytes(&self, size: u64) -> io::Result<()> {
-        let size = size.min(Self::MOST_BYTES + 1);
-        Self::check(self.bytes.fetch_add(size, Ordering::Relaxed) + size, Self::MOST_BYTES, "64 GiB of contents")
-    }
-}
+use crate::model::ChangeBudget;
 
 /// A path that may have changed.
 pub struct Entry {
@@ -68,7 +27,7 @@ pub enum After {
 #[derive(Default)]
 pub struct Scan {
     pub entries: Vec<Entry>,
-    pub violations: Vec<Flag>,
+    pub violations: Vec<PathNote>,
     /// Scratch that was written to or removed. It stays as it is in the project.
     pub scratch: Vec<RelPath>,
     /// The part of that which is in scope and may be somebody's work.
@@ -77,25 +36,15 @@ pub struct Scan {
     pub repositories: Vec<RelPath>,
 }
 
-pub fn is_whiteout(stat: &Stat) -> bool {
-    tree::kind(stat) == FileType::CharacterDevice && stat.st_rdev == 0
-}
-
-/// Whether a folder of a layer hides the folders below it. It was removed and made again.
-pub fn is_opaque(folder: impl AsFd) -> bool {
-    let mut value = [0];
-    rustix::fs::fgetxattr(folder, super::layer::OPAQUE, &mut value[..]).is_ok() && value == *b"y"
-}
-
 struct Scanner<'a> {
     survey: &'a Survey<'a>,
     upper: Tree,
     project: Tree,
-    budget: &'a Budget,
+    budget: &'a ChangeBudget,
     scan: Scan,
 }
 
-pub fn scan(survey: &Survey, upper: &Path, project: Tree, budget: &Budget) -> io::Result<(Tree, Scan)> {
+pub fn scan(survey: &Survey, upper: &Path, project: Tree, budget: &ChangeBudget) -> io::Result<(Tree, Scan)> {
     let top = rustix::fs::lstat(upper)?;
     tree::unlock_at(CWD, path::bytes(upper), &top, 0o700)?;
     let mut scanner = Scanner { survey, upper: Tree::open(upper)?, project, budget, scan: Scan::default() };
@@ -138,7 +87,7 @@ impl Scanner<'_> {
                 (FileType::Directory, Some(stat)) => After::Folder { mode: stat.st_mode },
                 _ => {
                     self.budget.add_entry(&path)?;
-                    self.scan.violations.push(Flag::new(path, "it is a FIFO, a socket or a device"));
+                    self.scan.violations.push(PathNote::new(path, "it is a FIFO, a socket or a device"));
                     continue;
                 }
             };
@@ -182,7 +131,7 @@ impl Scanner<'_> {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                     self.scan
                         .violations
-                        .push(Flag::new(folder, "it cannot be read, so its removal could not be undone"));
+                        .push(PathNote::new(folder, "it cannot be read, so its removal could not be undone"));
                     continue;
                 }
                 names => names?.unwrap_or_default(),

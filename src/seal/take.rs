@@ -1,7 +1,8 @@
 //! Compares one entry of the upper layer with the project, and stores both sides if they differ.
 
-use super::change::{Blobs, Contents, Node};
-use super::scan::{After, Budget, Entry};
+use crate::model::{Blobs, Contents, Node};
+use super::scan::{After, Entry};
+use crate::model::ChangeBudget;
 use crate::base::file;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
@@ -23,7 +24,7 @@ pub struct Taker<'a> {
     pub contract: &'a Contract,
     pub survey: &'a Survey<'a>,
     pub blobs: &'a Blobs,
-    pub budget: &'a Budget,
+    pub budget: &'a ChangeBudget,
 }
 
 /// The mode with which an entry merges, given the mode of the one that it replaces.

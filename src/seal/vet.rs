@@ -1,19 +1,19 @@
 //! Sorts changes into those that may merge and violations. It runs at the seal, and again before any later merge.
 
-use super::{Change, ChangeSet, Flag, Node};
+use super::{Change, ChangeSet, PathNote, Node};
 use crate::base::path::{self, RelPath};
 use crate::base::tree::Tree;
 use crate::survey::Zones;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-pub fn vet(mut changes: ChangeSet, root: &Path, zones: &Zones, project: &mut Tree) -> (ChangeSet, Vec<Flag>) {
-    const MOST_ROUNDS: usize = 8;
+pub fn vet(mut changes: ChangeSet, root: &Path, zones: &Zones, project: &mut Tree) -> (ChangeSet, Vec<PathNote>) {
+    const MAX_ROUNDS: usize = 8;
     let mut violations = Vec::new();
     // Dropping one link can change where another leads.
     for round in 0.. {
         let mut objection = |change: &Change| match &change.after {
-            Some(Node::Link { .. }) if round == MOST_ROUNDS => Some("it is one of a tangle of links"),
+            Some(Node::Link { .. }) if round == MAX_ROUNDS => Some("it is one of a tangle of links"),
             Some(Node::Link { .. }) => {
                 misplaced(change, zones).or_else(|| misleading(change, &changes, root, zones, project))
             }
@@ -33,7 +33,7 @@ pub fn vet(mut changes: ChangeSet, root: &Path, zones: &Zones, project: &mut Tre
             found
                 .into_iter()
                 .filter(|(index, _)| !is_told(*index))
-                .map(|(index, reason)| Flag::new(changes[index].path.clone(), reason)),
+                .map(|(index, reason)| PathNote::new(changes[index].path.clone(), reason)),
         );
         changes = changes.without(&paths);
     }

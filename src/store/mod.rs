@@ -1,14 +1,17 @@
 //! The state folder: stored runs, journals, locks, and the work folders of live runs. `docs/storage.md` has the format.
 
+mod log;
 mod run;
 mod work;
 
-pub use run::{Lane, Record, Run, State, Status};
+pub use log::Log;
+pub use run::{Run, HistoryLine};
 pub use work::{WorkFolder, delete_unused_work};
 
-use crate::base::error::{Failure, Kind};
+use crate::base::error::{Failure, FailureKind};
 use crate::base::path::{self, shown};
 use crate::base::tree;
+use crate::model::{FORMAT, RunState};
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use jiff::{SignedDuration, Timestamp};
@@ -16,9 +19,6 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-
-/// The version of receipts, stored runs, journals and bundles.
-pub const FORMAT: u32 = 1;
 
 /// A merged run is pruned once it is this old and its project has this many newer runs.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -48,7 +48,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], origin: &Path) -> Result<T, Fail
     struct Versioned {
         format: u32,
     }
-    let damaged = |error| Failure::new(Kind::Io, format!("{} is damaged, and was left alone: {error}", shown(origin)));
+    let damaged = |error| Failure::new(FailureKind::Io, format!("{} is damaged, and was left alone: {error}", shown(origin)));
     // Everything that escrow writes starts with its format, which spares a second pass.
     if !bytes.starts_with(format!("{{\"format\":{FORMAT},").as_bytes()) {
         let Versioned { format } = serde_json::from_slice(bytes).map_err(damaged)?;
@@ -57,7 +57,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], origin: &Path) -> Result<T, Fail
                 "{} has format {format}, and this escrow reads format {FORMAT}; it was left alone",
                 shown(origin)
             );
-            return Err(Failure::new(Kind::Io, message).hint("use the newer escrow that wrote it"));
+            return Err(Failure::new(FailureKind::Io, message).hint("use the newer escrow that wrote it"));
         }
     }
     serde_json::from_slice(bytes).map_err(damaged)
@@ -130,7 +130,7 @@ impl Store {
     pub fn has_committed(&self, run: &str, merge: &str) -> Result<bool> {
         // A run is synced before the commit, so one that a power cut took was not committed.
         let history = tree::found(fs::read(self.runs_folder().join(run).join(run::HISTORY)))?.unwrap_or_default();
-        let status = run::last_whole_line(&history).map(|line| parse::<Status>(line, Path::new(run))).transpose()?;
+        let status = run::last_whole_line(&history).map(|line| parse::<HistoryLine>(line, Path::new(run))).transpose()?;
         Ok(status.is_some_and(|status| status.merge.is_some_and(|id| id == merge)))
     }
 
@@ -177,7 +177,7 @@ impl Store {
             let is_old =
                 *count > KEPT_RUNS && run.created().is_some_and(|created| now.duration_since(created) > KEPT_FOR);
             if is_old
-                && run.status().is_ok_and(|status| matches!(status.state, State::Merged | State::Empty))
+                && run.status().is_ok_and(|status| matches!(status.state, RunState::Merged | RunState::Empty))
                 && run.lock().is_ok()
             {
                 self.remove(run)?;

@@ -1,17 +1,19 @@
 //! One stored run: its record, its history, its files and its logs.
 
-use super::{FORMAT, Store, WorkFolder, line, parse, project_key};
+use super::{Store, WorkFolder, line, parse, project_key};
 use crate::base::durable::Durable;
-use crate::base::error::{Failure, Kind};
+use crate::base::error::{Failure, FailureKind};
 use crate::base::path::{AnyPath, RelPath, shown};
-use crate::contract::Contract;
-use crate::merge::Owners;
-use crate::receipt::Receipt;
-use crate::seal::{Blobs, ChangeSet};
-use crate::verdict::Verdict;
-use anyhow::{Context, Result};
+use crate::model::{Owners};
+use crate::model::RunState;
+use crate::model::{Blobs, ChangeSet};
+use crate::model::{Verdict};
+use anyhow::{Context, Result, bail};
+use rayon::prelude::*;
+use crate::base::file;
+use crate::model::{Change, Node};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -21,72 +23,15 @@ const RECORD: &str = "run.json";
 pub(super) const HISTORY: &str = "history.jsonl";
 const FILES: &str = "files";
 
-#[derive(Serialize, Deserialize)]
-pub struct Record {
-    pub format: u32,
-    pub contract: Contract,
-    pub lanes: Vec<Lane>,
-}
-
-impl Record {
-    /// Lanes count from 1.
-    pub fn lane(&self, number: usize) -> Result<&Lane, Failure> {
-        let lane = number.checked_sub(1).and_then(|index| self.lanes.get(index));
-        lane.ok_or_else(|| Failure::usage(format!("there is no lane {number}: the run has {}", self.lanes.len())))
-    }
-}
-
-/// A lane's last attempt.
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
-pub struct Lane {
-    pub receipt: Receipt,
-    pub changes: ChangeSet,
-    /// Paths that someone else changed while the agent worked. What the agent started from is lost, so they never
-    /// merge.
-    pub conflicts: Vec<RelPath>,
-}
-
-impl Lane {
-    /// The changes that a patch may show. At a conflict it would take the user's own edit back.
-    pub fn patch(&self) -> ChangeSet {
-        self.changes.clone().without(&self.conflicts.iter().cloned().collect())
-    }
-}
-
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum State {
-    /// It has changes, and none is in the project.
-    #[default]
-    Held,
-    /// It changed nothing.
-    Empty,
-    Merged,
-    PartlyMerged,
-    Undone,
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
-            Self::Held => "held",
-            Self::Empty => "empty",
-            Self::Merged => "merged",
-            Self::PartlyMerged => "partly merged",
-            Self::Undone => "undone",
-        })
-    }
-}
-
 /// One line of a run's history. The last whole line counts.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Status {
+pub struct HistoryLine {
     pub format: u32,
     pub root: AnyPath,
     /// The start of the goal.
     pub title: String,
     pub verdict: Verdict,
-    pub state: State,
+    pub state: RunState,
     /// From 1: the lane that was chosen, or last applied.
     pub lane: usize,
     pub changes: usize,
@@ -98,26 +43,6 @@ pub struct Status {
     pub receipt: Option<String>,
     /// Of the entries that were replaced, for the undo.
     pub owners: Owners,
-}
-
-impl Status {
-    pub fn new(record: &Record, lane: usize) -> Self {
-        let (contract, receipt) = (&record.contract, &record.lanes[lane - 1].receipt);
-        let is_empty = record.lanes.iter().all(|lane| lane.changes.is_empty() && lane.receipt.discarded.is_empty());
-        Self {
-            format: FORMAT,
-            root: contract.root.clone(),
-            title: receipt.title().chars().take(100).collect(),
-            verdict: receipt.verdict,
-            state: if is_empty { State::Empty } else { State::Held },
-            lane,
-            changes: receipt.changes.len(),
-            merge: None,
-            applied: None,
-            receipt: None,
-            owners: Owners::new(),
-        }
-    }
 }
 
 /// A run's folder, named `TIME-PROJECT-ID` so that runs are found and ordered without opening one.
@@ -142,7 +67,7 @@ impl Run {
         Ok(run)
     }
 
-    pub fn publish(&self, store: &Store, record: &Record, status: &Status) -> Result<()> {
+    pub fn publish(&self, store: &Store, record: &impl Serialize, status: &HistoryLine) -> Result<()> {
         let path = store.runs_folder().join(self.name());
         let publish = || {
             fs::write(self.path().join(RECORD), line(record)?)?;
@@ -178,7 +103,7 @@ impl Run {
     pub fn lock(&mut self) -> Result<()> {
         let folder = File::open(self.path())?;
         folder.try_lock().map_err(|_| {
-            Failure::new(Kind::Refused, format!("another escrow command is working on run {}", self.id()))
+            Failure::new(FailureKind::Refused, format!("another escrow command is working on run {}", self.id()))
         })?;
         self.lock = Some(folder);
         Ok(())
@@ -195,13 +120,13 @@ impl Run {
         ))
     }
 
-    pub fn status(&self) -> Result<Status> {
+    pub fn status(&self) -> Result<HistoryLine> {
         let (bytes, path) = self.read(HISTORY)?;
         Ok(parse(last_whole_line(&bytes).unwrap_or(&bytes), &path)?)
     }
 
     /// Adds a line to the history, durably. On an error the line does not count.
-    pub fn append(&self, status: &Status) -> Result<()> {
+    pub fn append(&self, status: &HistoryLine) -> Result<()> {
         let (bytes, path) = self.read(HISTORY)?;
         let whole = whole_lines(&bytes).map(<[u8]>::len).sum::<usize>();
         let mut file = File::options().append(true).open(path)?;
@@ -212,31 +137,22 @@ impl Run {
         Ok(appended.inspect_err(|_| _ = file.set_len(whole as u64))?)
     }
 
-    pub fn load(&self) -> Result<(Record, Status)> {
-        let (status, (bytes, path)) = (self.status()?, self.read(RECORD)?);
-        let record: Record = parse(&bytes, &path)?;
-        anyhow::ensure!(
-            (1..=record.lanes.len()).contains(&status.lane),
-            "{} is damaged, and was left alone: a lane is missing",
-            shown(&path)
-        );
-        Ok((record, status))
+    pub fn record_path(&self) -> PathBuf {
+        self.path().join(RECORD)
     }
 
-    /// A lane's receipt, saying what is true of the project now.
-    pub fn receipt(&self, record: &Record, status: &Status, lane: usize) -> Result<Receipt> {
-        let mut receipt = match &status.receipt {
-            Some(name) if lane == status.lane => self.read(name).and_then(|(bytes, path)| Ok(parse(&bytes, &path)?))?,
-            _ => record.lane(lane)?.receipt.clone(),
-        };
-        if lane == status.lane {
-            receipt.settle(status.state);
-        }
-        Ok(receipt)
+    pub fn read_record<T: DeserializeOwned>(&self) -> Result<T> {
+        self.read_document(RECORD)
+    }
+
+    /// Reads the record, or a receipt that the history names.
+    pub fn read_document<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let (bytes, path) = self.read(name)?;
+        Ok(parse(&bytes, &path)?)
     }
 
     /// Stores one more receipt, durably, and returns its file's name.
-    pub fn add_receipt(&self, receipt: &Receipt) -> Result<String> {
+    pub fn add_receipt(&self, receipt: &impl Serialize) -> Result<String> {
         let mut file = tempfile::Builder::new().prefix("receipt-").suffix(".json").tempfile_in(self.path())?;
         file.write_all(&line(receipt)?)?;
         file.as_file().sync_data()?;
@@ -259,8 +175,8 @@ impl Run {
     /// Syncs the files of a small change set ahead, so that `sync` has less to wait for.
     pub fn sync_ahead(&self, changes: &ChangeSet) -> io::Result<()> {
         // Every lane may be doing this at once, with each file open.
-        const MOST_CHANGES: usize = 8;
-        if changes.len() > MOST_CHANGES { Ok(()) } else { self.files_to_sync([changes])?.sync() }
+        const MAX_CHANGES: usize = 8;
+        if changes.len() > MAX_CHANGES { Ok(()) } else { self.files_to_sync([changes])?.sync() }
     }
 
     fn files_to_sync<'a>(&self, changes: impl IntoIterator<Item = &'a ChangeSet>) -> io::Result<Durable> {
@@ -270,6 +186,23 @@ impl Run {
             files.iter().try_for_each(|(blob, _)| durable.add(blobs.file(*blob)?))?;
         }
         Ok(durable)
+    }
+
+    /// Refuses a run whose stored files are not the ones that it recorded.
+    pub fn verify_files(&self, changes: &ChangeSet) -> Result<()> {
+        let blobs = self.blobs()?;
+        let is_intact = |node: &Node| match node {
+            Node::File { contents, blob, .. } => {
+                let hash = blobs.file(*blob).and_then(|stored| file::hash(&stored));
+                hash.is_ok_and(|hash| hash == contents.hash.0)
+            }
+            Node::Folder { .. } | Node::Link { .. } => true,
+        };
+        let damaged = changes.par_iter().find_first(|change| !change.before.iter().chain(&change.after).all(is_intact));
+        if let Some(Change { path, .. }) = damaged {
+            bail!("run {} is damaged, and was left alone: its copy of {path} is not the one recorded", self.id());
+        }
+        Ok(())
     }
 
     /// Where the agent's version of a file is kept.

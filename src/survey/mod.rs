@@ -12,7 +12,7 @@ mod zones;
 
 pub use baseline::{Baseline, Folder, Moment};
 pub use git::Repository;
-pub use tools::{Program, Store, Tools, find_program};
+pub use tools::{Program, ToolCache, HostTools, find_program};
 pub use visible::{System, Visible};
 pub use zones::{Mask, Scratch, Zones};
 
@@ -34,7 +34,7 @@ pub struct Survey<'a> {
     /// Each manifest, with its profile.
     pub manifests: Vec<(RelPath, &'a Profile)>,
     pub repositories: Vec<Repository>,
-    pub tools: Tools,
+    pub tools: HostTools,
     /// Mount points below the root.
     pub mounts: Vec<RelPath>,
 }
@@ -52,7 +52,7 @@ impl<'a> Survey<'a> {
         let mut zones = Zones::new(contract, profiles, &toolchains, &notes, &mut project);
         let repositories = git::survey(contract, profiles, &notes, &mut zones);
         let mut tools = find_tools(contract, system, |contract| {
-            Tools::find(contract, profiles, &toolchains, system, &zones, &repositories)
+            HostTools::find(contract, profiles, &toolchains, system, &zones, &repositories)
         });
         // No mount point can be made in a read-only folder.
         tools.stores.retain(|store| store.exists || !tools.visible.covers(&store.path));
@@ -77,7 +77,7 @@ impl<'a> Survey<'a> {
 }
 
 /// A probe of an untrusted contract gets only what is on the `PATH` or in sight anyway, whatever path it names.
-fn find_tools(contract: &Contract, system: &System, find: impl Fn(&Contract) -> Tools) -> Tools {
+fn find_tools(contract: &Contract, system: &System, find: impl Fn(&Contract) -> HostTools) -> HostTools {
     if !contract.untrusted {
         return find(contract);
     }

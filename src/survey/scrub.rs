@@ -1,6 +1,6 @@
 //! Takes the credentials out of a settings file: git's, cargo's, pip's and the like.
 
-use crate::base::file::MOST_CONFIG_BYTES;
+use crate::base::file::MAX_CONFIG_BYTES;
 use crate::base::{path, tree};
 use std::path::Path;
 
@@ -12,10 +12,10 @@ const SECRET_SECTIONS: [&str; 3] = ["[credential", "[sendemail", "[imap"];
 /// The file's text without credentials, and whether it held any. `None` if it cannot be read.
 pub fn read(file: &Path) -> Option<(String, bool)> {
     let bytes =
-        crate::base::file::head(tree::file_at(rustix::fs::CWD, path::bytes(file)).ok()?, MOST_CONFIG_BYTES).ok()?;
+        crate::base::file::head(tree::file_at(rustix::fs::CWD, path::bytes(file)).ok()?, MAX_CONFIG_BYTES).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     let clean = scrub(&text);
-    let held_any = clean != text || bytes.len() as u64 == MOST_CONFIG_BYTES;
+    let held_any = clean != text || bytes.len() as u64 == MAX_CONFIG_BYTES;
     Some((clean, held_any))
 }
 

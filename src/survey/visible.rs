@@ -1,7 +1,7 @@
 //! The paths of the host that a sandbox may read.
 
 use crate::base::path;
-use crate::plan::Identity;
+use crate::model::{Identity};
 use crate::profile::Profiles;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;

@@ -1,9 +1,9 @@
 //! Says of any path in the project whether it is scratch, protected or masked.
 
 use super::ignored::Ignored;
-use super::tools::Tools;
+use super::tools::HostTools;
 use super::walk::Note;
-use crate::base::file::MOST_CONFIG_BYTES;
+use crate::base::file::MAX_CONFIG_BYTES;
 use crate::base::names::{self, NameMap, NamePattern};
 use crate::base::path::{self, RelPath};
 use crate::base::tree::Tree;
@@ -77,7 +77,7 @@ impl<'a> Zones<'a> {
         project: &mut Tree,
     ) -> Self {
         let ignore_files = notes.iter().filter(|(_, note)| matches!(note, Note::IgnoreFile)).filter_map(|(path, _)| {
-            Some((path.parent(), String::from_utf8_lossy(&project.read(path, MOST_CONFIG_BYTES).ok()?).into_owned()))
+            Some((path.parent(), String::from_utf8_lossy(&project.read(path, MAX_CONFIG_BYTES).ok()?).into_owned()))
         });
         let caches = profiles.every(|profile| &profile.caches).map(|name| (&name[..], false));
         let markers = profiles
@@ -109,7 +109,7 @@ impl<'a> Zones<'a> {
                     let real = target(path)
                         .filter(|real| project.kind(real).is_some_and(|kind| kind.is_dir() == secret.folders));
                     let real =
-                        real.filter(|real| is_secret(secret, path, || project.read(real, MOST_CONFIG_BYTES).ok()));
+                        real.filter(|real| is_secret(secret, path, || project.read(real, MAX_CONFIG_BYTES).ok()));
                     zones
                         .masks
                         .extend(real.filter(|_| !path.is_in_any(&contract.reveal)).map(|real| (real, Mask::Secret)));
@@ -155,7 +155,7 @@ impl<'a> Zones<'a> {
     }
 
     /// Adds the scratch that flags and profiles name, whether or not it exists.
-    pub(super) fn add_missing(&mut self, manifests: &[(RelPath, &Profile)], tools: &Tools, project: &mut Tree) {
+    pub(super) fn add_missing(&mut self, manifests: &[(RelPath, &Profile)], tools: &HostTools, project: &mut Tree) {
         let mut named: Vec<_> = self.contract.scratch.iter().map(|path| (path.clone(), true, Scratch::Named)).collect();
         named.extend(tools.stores_inside.iter().map(|path| (path.clone(), true, Scratch::Build)));
         for profile in self.profiles.all().filter(|profile| !profile.create.is_empty()) {
@@ -285,7 +285,7 @@ pub(super) fn is_secret(rule: &Secret, path: &RelPath, read: impl FnOnce() -> Op
     if rule.if_holds.is_empty() && rule.unless_holds.is_empty() {
         return true;
     }
-    let Some(bytes) = read().filter(|bytes| (bytes.len() as u64) < MOST_CONFIG_BYTES) else { return true };
+    let Some(bytes) = read().filter(|bytes| (bytes.len() as u64) < MAX_CONFIG_BYTES) else { return true };
     let holds = |marks: &[String]| marks.iter().any(|mark| memchr::memmem::find(&bytes, mark.as_bytes()).is_some());
     holds(&rule.if_holds) || !(rule.unless_holds.is_empty() || holds(&rule.unless_holds))
 }

@@ -12,7 +12,7 @@ use super::zones::{Scratch, Zones};
 use crate::base::names;
 use crate::base::path::{self, RelPath};
 use crate::contract::{Agent, Contract};
-use crate::plan::PRIVATE;
+use crate::model::{PRIVATE};
 use crate::profile::{Profile, Profiles};
 use shell::search_path;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -23,7 +23,7 @@ const EMPTY_STORES: &str = "/escrow/stores";
 
 /// A folder outside the project that a sandbox gets as scratch: a package cache, or a worktree's git folder.
 #[derive(Debug)]
-pub struct Store {
+pub struct ToolCache {
     pub path: PathBuf,
     /// Whether it holds what was compiled from the project.
     pub is_build: bool,
@@ -42,9 +42,9 @@ pub enum Program {
 }
 
 #[derive(Debug, Default)]
-pub struct Tools {
+pub struct HostTools {
     pub visible: Visible,
-    pub stores: Vec<Store>,
+    pub stores: Vec<ToolCache>,
     /// Stores that the user's variables put inside the project.
     pub stores_inside: Vec<RelPath>,
     /// Settings files, as the sandbox gets them: without credentials.
@@ -61,7 +61,7 @@ pub struct Tools {
 }
 
 struct Finder<'a> {
-    tools: Tools,
+    tools: HostTools,
     contract: &'a Contract,
     profiles: &'a Profiles,
     system: &'a System,
@@ -71,7 +71,7 @@ struct Finder<'a> {
     cwd: PathBuf,
 }
 
-impl Tools {
+impl HostTools {
     pub(super) fn find(
         contract: &Contract,
         profiles: &Profiles,
@@ -207,7 +207,7 @@ impl Finder<'_> {
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         self.tools.env.extend(passed.filter(|(name, _)| names::any_matches(&profile.pass, name.as_bytes())));
         self.tools.env.extend(profile.folders.keys().filter_map(|name| Some((name.clone(), profile.variable(name)?))));
-        let Tools { env, probe_env, offline_env, .. } = &mut self.tools;
+        let HostTools { env, probe_env, offline_env, .. } = &mut self.tools;
         for (into, from) in [(env, &profile.env), (probe_env, &profile.probe_env), (offline_env, &profile.offline_env)]
         {
             into.extend(
@@ -223,7 +223,7 @@ impl Finder<'_> {
         let name = name.replace("${UID36}", &base36(self.system.identity.uid));
         let (link, path) = (Path::new("/tmp").join(&name), Path::new(EMPTY_STORES).join(&name));
         if !self.contract.root.starts_with(&link) && self.tools.visible.links.insert(link, path.clone()).is_none() {
-            self.tools.stores.push(Store { exists: path.exists(), path, is_build });
+            self.tools.stores.push(ToolCache { exists: path.exists(), path, is_build });
         }
     }
 
@@ -239,7 +239,7 @@ impl Finder<'_> {
         } else if path.is_dir() && !self.tools.stores.iter().any(|store| store.path == path)
             || !(path.exists() || self.sees(&path))
         {
-            self.tools.stores.push(Store { exists: path.exists(), path, is_build });
+            self.tools.stores.push(ToolCache { exists: path.exists(), path, is_build });
         }
     }
 

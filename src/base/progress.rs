@@ -1,0 +1,25 @@
+//! How a run tells what it is doing. Lanes count from 1.
+
+use super::text;
+use std::io::Write;
+
+pub trait Progress: Sync {
+    fn phase(&self, lane: usize, phase: &str);
+    /// What the agent printed, as it came.
+    fn output(&self, lane: usize, bytes: &[u8]);
+    /// A step that only matters to someone who asks.
+    fn detail(&self, _step: &str) {}
+}
+
+/// Says something on standard error, which may be closed.
+pub fn note(message: &str) {
+    _ = writeln!(std::io::stderr(), "{}", text::block(message));
+}
+
+pub struct Silent;
+
+impl Progress for Silent {
+    fn phase(&self, _: usize, _: &str) {}
+    fn output(&self, _: usize, _: &[u8]) {}
+}
+

@@ -1,0 +1,62 @@
+//! The old and new contents of the files that a run changed.
+
+use super::Node;
+use crate::base::file;
+use crate::base::tree::{self, Tree};
+use std::fs::File;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// The folder in which a run keeps the old and the new contents of the files that it changed, each under a number.
+pub struct Blobs {
+    tree: Tree,
+    next: AtomicU32,
+}
+
+impl Blobs {
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        Ok(Self { tree: Tree::open(folder)?, next: AtomicU32::new(0) })
+    }
+
+    pub fn folder(&self) -> BorrowedFd<'_> {
+        self.tree.root()
+    }
+
+    pub fn file(&self, blob: u32) -> io::Result<File> {
+        tree::file_at(self.folder(), blob.to_string().as_bytes())
+    }
+
+    /// Calls `make` with unused numbers until one is not taken.
+    pub fn add<T>(&self, mut make: impl FnMut(&[u8]) -> io::Result<T>) -> io::Result<(u32, T)> {
+        loop {
+            let blob = self.next.fetch_add(1, Ordering::Relaxed);
+            match make(blob.to_string().as_bytes()) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                made => return Ok((blob, made?)),
+            }
+        }
+    }
+
+    pub fn create(&self) -> io::Result<(u32, File)> {
+        self.add(|name| tree::create_at(self.folder(), name, 0o600))
+    }
+
+    pub fn copy(&self, from: &File) -> io::Result<(u32, File)> {
+        let (blob, copy) = self.create()?;
+        file::copy(from, &copy).map(|()| (blob, copy))
+    }
+
+    /// A file's bytes or a link's target, if they are text of at most `most` bytes. Nothing, and a folder, are empty.
+    pub fn text(&self, node: Option<&Node>, most: u64) -> io::Result<Option<Vec<u8>>> {
+        match node {
+            Some(Node::File { contents, blob, .. }) if contents.lines.is_some() && contents.size <= most => {
+                file::head(self.file(*blob)?, most).map(Some)
+            }
+            Some(Node::File { .. }) => Ok(None),
+            Some(Node::Link { target }) => Ok(Some(crate::base::path::bytes(target).to_vec())),
+            Some(Node::Folder { .. }) | None => Ok(Some(Vec::new())),
+        }
+    }
+}

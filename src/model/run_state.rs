@@ -1,0 +1,29 @@
+//! What has become of a stored run.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunState {
+    /// It has changes, and none is in the project.
+    #[default]
+    Held,
+    /// It changed nothing.
+    Empty,
+    Merged,
+    PartlyMerged,
+    Undone,
+}
+
+impl std::fmt::Display for RunState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Held => "held",
+            Self::Empty => "empty",
+            Self::Merged => "merged",
+            Self::PartlyMerged => "partly merged",
+            Self::Undone => "undone",
+        })
+    }
+}
+

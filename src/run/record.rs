@@ -1,0 +1,85 @@
+//! What is stored of a finished run: its contract, and each lane's receipt and changes.
+
+use crate::base::error::Failure;
+use crate::base::path::{RelPath, shown};
+use crate::contract::Contract;
+use crate::model::{ChangeSet, FORMAT, Owners, RunState};
+use crate::receipt::Receipt;
+use crate::store::{Run, HistoryLine};
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub contract: Contract,
+    pub lanes: Vec<StoredLane>,
+}
+
+impl Record {
+    /// Reads a run's record, with the last line of its history.
+    pub fn load(run: &Run) -> Result<(Self, HistoryLine)> {
+        let status = run.status()?;
+        let record: Self = run.read_record()?;
+        let has_lane = record.lane(status.lane).is_ok();
+        ensure!(has_lane, "{} is damaged, and was left alone: a lane is missing", shown(&run.record_path()));
+        Ok((record, status))
+    }
+
+    /// A lane's latest receipt, saying what is true of the project now.
+    pub fn receipt(&self, run: &Run, status: &HistoryLine, lane: usize) -> Result<Receipt> {
+        let first = &self.lane(lane)?.receipt;
+        if lane != status.lane {
+            return Ok(first.clone());
+        }
+        let latest = match &status.receipt {
+            Some(name) => run.read_document(name)?,
+            None => first.clone(),
+        };
+        Ok(latest.in_state(status.state))
+    }
+
+    /// The first line of the history of a run that stands by `lane`.
+    pub fn first_status(&self, lane: usize) -> HistoryLine {
+        const MAX_TITLE_CHARACTERS: usize = 100;
+        let receipt = &self.lanes[lane - 1].receipt;
+        let is_empty = self.lanes.iter().all(|lane| lane.changes.is_empty() && lane.receipt.discarded.is_empty());
+        HistoryLine {
+            format: FORMAT,
+            root: self.contract.root.clone(),
+            title: receipt.title().chars().take(MAX_TITLE_CHARACTERS).collect(),
+            verdict: receipt.verdict,
+            state: if is_empty { RunState::Empty } else { RunState::Held },
+            lane,
+            changes: receipt.changes.len(),
+            merge: None,
+            applied: None,
+            receipt: None,
+            owners: Owners::new(),
+        }
+    }
+
+    /// Lanes count from 1.
+    pub fn lane(&self, number: usize) -> Result<&StoredLane, Failure> {
+        let lane = number.checked_sub(1).and_then(|index| self.lanes.get(index));
+        lane.ok_or_else(|| Failure::usage(format!("there is no lane {number}: the run has {}", self.lanes.len())))
+    }
+}
+
+/// A lane's last attempt.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct StoredLane {
+    pub receipt: Receipt,
+    pub changes: ChangeSet,
+    /// Paths that someone else changed while the agent worked. What the agent started from is lost, so they never
+    /// merge.
+    pub conflicts: Vec<RelPath>,
+}
+
+impl StoredLane {
+    /// The changes that a patch may show. At a conflict it would take the user's own edit back.
+    pub fn patch(&self) -> ChangeSet {
+        self.changes.clone().without(&self.conflicts.iter().cloned().collect())
+    }
+}
+
