@@ -4,7 +4,7 @@ use crate::common::syscalls::Stepper;
 use crate::common::{Ran, World, share};
 use escrow::base::stop::Stop;
 use escrow::contract::{Contract, Draft, Purpose};
-use escrow::plan::{self, Layers, Layout, View, Watch};
+use escrow::plan::{self, Layers, Layout, View};
 use escrow::profile::Profiles;
 use escrow::sandbox::{Input, Sandboxes, launcher::Launcher};
 use escrow::seal;
@@ -55,9 +55,7 @@ fn with_some_guards(guards: &str) {
     let agent = layout.plan(View::Agent, &layers, &argv);
     let mut plan = if guards == "mounts" { agent.clone() } else { layout.plan(View::WritableProbe, &layers, &argv) };
     plan.writable = if guards.starts_with("landlock") { agent.writable } else { vec!["/".into()] };
-    // Pid 1 stands in for part of Landlock, and does so for whatever the mounts let through.
-    let stands_in = agent.watch.is_some_and(|watch| watch.stands_in);
-    plan.watch = plan.watch.filter(|_| guards.ends_with("watched")).map(|watch| Watch { stands_in, ..watch });
+    plan.watch = plan.watch.filter(|_| guards.ends_with("watched"));
     let upper = Layers::upper(&layers.slot);
     Layer::new(&upper, &contract.root, system.identity).unwrap().finish().unwrap();
     for (upper, work) in plan.overlays.iter().filter_map(|overlay| overlay.upper.as_ref()) {
@@ -133,14 +131,14 @@ for top in sys.argv[1:]:
         let ran =
             if has_listener { Ran::of(&mut command) } else { Stepper::new(&world.state()).run(command, |_| None) };
         // Landlock's own right refuses the opens only once the overlay has copied the files up, empty.
-        let caught = if has_listener { "[]" } else { "[in2/b, in2/c, in2/d]" };
+        let caught = "[in2/b, in2/c, in2/d]";
         let outside = if abi < 3 { all("0") } else { all("EACCES") + "violations " + caught };
         ran.exits(0).says(&(all("0") + &outside));
     }
 }
 
 #[test]
-fn what_pid_1_opens_for_the_agent_is_as_the_kernel_would_give_it() {
+fn opening_and_truncating_get_the_kernels_own_answers() {
     let script = r#"
 os.mkdir("sub"); os.symlink("file", "link"); os.symlink("absent", "dangling"); os.umask(0o027)
 def fill(): open("file", "w").write("text")
@@ -174,13 +172,15 @@ for name, call in {
     "a handle that would empty": sized("file", lambda path: open2(path, os.O_PATH | os.O_TRUNC)),
     "by descriptor": sized("file", lambda path: os.truncate(f"/proc/self/fd/{os.open(path, os.O_RDONLY)}", 2)),
     "no lock stays": lambda: [locked() for _ in range(200)].count(None),
+    "in /proc": lambda: mode(open2("/proc/self/status", os.O_RDONLY)),
+    "a FIFO": lambda: (os.mkfifo("fifo"), mode(open2("fifo", os.O_RDWR)), os.unlink("fifo")),
     "stray mode": lambda: open2("file", os.O_RDONLY, 0o644),
 }.items():
     fill(); attempt(name, call)
 "#;
     let world = World::with(&[("calls.py", &format!("{TRUNCATOR}{script}"))]);
     let outside = world.sh("mkdir outside; cd outside; python3 ../calls.py");
-    assert_eq!(outside.lines().count(), 24);
+    assert_eq!(outside.lines().count(), 26);
     world.change("mkdir inside; cd inside; python3 ../calls.py").is("verified").says(&outside);
 }
 
@@ -192,19 +192,7 @@ assert libc.syscall(446, libc.syscall(444, struct.pack("Q", READ_FILE), ctypes.c
 attempt("opened", lambda: open2("calls.py", os.O_RDONLY) and "all the same")
 "#;
     let world = World::with(&[("calls.py", &format!("{TRUNCATOR}{script}"))]);
-    world.change("python3 calls.py").says("opened E").never_says("all the same");
-}
-
-#[test]
-fn pid_1_opens_nothing_of_its_own_for_the_agent() {
-    let script = r#"
-for name, target in [("maps", "/proc/1/maps"), ("output", "/proc/1/fd/1"), ("folder", "/proc/1/fd")]:
-    os.symlink(target, "/tmp/" + name)
-    for path in [target, "/tmp/" + name]:
-        attempt("opened", lambda: open2(path, os.O_RDONLY) and "all the same")
-"#;
-    let world = World::with(&[("calls.py", &format!("{TRUNCATOR}{script}"))]);
-    world.change("python3 calls.py").says("opened E").never_says("all the same");
+    world.change("python3 calls.py").says("opened EACCES\n");
 }
 
 #[test]

@@ -79,9 +79,6 @@ pub struct Watch {
     pub mounts: BTreeMap<RelPath, bool>,
     /// Scratch folders that are mount points, which tools expect to be able to remove and make again.
     pub scratch: Vec<RelPath>,
-    /// Whether pid 1 may stand in for Landlock's right to truncate, which makes reading faster. It declines a few
-    /// calls that the kernel would do, so this is not for a probe.
-    pub stands_in: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -105,7 +102,5 @@ pub struct Plan {
     /// Loopback ports whose listeners are handed to the gateway.
     pub ports: Vec<u16>,
     pub terminal: bool,
-    /// Whether it gets the sandbox that is furthest along, of those being built ahead.
-    pub is_urgent: bool,
     pub command: Command,
 }

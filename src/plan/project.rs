@@ -218,7 +218,6 @@ impl<'a> Layout<'a> {
         let mut plan = Plan {
             mounts: host::toolchains(tools, self.system, root),
             command: self.command(view, argv),
-            is_urgent: view == View::Agent,
             ..Plan::default()
         };
         plan.writable = PRIVATE.iter().map(AnyPath::from).collect();
@@ -253,7 +252,7 @@ impl<'a> Layout<'a> {
             .into_iter()
             .map(|(path, source)| (path, source == Source::Writable))
             .chain(masks.into_iter().map(|path| (path.clone(), false)));
-        let watch = Watch { root: root.clone(), mounts: mounts.collect(), scratch, stands_in: view == View::Agent };
+        let watch = Watch { root: root.clone(), mounts: mounts.collect(), scratch };
         plan.watch = (view != View::Inspect).then_some(watch);
         plan
     }

@@ -1,10 +1,8 @@
 //! Reads what a waiting system call points to. The caller can change any of it afterwards.
 
-use crate::base::tree;
 use crate::sys::seccomp::Call;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
-use rustix::fs::Mode;
 use std::io::IoSliceMut;
 
 fn read(pid: Pid, address: usize, buffer: &mut [u8]) -> Option<usize> {
@@ -13,11 +11,6 @@ fn read(pid: Pid, address: usize, buffer: &mut [u8]) -> Option<usize> {
 }
 
 impl Call {
-    /// Whether this kernel, and any outer sandbox, lets one process read another.
-    pub(super) fn can_read() -> bool {
-        read(Pid::this(), [1u8].as_ptr().addr(), &mut [0]).is_some()
-    }
-
     /// Fills `buffer` up to where the caller's memory ends, and returns how far that is.
     pub(super) fn read(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
         (address != 0).then(|| read(Pid::from_raw(self.pid), address as usize, buffer))?
@@ -39,12 +32,5 @@ impl Call {
             libc::AT_FDCWD => format!("/proc/{}/cwd", self.pid),
             _ => format!("/proc/{}/fd/{descriptor}", self.pid),
         }
-    }
-
-    pub(super) fn umask(&self) -> Option<Mode> {
-        let status = std::fs::read(format!("/proc/{}/status", self.pid)).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let digits = status.lines().find_map(|line| line.strip_prefix("Umask:"))?;
-        u32::from_str_radix(digits.trim(), 8).ok().map(tree::mode)
     }
 }

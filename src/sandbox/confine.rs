@@ -49,12 +49,10 @@ pub fn drop_privileges(identity: Identity) -> Result<(), Fault> {
 
 /// Denies every write that is not at or below one of `writable`, and returns the kernel's Landlock ABI.
 ///
-/// Reads are left to the mounts: what may not be read is not there. Without `truncation`, the caller has to guard
-/// that.
-pub fn restrict_writes(writable: &[AnyPath], truncation: bool) -> Result<u32, Fault> {
+/// Reads are left to the mounts: what may not be read is not there.
+pub fn restrict_writes(writable: &[AnyPath]) -> Result<u32, Fault> {
     const NEWEST: ABI = ABI::V9;
-    let mut handled = AccessFs::from_write(NEWEST);
-    handled.set(AccessFs::Truncate, truncation);
+    let handled = AccessFs::from_write(NEWEST);
     let restrict = || -> anyhow::Result<u32> {
         // Before ABI 2, no file can be renamed or linked into another folder.
         let mut rules = Ruleset::default()

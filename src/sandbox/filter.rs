@@ -84,11 +84,8 @@ fn compile(observe: bool) -> Vec<sock_filter> {
         Does::Open { flags } => (number, When::HasAny(flags, WRITING_FLAGS), libc::SECCOMP_RET_USER_NOTIF),
         _ => (number, When::Always, libc::SECCOMP_RET_USER_NOTIF),
     });
-    // A later listener would get the calls first, and could let them go on.
-    let sole = (libc::SYS_seccomp, When::HasAny(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32), fail(libc::EBUSY));
-    let confining = (libc::SYS_landlock_restrict_self, When::Always, libc::SECCOMP_RET_USER_NOTIF);
     let denied = DENIED.iter().map(|&(number, when, errno)| (number, when, fail(errno)));
-    let mut rules: Vec<_> = denied.chain(observed.chain([sole, confining]).filter(|_| observe)).collect();
+    let mut rules: Vec<_> = denied.chain(observed.filter(|_| observe)).collect();
     rules.sort_by_key(|&(number, ..)| number);
 
     // Another ABI numbers its calls differently, so no rule would hold for it.

@@ -3,7 +3,7 @@
 use super::mounts::Root;
 use super::observe::{self, Observer};
 use super::wire::{self, During, Fault, Order, Report, Step};
-use super::{Ended, Exit, confine, filter, limits, stand_in};
+use super::{Ended, Exit, confine, filter, limits};
 use crate::base::lock;
 use crate::base::path::AnyPath;
 use crate::plan::{Base, Command, HOSTNAME, Watch};
@@ -82,23 +82,17 @@ fn guard_calls(
     identity: Identity,
     ended: &Arc<Mutex<Ended>>,
 ) -> Result<(u32, bool), Fault> {
-    const FIRST_TO_TRUNCATE: u32 = 3;
-    let stands_in = watch.as_ref().is_some_and(|watch| watch.stands_in) && stand_in::is_possible();
-    let abi = confine::restrict_writes(writable, !stands_in)?;
-    let stands_in = stands_in && abi >= FIRST_TO_TRUNCATE;
+    let abi = confine::restrict_writes(writable)?;
 
     // The observer starts under Landlock, but before the filter, which would make it wait for itself.
     let (watching, (hand_over, listener)) = (watch.is_some(), mpsc::channel());
     if let Some(watch) = watch {
-        let observer = Observer::new(Watch { stands_in, ..watch }, identity, ended.clone());
+        let observer = Observer::new(watch, identity, ended.clone());
         // It must not take the signal that the main thread waits for.
         SigSet::from(Signal::SIGCHLD).thread_block().during(Step::Seccomp)?;
         std::thread::spawn(move || listener.recv().map(|listener| observer.serve(&listener)));
     }
     let observed = filter::install(watching)?.is_some_and(|listener| hand_over.send(listener).is_ok());
-    if stands_in && !observed {
-        confine::restrict_writes(writable, true)?;
-    }
     Ok((abi, observed))
 }
 

@@ -12,7 +12,6 @@ pub mod limits;
 mod mounts;
 mod observe;
 mod running;
-mod stand_in;
 mod terminal;
 mod wire;
 
@@ -160,7 +159,7 @@ impl Sandboxes {
     pub fn start(&self, plan: Plan, input: Input) -> Result<Running<'_>> {
         let spare = self.built.wait_while(lock(&self.spare), |(spare, coming)| spare.is_empty() && *coming > 0);
         let spare =
-            spare.ok().and_then(|mut spare| if plan.is_urgent { spare.0.pop_front() } else { spare.0.pop_back() });
+            spare.ok().and_then(|mut spare| spare.0.pop_front());
         let init = spare.map_or_else(|| self.launch(), Ok).map_err(|fault| hosts::explain(&fault))?;
         Running::start(self, init, plan, input)
     }

@@ -2,7 +2,7 @@
 //!
 //! Watching enforces nothing: a process can change a path after it was read here, and the kernel decides all the same.
 
-use super::{Ended, assist, stand_in};
+use super::{Ended, assist};
 use crate::base::lock;
 use crate::base::path::{self, RelPath};
 use crate::model::{Identity};
@@ -105,8 +105,7 @@ impl Observer {
                 Ok(call) => {
                     let _busy = lock(&BUSY);
                     let done = self.see(&call).map(Answer::Done);
-                    let answer = done.or_else(|| self.watch.stands_in.then(|| stand_in::answer(&call))?);
-                    listener.answer(&call, answer.unwrap_or(Answer::GoOn));
+                    listener.answer(&call, done.unwrap_or(Answer::GoOn));
                 }
                 // The caller died, or took a signal, before its call was received.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => {}

@@ -31,8 +31,6 @@ pub enum Answer {
     GoOn,
     /// It was done for the caller.
     Done(io::Result<()>),
-    /// It was done for the caller, and returns a descriptor.
-    Opened { file: OwnedFd, cloexec: bool },
 }
 
 impl Listener {
@@ -60,13 +58,6 @@ impl Listener {
         let (flags, result) = match answer {
             Answer::GoOn => (libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32, Ok(0)),
             Answer::Done(result) => (0, result.map(|()| 0)),
-            // `file` is closed here before the caller goes on, or it would hold the caller's locks.
-            Answer::Opened { file, cloexec } => {
-                let (srcfd, newfd_flags) = (file.as_raw_fd() as u32, if cloexec { libc::O_CLOEXEC as u32 } else { 0 });
-                let gift = libc::seccomp_notif_addfd { id: call.id, flags: 0, srcfd, newfd: 0, newfd_flags };
-                // SAFETY: the request reads one `seccomp_notif_addfd`.
-                (0, check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const gift) }))
-            }
         };
         let (val, error) = result.map_or_else(|error| (0, -error.raw_os_error().unwrap_or(libc::EIO)), |val| (val, 0));
         let answer = libc::seccomp_notif_resp { id: call.id, val, error, flags };
