@@ -135,9 +135,12 @@ impl Profiles {
         let Self(mut profiles) = Self::built_in()?;
         for file in user_files()? {
             let text = file::read_config(&file)?;
-            let profile: Profile = file::parse_toml(&path::shown(&file), &text)?;
+            let mut profile: Profile = file::parse_toml(&path::shown(&file), &text)?;
             let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            profiles.retain(|known| known.name != name);
+            if let Some(index) = profiles.iter().position(|known| known.name == name) {
+                let replaced = profiles.remove(index);
+                profile.testing.inherit_command_rules(replaced.testing);
+            }
             profiles.push(Profile { name, text: text.into(), file: Some(file), ..profile });
         }
         let profiles = Self(profiles);

@@ -38,10 +38,43 @@ pub struct Testing {
     pub recipe_checks: Vec<NamePattern>,
     /// Flags whose value is the folder with that manifest.
     pub folder_flags: Vec<NamePattern>,
+    /// An interpreter's flags whose value is a module to run, as with `python -m`.
+    pub module_flags: Vec<NamePattern>,
+    /// The files that a dotted module name can mean. `{module}` is the name, with a slash for each dot.
+    pub module_files: Vec<String>,
+    /// An interpreter's flags after which it executes no file, since the code is on the command line.
+    pub inline_flags: Vec<NamePattern>,
+    /// Words that belong to a wrapper, as `run` does in `uv run pytest`.
+    pub wrapper_words: Vec<NamePattern>,
+    /// What stands between a file and a test in it, in a runner's argument.
+    pub test_separators: Vec<String>,
+    /// A command in `commands` also runs those whose names are one of these followed by its own.
+    pub command_prefixes: Vec<String>,
+    /// Short names for the commands in `commands`.
+    pub command_aliases: BTreeMap<String, String>,
     /// Programs that only read, each with the names of the files that configure it.
     pub readers: BTreeMap<String, Vec<NamePattern>>,
     pub totals: Vec<TotalsRule>,
     pub suggest: Vec<Suggestion>,
+}
+
+impl Testing {
+    /// Takes from `built_in` the rules that a copy of it saved under release 0.1.0 lacks. They were not profile data
+    /// then, and without them that copy would miss edits to a probe's script.
+    pub(super) fn inherit_command_rules(&mut self, built_in: Self) {
+        fn inherit<T: Default + PartialEq>(own: &mut T, built_in: T) {
+            if *own == T::default() {
+                *own = built_in;
+            }
+        }
+        inherit(&mut self.module_flags, built_in.module_flags);
+        inherit(&mut self.module_files, built_in.module_files);
+        inherit(&mut self.inline_flags, built_in.inline_flags);
+        inherit(&mut self.wrapper_words, built_in.wrapper_words);
+        inherit(&mut self.test_separators, built_in.test_separators);
+        inherit(&mut self.command_prefixes, built_in.command_prefixes);
+        inherit(&mut self.command_aliases, built_in.command_aliases);
+    }
 }
 
 /// How to count tests in a runner's output. Each pattern is tried on the lines that hold `line`.

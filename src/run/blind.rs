@@ -3,7 +3,6 @@
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
 use crate::base::{lock, names};
-use crate::seal;
 use crate::layers::{Layer};
 use crate::run::context::RunContext;
 use crate::survey::Scratch;
@@ -62,7 +61,7 @@ impl RunContext<'_> {
                     None if kind.is_dir() => ahead.push(entry),
                     None if for_holdouts && is_copy(&entry) => layer.whiteout(&entry)?,
                     None if !zones.products.is_empty()
-                        && project.file(&entry).is_ok_and(|file| seal::is_product(zones, &file)) =>
+                        && project.file(&entry).is_ok_and(|file| zones.is_build_product(&file)) =>
                     {
                         layer.whiteout(&entry)?
                     }

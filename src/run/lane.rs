@@ -7,7 +7,7 @@ use crate::base::stop::{Reason, Stop};
 use crate::base::{parallel, text};
 use crate::contract::{Agent, Pick};
 use crate::gateway::{TokenBudget};
-use crate::run::probes::{Outcome, Round, edits};
+use crate::run::probes::{Outcome, Round};
 use crate::model::{ProbeStatus};
 use crate::receipt::{AgentReport, AttemptRow, Receipt};
 use crate::seal;
@@ -16,6 +16,7 @@ use crate::run::context::RunContext;
 use crate::run::record::{StoredLane};
 use crate::survey::Moment;
 use crate::model::{Verdict};
+use super::test_edits;
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -187,7 +188,7 @@ impl<'a> Race<'a> {
     fn probe(&self, receipt: &mut Receipt, changes: &ChangeSet, name: &str) -> Result<()> {
         let (stage, contract, before) = (self.stage, self.stage.contract, self.before()?);
         let round = |name| Round { stage, name, before: Some(before), stop: &self.stop };
-        let edits = edits::find(contract, &stage.survey.toolchains, changes, &stage.blobs)?;
+        let edits = test_edits::find(contract, stage.profiles, &stage.survey.toolchains, changes, &stage.blobs)?;
         let (after, synced) = std::thread::scope(|beside| {
             let synced = beside.spawn(|| stage.run.sync_ahead(changes));
             (round(name).all(changes), parallel::join(synced))
@@ -211,14 +212,14 @@ impl<'a> Race<'a> {
             let was_cut = before[index].status == ProbeStatus::Fail
                 && (before[index].reason.is_some() || before[index].exit > Some(128));
             let is_silent = before[index].totals.count().or(after[index].totals.count()).is_none();
-            if was_cut && is_silent && edits::names_runner(contract, &stage.survey.toolchains, &probe.argv) {
+            if was_cut && is_silent && test_edits::CommandReader::new(contract, stage.profiles, &stage.survey.toolchains).names_runner(&probe.argv) {
                 receipt.review.push(format!("probe {}: it passed without printing a count of tests", index + 1));
             }
         }
         let Some(edits) = edits else { return Ok(()) };
         let name = format!("{name}-without-test-changes");
-        let without = Round { name: &name, ..round("") }.some(&edits.without, &edits.probes)?;
-        for (&index, outcome) in edits.probes.iter().zip(&without) {
+        let without = Round { name: &name, ..round("") }.some(&edits.other_changes, &edits.affected_probes)?;
+        for (&index, outcome) in edits.affected_probes.iter().zip(&without) {
             receipt.probes[index].without_test_changes = Some(outcome.status);
             let reason = match (outcome.status, &outcome.reason) {
                 (ProbeStatus::Pass, _) => shortfall(index, outcome, true),

@@ -9,3 +9,4 @@ pub mod pipeline;
 pub mod probes;
 pub mod record;
 pub mod user_changes;
+mod test_edits;

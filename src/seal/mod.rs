@@ -5,7 +5,7 @@ mod scan;
 mod take;
 mod vet;
 
-pub use take::{is_copy, is_product, merged_mode};
+pub use take::{is_copy, merged_mode};
 pub use vet::vet;
 
 use crate::base::parallel;

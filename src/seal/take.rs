@@ -7,11 +7,10 @@ use crate::base::file;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::contract::Contract;
-use crate::survey::{Survey, Zones};
+use crate::survey::Survey;
 use rustix::fs::{self, AtFlags, FileType, Stat};
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 pub enum Taken {
     Same,
@@ -41,14 +40,6 @@ pub fn merged_mode(wanted: u32, old: Option<u32>, is_folder: bool) -> u32 {
     mode | if is_folder { 0o500 } else { 0o400 }
 }
 
-/// Whether a compiler or linker of one of the project's toolchains wrote `file`.
-pub fn is_product(zones: &Zones, file: &File) -> bool {
-    let mut head = [0; 16];
-    !zones.products.is_empty()
-        && file.read_at(&mut head, 0).is_ok()
-        && zones.products.iter().any(|magic| head.starts_with(magic.as_bytes()))
-}
-
 impl Taker<'_> {
     pub fn take(&self, Entry { path, after }: &Entry, upper: &mut Tree, project: &mut Tree) -> io::Result<Taken> {
         let real = project.stat(path)?;
@@ -69,7 +60,7 @@ impl Taker<'_> {
             }
             After::File => {
                 let (file, stat) = open_own(upper, path)?;
-                if is_product(&self.survey.zones, &file)
+                if self.survey.zones.is_build_product(&file)
                     && !self.contract.scope.contains(path)
                     && self.survey.zones.in_scope(path)
                 {

@@ -10,6 +10,8 @@ use crate::base::tree::Tree;
 use crate::contract::Contract;
 use crate::profile::{Profile, Profiles, Secret};
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 /// Why a path is writable and thrown away.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -199,6 +201,15 @@ impl<'a> Zones<'a> {
     /// Whether `path` is a scope or a folder above one.
     pub fn leads_to_scope(&self, path: &RelPath) -> bool {
         self.contract.scope.iter().any(|scope| scope.starts_with(path))
+    }
+
+    /// Whether a compiler or linker of one of the project's toolchains wrote `file`.
+    pub fn is_build_product(&self, file: &File) -> bool {
+        let mut head = [0; 16];
+        if self.products.is_empty() || file.read_at(&mut head, 0).is_err() {
+            return false;
+        }
+        self.products.iter().any(|magic| head.starts_with(magic.as_bytes()))
     }
 
     pub fn is_cache_name(&self, name: &[u8]) -> bool {

@@ -216,7 +216,7 @@ fn vet(store: &Store, contract: &Contract, changes: ChangeSet, blobs: &Blobs) ->
     let is_scratch = |change: &&Change| {
         let (path, is_folder) = (&change.path, change.is_folder() || change.was_folder());
         let is_product = || match &change.after {
-            Some(Node::File { blob, .. }) => blobs.file(*blob).is_ok_and(|file| seal::is_product(&own.zones, &file)),
+            Some(Node::File { blob, .. }) => blobs.file(*blob).is_ok_and(|file| own.zones.is_build_product(&file)),
             _ => false,
         };
         match plain.zones.scratch_over(path, is_folder) {

@@ -46,7 +46,7 @@ pub fn altered(upper: &Path, candidate: Option<&Path>, root: &Path, zones: &Zone
             (FileType::Directory, FileType::Directory) => {
                 !crate::layers::is_opaque(layer.folder(path)?) || below.names(path)?.is_empty()
             }
-            (FileType::RegularFile, _) if below.file(path).is_ok_and(|file| seal::is_product(zones, &file)) => true,
+            (FileType::RegularFile, _) if below.file(path).is_ok_and(|file| zones.is_build_product(&file)) => true,
             (FileType::RegularFile, FileType::RegularFile) => {
                 (old.st_mode ^ stat.st_mode) & 0o111 == 0 && seal::is_copy(path, layer, below)
             }

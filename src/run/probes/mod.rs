@@ -1,6 +1,5 @@
 //! Runs the probes on the project plus a change set, each in a fresh sandbox.
 
-pub mod edits;
 mod layers;
 mod totals;
 
