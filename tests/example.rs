@@ -81,7 +81,7 @@ fn the_receipt_reads_in_five_seconds() {
 
     Changes made by this run (merged)
       M pricing/pricing.py  +1 -1
-    Probes
+    Probes (before -> after the changes)
       FAIL -> PASS  python3 pricing/pricing_suite.py  (exit 0, 12 ms; tests: 4 ran)
     Remaining uncertainty
       the agent exited 7
@@ -101,8 +101,8 @@ fn the_receipt_reads_in_five_seconds() {
     ALREADY-SATISFIED  exactly 100 units should price as bulk         run k3f9k3f9
 
     Changes made by this run
-      none: the conditions already hold
-    Probes
+      none: the agent changed nothing, and the probes already pass
+    Probes (before -> after the changes)
       PASS -> PASS  python3 pricing/pricing_suite.py  (exit 0, 12 ms; tests: 4 ran)
     Remaining uncertainty
       no probe failed before the run, so they show that nothing broke, not that the goal was met

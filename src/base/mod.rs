@@ -8,6 +8,8 @@ pub mod names;
 pub mod progress;
 pub mod parallel;
 pub mod path;
+#[cfg(test)]
+pub mod property;
 pub mod stop;
 pub mod text;
 pub mod tree;

@@ -91,13 +91,7 @@ pub fn sections(receipt: &Receipt, most: usize) -> Vec<Section> {
     };
     let mut sections = vec![
         Section::new(format!("Changes made by this run ({fate})"), change_rows(&receipt.changes), most),
-        sentences(
-            "Changes made by this run",
-            Vec::from_iter(
-                (receipt.verdict == Verdict::AlreadySatisfied).then(|| "none: the conditions already hold".to_owned()),
-            )
-            .as_slice(),
-        ),
+        sentences("Changes made by this run", no_changes(receipt).as_slice()),
         flags("Discarded", &receipt.discarded, "", Tone::Plain),
         flags("Your own changes, from before the run", &receipt.pre_existing, "", Tone::Plain),
         flags("Your own changes, during the run", &receipt.concurrent, "", Tone::Plain),
@@ -121,13 +115,30 @@ pub fn sections(receipt: &Receipt, most: usize) -> Vec<Section> {
             receipt.attempts.iter().filter(|_| receipt.attempts.len() > 1).map(attempt),
             usize::MAX,
         ),
-        Section::new("Probes", receipt.probes.iter().map(probe), usize::MAX),
+        Section::new("Probes (before -> after the changes)", receipt.probes.iter().map(probe), usize::MAX),
         sentences("Needs review", &receipt.review),
         sentences("History", &history(receipt)),
         sentences("Remaining uncertainty", &receipt.uncertainty),
     ];
     sections.retain(|section| !section.rows.is_empty());
     sections
+}
+
+/// What to say in place of an empty list of changes.
+fn no_changes(receipt: &Receipt) -> Option<String> {
+    if !receipt.changes.is_empty() {
+        return None;
+    }
+    let has_other_edits =
+        !receipt.violations.is_empty() || !receipt.discarded.is_empty() || !receipt.conflicts.is_empty();
+    let sentence = if has_other_edits {
+        "none that can be merged"
+    } else if receipt.verdict == Verdict::AlreadySatisfied {
+        "none: the agent changed nothing, and the probes already pass"
+    } else {
+        "none: the agent changed nothing"
+    };
+    Some(sentence.to_owned())
 }
 
 /// The start of a text that may be long.
