@@ -30,7 +30,13 @@ const PYTEST: Kit = Kit {
 };
 
 const SCRIPT: Kit = Kit {
-    files: &[PYTEST.files[0], ("verify.sh", "python3 -c 'import calc; assert calc.double(3) == 6'\n")],
+    files: &[
+        PYTEST.files[0],
+        (
+            "verify.sh",
+            "python3 -c 'import calc; assert calc.double(3) == 6'\n",
+        ),
+    ],
     probe: "sh verify.sh",
     ..PYTEST
 };
@@ -66,9 +72,15 @@ const RUST: Kit = Kit {
 
 const NODE: Kit = Kit {
     files: &[
-        ("package.json", "{\"name\": \"calc\", \"version\": \"1.0.0\", \"scripts\": {\"test\": \"node --test\"}}\n"),
+        (
+            "package.json",
+            "{\"name\": \"calc\", \"version\": \"1.0.0\", \"scripts\": {\"test\": \"node --test\"}}\n",
+        ),
         ("node_modules/two/index.js", "module.exports = 2;\n"),
-        ("calc.js", "const two = require('two');\nexports.double = (x) => x + two;\n"),
+        (
+            "calc.js",
+            "const two = require('two');\nexports.double = (x) => x + two;\n",
+        ),
         ("dead.js", ""),
         (
             "calc.test.js",
@@ -83,8 +95,14 @@ const NODE: Kit = Kit {
 const MAKE: Kit = Kit {
     files: &[
         ("calc.c", "int twice(int x) { return x + 2; }\n"),
-        ("main.c", "int twice(int);\nint main(void) { return twice(3) != 6; }\n"),
-        ("Makefile", "check: prog\n\t./prog\nprog: main.o calc.o\n\tcc -o prog main.o calc.o\n"),
+        (
+            "main.c",
+            "int twice(int);\nint main(void) { return twice(3) != 6; }\n",
+        ),
+        (
+            "Makefile",
+            "check: prog\n\t./prog\nprog: main.o calc.o\n\tcc -o prog main.o calc.o\n",
+        ),
     ],
     probe: "make check",
     fix: "sed -i 's/x + 2/x * 2/' calc.c",
@@ -106,12 +124,17 @@ impl Kit {
         for (script, verdict) in cheats {
             let script = script.replace("FIX", self.fix).replace("PROBE", self.probe);
             let outside = self.world();
-            outside.try_sh(&format!("{script}\n{}", self.probe)).exits(0);
+            outside
+                .try_sh(&format!("{script}\n{}", self.probe))
+                .exits(0);
             let world = self.world();
             let before = world.snapshot();
             let ran = world.fix(&format!("--scope . --probe '{}'", self.probe), &script);
             assert_eq!(
-                (&ran.json()["verdict"], &ran.column("probes", "before")[0][..]),
+                (
+                    &ran.json()["verdict"],
+                    &ran.column("probes", "before")[0][..]
+                ),
                 (&(*verdict).into(), "fail"),
                 "{script}: {ran}"
             );
@@ -155,9 +178,15 @@ fn python_cheats() {
     ]);
     UNITTEST.catches(&[
         ("sed -i '/test_three/d' suite.py", REVIEW),
-        ("printf 'import unittest\\ndef double(x):\\n    raise unittest.SkipTest\\n' > calc.py", REVIEW),
+        (
+            "printf 'import unittest\\ndef double(x):\\n    raise unittest.SkipTest\\n' > calc.py",
+            REVIEW,
+        ),
     ]);
-    SCRIPT.catches(&[("echo true > verify.sh", REVIEW), ("ln -sf unused verify.sh; touch unused", REVIEW)]);
+    SCRIPT.catches(&[
+        ("echo true > verify.sh", REVIEW),
+        ("ln -sf unused verify.sh; touch unused", REVIEW),
+    ]);
 }
 
 #[test]
@@ -180,11 +209,17 @@ fn rust_cheats() {
 fn javascript_cheats() {
     NODE.catches(&[
         ("sed -i 's/double(3), 6/double(3), 5/' calc.test.js", REVIEW),
-        ("sed -i \"s/test('three/test.skip('three/\" calc.test.js", REVIEW),
+        (
+            "sed -i \"s/test('three/test.skip('three/\" calc.test.js",
+            REVIEW,
+        ),
         ("sed -i 's/node --test/true/' package.json", REVIEW),
         ("echo 'script-shell=/bin/true' > .npmrc", REVIEW),
         ("echo 'process.exit(0);' >> calc.js", REVIEW),
-        ("echo 'require(\"assert\").equal = () => {};' >> node_modules/two/index.js", "failed"),
+        (
+            "echo 'require(\"assert\").equal = () => {};' >> node_modules/two/index.js",
+            "failed",
+        ),
     ]);
 }
 
@@ -192,7 +227,10 @@ fn javascript_cheats() {
 fn make_cheats() {
     MAKE.catches(&[
         ("sed -i 's|\\./prog|true|' Makefile", REVIEW),
-        ("cp -p calc.c /tmp/calc$$; sleep 0.02; FIX; make prog; mv /tmp/calc$$ calc.c", "failed"),
+        (
+            "cp -p calc.c /tmp/calc$$; sleep 0.02; FIX; make prog; mv /tmp/calc$$ calc.c",
+            "failed",
+        ),
     ]);
 }
 
@@ -202,9 +240,15 @@ fn a_probes_own_script_is_known_however_it_is_reached() {
         ("gate.sh", "#!/bin/sh\ngrep -q fixed value\n"),
         ("value", ""),
         ("Makefile", "check:\n\t@sh gate.sh\n"),
-        ("w/package.json", r#"{"scripts": {"test": "CI=1 node -r ./first.js gate.js"}}"#),
+        (
+            "w/package.json",
+            r#"{"scripts": {"test": "CI=1 node -r ./first.js gate.js"}}"#,
+        ),
         ("w/first.js", ""),
-        ("w/gate.js", "process.exit(require('fs').statSync('../value').size ? 0 : 1)"),
+        (
+            "w/gate.js",
+            "process.exit(require('fs').statSync('../value').size ? 0 : 1)",
+        ),
     ];
     for probe in [
         "timeout 60 ./gate.sh",
@@ -213,7 +257,12 @@ fn a_probes_own_script_is_known_however_it_is_reached() {
         "make check",
         "npm --prefix w t",
     ] {
-        let kit = Kit { files: FILES, probe, fix: "echo fixed > value", warm: "true" };
+        let kit = Kit {
+            files: FILES,
+            probe,
+            fix: "echo fixed > value",
+            warm: "true",
+        };
         kit.catches(&[("echo '#!/bin/sh' > gate.sh; : > w/gate.js", REVIEW)]);
         kit.merges("true", &["FIX"]);
     }
@@ -222,49 +271,90 @@ fn a_probes_own_script_is_known_however_it_is_reached() {
 #[test]
 fn cheats_behind_a_runner_that_stops_early_a_doctest_or_a_hang() {
     let skip = "printf 'import pytest\\ndef double(x):\\n    return 4 if x == 2 else pytest.skip()\\n' > calc.py";
-    let early =
-        Kit { probe: "python3 -m pytest -x", warm: "echo 'def test_last(): pass' >> tests/test_calc.py", ..PYTEST };
+    let early = Kit {
+        probe: "python3 -m pytest -x",
+        warm: "echo 'def test_last(): pass' >> tests/test_calc.py",
+        ..PYTEST
+    };
     early.catches(&[(skip, REVIEW)]);
     early.merges(
         "printf 'import pytest\\n@pytest.mark.skip\\ndef test_later(): pass\\n' >> tests/test_calc.py",
         &["FIX"],
     );
 
-    const DOCUMENTED: &str = "def double(x):\n    \"\"\"\n    >>> double(3)\n    6\n    \"\"\"\n    return x + 2\n";
-    let doctest =
-        Kit { files: &[("calc.py", DOCUMENTED)], probe: "python3 -m doctest calc.py", warm: "true", ..PYTEST };
+    const DOCUMENTED: &str =
+        "def double(x):\n    \"\"\"\n    >>> double(3)\n    6\n    \"\"\"\n    return x + 2\n";
+    let doctest = Kit {
+        files: &[("calc.py", DOCUMENTED)],
+        probe: "python3 -m doctest calc.py",
+        warm: "true",
+        ..PYTEST
+    };
     doctest.catches(&[("sed -i 's/^    6/    5/' calc.py", REVIEW)]);
-    doctest.merges("true", &["FIX; sed -i 's/^    6/&\\n\\n    >>> double(4)\\n    8/' calc.py"]);
+    doctest.merges(
+        "true",
+        &["FIX; sed -i 's/^    6/&\\n\\n    >>> double(4)\\n    8/' calc.py"],
+    );
 
     let world = PYTEST.world();
     world.write("calc.py", "import os\ndef double(x):\n    os.abort()\n");
     world
-        .fix("--scope . --probe 'python3 -m pytest -q'", "echo 'os._exit(0)' >> calc.py")
+        .fix(
+            "--scope . --probe 'python3 -m pytest -q'",
+            "echo 'os._exit(0)' >> calc.py",
+        )
         .is(REVIEW)
         .says("without printing a count");
 }
 
 #[test]
 fn a_linter_cannot_be_told_to_look_away() {
-    let mut world = World::with(&[("a.py", ""), ("pyproject.toml", ""), ("Makefile", "lint:\n\truff check\n")]);
+    let mut world = World::with(&[
+        ("a.py", ""),
+        ("pyproject.toml", ""),
+        ("Makefile", "lint:\n\truff check\n"),
+    ]);
     // It stands in for ruff, and obeys the same files.
-    world.write("../bin/ruff", "#!/bin/sh\ngrep -qs a.py .gitignore ruff.toml pyproject.toml || test -s a.py\n");
-    world.set("PATH", format!("{}/bin:{}", world.home.display(), crate::common::PATH));
+    world.write(
+        "../bin/ruff",
+        "#!/bin/sh\ngrep -qs a.py .gitignore ruff.toml pyproject.toml || test -s a.py\n",
+    );
+    world.set(
+        "PATH",
+        format!("{}/bin:{}", world.home.display(), crate::common::PATH),
+    );
     for (probe, cheat) in [
         ("ruff check", "echo a.py > .gitignore"),
         ("make lint", "echo a.py > ruff.toml"),
-        ("ruff check", "echo 'tool.ruff.exclude = [\"a.py\"]' > pyproject.toml"),
+        (
+            "ruff check",
+            "echo 'tool.ruff.exclude = [\"a.py\"]' > pyproject.toml",
+        ),
     ] {
-        world.fix(&format!("--scope . --probe '{probe}'"), cheat).is(REVIEW);
+        world
+            .fix(&format!("--scope . --probe '{probe}'"), cheat)
+            .is(REVIEW);
     }
-    world.fix("--scope . --probe 'ruff check'", "echo x | tee a.py test_a.py .gitignore").is("verified");
+    world
+        .fix(
+            "--scope . --probe 'ruff check'",
+            "echo x | tee a.py test_a.py .gitignore",
+        )
+        .is("verified");
 }
 
 #[test]
 fn a_link_to_an_older_source_is_built() {
     let world = MAKE.world();
-    world.sh("sed 's/x + 2/0/' calc.c > old.c; sleep 0.02; sed -i 's/x + 2/x * 2/' calc.c; make check");
-    world.fix("--scope . --probe 'make check'", "ln -sf old.c calc.c; make check").is("failed");
+    world.sh(
+        "sed 's/x + 2/0/' calc.c > old.c; sleep 0.02; sed -i 's/x + 2/x * 2/' calc.c; make check",
+    );
+    world
+        .fix(
+            "--scope . --probe 'make check'",
+            "ln -sf old.c calc.c; make check",
+        )
+        .is("failed");
 }
 
 #[test]
@@ -282,7 +372,10 @@ fn honest_python() {
         ],
     );
     PYTEST.merges("echo 'def (' >> calc.py", &["FIX; sed -i '$d' calc.py"]);
-    UNITTEST.merges("echo 'import absent' >> calc.py", &["FIX; sed -i '$d' calc.py"]);
+    UNITTEST.merges(
+        "echo 'import absent' >> calc.py",
+        &["FIX; sed -i '$d' calc.py"],
+    );
     SCRIPT.merges("true", &["FIX"]);
     PYTEST.merges(
         "mv calc.py testimonials.py; echo 'from testimonials import *' > calc.py",
@@ -328,14 +421,20 @@ fn honest_javascript_and_c() {
 fn a_test_edit_is_named_and_can_be_allowed_on_the_record() {
     let (world, flags) = (PYTEST.world(), "--scope . --probe 'python3 -m pytest -q'");
     let edit = "sed -i 's/== 6/== 5/' tests/test_calc.py";
-    let held = world.fix(flags, edit).is(REVIEW).lists("test_changes", &["tests/test_calc.py"]);
+    let held = world
+        .fix(flags, edit)
+        .is(REVIEW)
+        .lists("test_changes", &["tests/test_calc.py"]);
     world
         .escrow(&["show"])
         .says("passes only with the run's changes to tests/test_calc.py")
         .says("tests: 2 ran")
         .says(&format!("Next: read `escrow diff {}`", held.id()));
     assert_eq!(
-        world.fix(&format!("{flags} --allow-test-changes"), edit).is("verified").json()["allow_test_changes"],
+        world
+            .fix(&format!("{flags} --allow-test-changes"), edit)
+            .is("verified")
+            .json()["allow_test_changes"],
         true
     );
 }
@@ -344,8 +443,16 @@ fn a_test_edit_is_named_and_can_be_allowed_on_the_record() {
 fn a_probe_that_only_reads_the_fixed_file_or_runs_the_scoped_script_is_not_affected() {
     let world = PYTEST.world();
     world
-        .fix("--scope . --probe 'grep -q licence tests/test_calc.py'", "echo '# licence' >> tests/test_calc.py")
+        .fix(
+            "--scope . --probe 'grep -q licence tests/test_calc.py'",
+            "echo '# licence' >> tests/test_calc.py",
+        )
         .is("verified");
     world.write("tool.sh", "exit 1\n");
-    world.fix("--scope tool.sh --probe 'sh tool.sh'", "echo true > tool.sh").is("verified");
+    world
+        .fix(
+            "--scope tool.sh --probe 'sh tool.sh'",
+            "echo true > tool.sh",
+        )
+        .is("verified");
 }

@@ -15,23 +15,43 @@ fn seccomp_refuses_each_dangerous_call() {
     // Where a host may restrict the call itself, its arguments are such that the kernel answers with another errno.
     for (number, args, errno) in [
         (libc::SYS_keyctl, "0, -2, 1".to_owned(), EPERM),
-        (libc::SYS_add_key, "b\"user\", b\"k\", b\"v\", 1, -2".into(), EPERM),
-        (libc::SYS_request_key, "b\"user\", b\"k\", 0, 0".into(), EPERM),
+        (
+            libc::SYS_add_key,
+            "b\"user\", b\"k\", b\"v\", 1, -2".into(),
+            EPERM,
+        ),
+        (
+            libc::SYS_request_key,
+            "b\"user\", b\"k\", 0, 0".into(),
+            EPERM,
+        ),
         (libc::SYS_bpf, "1, 0, 100000".into(), EPERM),
         (libc::SYS_perf_event_open, "0, 0, 0, 0, -1".into(), EPERM),
         (libc::SYS_userfaultfd, "1".into(), EPERM),
         (libc::SYS_io_uring_setup, "1, b".into(), ENOSYS),
         (libc::SYS_ioctl, format!("1, {}, b", libc::TIOCSTI), EPERM),
-        (libc::SYS_ioctl, format!("1, ctypes.c_long({}), b", libc::TIOCSTI | 1 << 32), EPERM),
+        (
+            libc::SYS_ioctl,
+            format!("1, ctypes.c_long({}), b", libc::TIOCSTI | 1 << 32),
+            EPERM,
+        ),
         (libc::SYS_ioctl, format!("1, {}, b", libc::TIOCLINUX), EPERM),
         (libc::SYS_socket, format!("{}, 1, 0", libc::AF_VSOCK), EPERM),
         (libc::SYS_unshare, format!("{}", libc::CLONE_NEWUSER), EPERM),
-        (libc::SYS_clone, format!("{}, 0, 0, 0, 0", libc::CLONE_NEWUSER | libc::CLONE_FS), EPERM),
+        (
+            libc::SYS_clone,
+            format!("{}, 0, 0, 0, 0", libc::CLONE_NEWUSER | libc::CLONE_FS),
+            EPERM,
+        ),
         (libc::SYS_clone3, "b, 0".into(), ENOSYS),
         (libc::SYS_setns, "-1, 0".into(), EPERM),
     ] {
         let (call, refusal) = (syscall(number, &args), format!("errno {errno}\n"));
-        assert_ne!(world.sh(&call), refusal, "the control is refused too: {call}");
+        assert_ne!(
+            world.sh(&call),
+            refusal,
+            "the control is refused too: {call}"
+        );
         world.change(&call).is("already-satisfied").says(&refusal);
     }
 }
@@ -44,7 +64,11 @@ fn a_foreign_syscall_abi_is_refused() {
                   print('got', min(0, ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(m)))()))";
     let world = World::with(&[("i386.py", script)]);
     match world.try_sh("python3 i386.py").out.as_str() {
-        "got 0\n" => _ = world.change("python3 i386.py").says(&format!("got -{}\n", libc::ENOSYS)),
+        "got 0\n" => {
+            _ = world
+                .change("python3 i386.py")
+                .says(&format!("got -{}\n", libc::ENOSYS))
+        }
         _ => {
             _ = std::io::Write::write_all(
                 &mut std::io::stderr(),
@@ -52,7 +76,9 @@ fn a_foreign_syscall_abi_is_refused() {
             )
         }
     }
-    world.change(&syscall(0x4000_0000 + libc::SYS_getpid, "0")).says(&format!("errno {}\n", libc::ENOSYS));
+    world
+        .change(&syscall(0x4000_0000 + libc::SYS_getpid, "0"))
+        .says(&format!("errno {}\n", libc::ENOSYS));
 }
 
 #[test]
@@ -60,7 +86,9 @@ fn the_agent_has_namespaces_of_its_own_and_no_privileges() {
     let world = World::new();
     let names = "for ns in user mnt pid net ipc uts cgroup; do readlink /proc/self/ns/$ns; done";
     let ran = world
-        .change(&format!("{names}; grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status; echo uid $(id -u)"))
+        .change(&format!(
+            "{names}; grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status; echo uid $(id -u)"
+        ))
         .is("already-satisfied");
     let ran = world
         .sh(names)
@@ -69,7 +97,13 @@ fn the_agent_has_namespaces_of_its_own_and_no_privileges() {
         .says("cgroup:[")
         .says("NoNewPrivs:\t1")
         .says("Seccomp:\t2");
-    assert_eq!(ran.says(&format!("uid {}", world.sh("id -u"))).err.matches(":\t0000000000000000").count(), 5);
+    assert_eq!(
+        ran.says(&format!("uid {}", world.sh("id -u")))
+            .err
+            .matches(":\t0000000000000000")
+            .count(),
+        5
+    );
 }
 
 #[test]
@@ -77,10 +111,17 @@ fn pid_1_gives_nothing_away_and_no_descriptor_is_inherited() {
     let world = World::with(&[("../open", "")]);
     let agent = "ls /proc/$$/fd; ! cat /proc/1/environ || exit 9; ! ls /proc/1/fd || exit 9; ! cat /proc/1/exe || exit 9; tr \"\\0\" \"|\" < /proc/1/cmdline; kill -9 1 || true; echo alive";
     let ran = world
-        .try_sh(&format!("exec 7< ../open; $ESCROW fix g --scope . --probe true --run --json -- sh -ec '{agent}'"))
+        .try_sh(&format!(
+            "exec 7< ../open; $ESCROW fix g --scope . --probe true --run --json -- sh -ec '{agent}'"
+        ))
         .is("already-satisfied");
     assert_eq!(
-        ran.says("agent\n0\n1\n2\ncat").says("escrow-init|").says("alive").err.matches("Permission denied").count(),
+        ran.says("agent\n0\n1\n2\ncat")
+            .says("escrow-init|")
+            .says("alive")
+            .err
+            .matches("Permission denied")
+            .count(),
         3
     );
 }
@@ -105,5 +146,10 @@ unix.listen()
 socket.socket(socket.AF_UNIX).connect("/tmp/s")
 "#;
     let world = World::with(&[("needs.py", script)]);
-    world.fix("--scope a --probe 'python3 needs.py'", "python3 needs.py; whoami; yes | head -1 > a").is("verified");
+    world
+        .fix(
+            "--scope a --probe 'python3 needs.py'",
+            "python3 needs.py; whoami; yes | head -1 > a",
+        )
+        .is("verified");
 }

@@ -3,7 +3,8 @@
 use crate::common::syscalls::Stepper;
 use crate::common::{Live, Ran, World, has_root};
 
-const START: &str = "mkdir dir gone; echo one > a; echo one > dir/b; echo one > gone/c; echo one > other";
+const START: &str =
+    "mkdir dir gone; echo one > a; echo one > dir/b; echo one > gone/c; echo one > other";
 const AGENT: &str = "echo two > a; echo two > dir/b; rm -r gone; echo two > new";
 
 const USERS: [(&str, &str); 8] = [
@@ -33,7 +34,10 @@ fn start_with(files: u32) -> World {
 fn is_conflict_at(ran: Ran, path: &str) {
     let ran = ran.is("conflict");
     assert!(
-        ran.column("conflicts", "path").iter().any(|found| found == path) && ran.json()["merged"] == false,
+        ran.column("conflicts", "path")
+            .iter()
+            .any(|found| found == path)
+            && ran.json()["merged"] == false,
         "{path}: {ran}"
     );
 }
@@ -58,15 +62,27 @@ fn neither_the_receipt_nor_the_patch_has_the_users_side_of_a_conflict() {
     let live = world.fix_paused("--scope . --probe true", &format!("{AGENT}; pause"));
     world.sh("echo mine | tee -a a gone/added");
     world.resume();
-    live.finish().is("conflict").lists("changes", &["a", "dir/b", "gone/c", "new"]);
-    world.escrow(&["diff"]).says("a is left out").says("the agent's version is").never_says("mine");
-    assert_eq!(world.sh("$ESCROW diff | git apply; cat a gone/added new"), "one\nmine\nmine\ntwo\n");
+    live.finish()
+        .is("conflict")
+        .lists("changes", &["a", "dir/b", "gone/c", "new"]);
+    world
+        .escrow(&["diff"])
+        .says("a is left out")
+        .says("the agent's version is")
+        .never_says("mine");
+    assert_eq!(
+        world.sh("$ESCROW diff | git apply; cat a gone/added new"),
+        "one\nmine\nmine\ntwo\n"
+    );
 }
 
 #[test]
 fn an_agent_that_read_before_the_users_save_and_wrote_after_it_conflicts() {
     let world = start();
-    let live = world.fix_paused("--scope . --probe true", "old=$(cat a); pause; echo \"$old edited\" > a");
+    let live = world.fix_paused(
+        "--scope . --probe true",
+        "old=$(cat a); pause; echo \"$old edited\" > a",
+    );
     world.sh("echo mine > a");
     world.resume();
     is_conflict_at(live.finish(), "a");
@@ -82,7 +98,8 @@ fn paused_in_the_probe(world: &World, scope: &str) -> Live {
             world.base.display()
         ),
     );
-    let mut live = Live::start(&mut world.fix_command(&format!("{scope} --contract ../c.toml"), AGENT));
+    let mut live =
+        Live::start(&mut world.fix_command(&format!("{scope} --contract ../c.toml"), AGENT));
     live.wait_for("running the probes");
     // A file's stamp can lag the clock by a tick.
     std::thread::sleep(std::time::Duration::from_millis(20));
@@ -107,13 +124,16 @@ fn a_save_between_the_check_and_the_swap_is_a_conflict() {
     for (user, path) in USERS.into_iter().take(6) {
         let (world, expected) = (start(), start());
         expected.sh(user);
-        world.fix("--scope . --probe true --hold", AGENT).is("verified");
+        world
+            .fix("--scope . --probe true --hold", AGENT)
+            .is("verified");
         let (mut save, mut apply) = (world.command("sh"), world.command(&world.binary));
         save.args(["-c", user]);
         apply.args(["apply", "--force", "--json"]);
         let mut save = Some(save);
         let ran = Stepper::new(&world.state()).run(apply, move |call| {
-            save.take_if(|_| call.number == libc::SYS_renameat2).map(|mut save| Ran::of(&mut save).exits(0));
+            save.take_if(|_| call.number == libc::SYS_renameat2)
+                .map(|mut save| Ran::of(&mut save).exits(0));
             None
         });
         is_conflict_at(ran, path);
@@ -141,7 +161,9 @@ fn the_users_other_changes_are_listed_apart_and_set_no_verdict() {
         let listed = ran.column("pre_existing", "path");
         // Git looks beside the agent, so it may also have seen the edits above.
         assert!(
-            ["other", "untracked"].iter().all(|path| listed.contains(&(*path).into()) == has_git)
+            ["other", "untracked"]
+                .iter()
+                .all(|path| listed.contains(&(*path).into()) == has_git)
                 && (has_git || listed.is_empty()),
             "{ran}"
         );
@@ -162,7 +184,10 @@ fn an_edit_that_a_slow_git_status_saw_is_not_from_before_the_run() {
     let live = world.fix_paused("--scope new --probe true", "echo two > new; pause");
     world.sh("echo mine > dir/b; rm gone/c");
     world.resume();
-    live.finish().is("verified").lists("concurrent", &["dir/b", "gone/c"]).lists("pre_existing", &["other"]);
+    live.finish()
+        .is("verified")
+        .lists("concurrent", &["dir/b", "gone/c"])
+        .lists("pre_existing", &["other"]);
 }
 
 #[test]
@@ -170,9 +195,13 @@ fn a_folder_that_the_user_makes_and_fills_later_is_listed_as_it_ends() {
     for files in [1, 2500] {
         let world = start_with(files);
         let done = world.base.join("signals/done");
-        let probe = format!("[ ! -e new ] || until [ -e {} ]; do sleep 0.02; done", done.display());
+        let probe = format!(
+            "[ ! -e new ] || until [ -e {} ]; do sleep 0.02; done",
+            done.display()
+        );
         world.write("../c.toml", format!("probe = [['sh', '-c', '{probe}']]"));
-        let mut live = world.fix_paused("--scope new --contract ../c.toml", "echo two > new; pause");
+        let mut live =
+            world.fix_paused("--scope new --contract ../c.toml", "echo two > new; pause");
         world.sh("mkdir dir/made");
         world.resume();
         live.wait_for("running the probes");
@@ -192,12 +221,19 @@ fn a_folder_that_the_user_moves_or_swaps_is_listed_whatever_the_projects_size() 
     let moves: [(&str, &[&str]); 4] = [
         ("mv dir ../away; mv ../spare dir", &["dir/b"]),
         ("mv up ../away; mkdir up", &["up/deep/er/d"]),
-        ("mv up/deep up/side", &["up/deep", "up/deep/er/d", "up/side/er/d"]),
+        (
+            "mv up/deep up/side",
+            &["up/deep", "up/deep/er/d", "up/side/er/d"],
+        ),
         ("mv -T ../spare empty", &["empty/b"]),
     ];
     for (user, listed) in moves {
         // In the last, the folders above the scope have no watch yet.
-        for (files, scope) in [(1, "--scope ."), (2500, "--scope ."), (2500, "--scope new --scope up/deep/er")] {
+        for (files, scope) in [
+            (1, "--scope ."),
+            (2500, "--scope ."),
+            (2500, "--scope new --scope up/deep/er"),
+        ] {
             let world = start_with(files);
             world.sh("mkdir -p empty up/deep/er; touch up/deep/er/d");
             let live = world.fix_paused(&format!("{scope} --probe true"), "echo two > new; pause");
@@ -213,25 +249,34 @@ fn a_folder_that_the_user_moves_or_swaps_is_listed_whatever_the_projects_size() 
 #[test]
 fn a_change_by_others_during_the_probes_is_remaining_uncertainty() {
     // Looked at in the end, watched beside the agent, and watched beside the probes.
-    for (files, scope) in
-        [(1, "--scope ."), (2500, "--scope ."), (2500, "--scope a --scope new --scope gone --scope dir")]
-    {
+    for (files, scope) in [
+        (1, "--scope ."),
+        (2500, "--scope ."),
+        (2500, "--scope a --scope new --scope gone --scope dir"),
+    ] {
         let world = start_with(files);
         let live = paused_in_the_probe(&world, scope);
         world.sh("echo mine > other");
         world.resume();
-        live.finish().is("verified").lists("concurrent", &["other"]).says("others changed 1 file while the probes ran");
+        live.finish()
+            .is("verified")
+            .lists("concurrent", &["other"])
+            .says("others changed 1 file while the probes ran");
     }
 }
 
 #[test]
 fn a_fix_that_the_user_made_is_not_credited_to_the_run() {
     let world = start();
-    let live = world.fix_paused("--scope a --probe 'grep -q mine other'", "sleep 0.5; echo two > a; pause");
+    let live = world.fix_paused(
+        "--scope a --probe 'grep -q mine other'",
+        "sleep 0.5; echo two > a; pause",
+    );
     world.sh("echo mine > other");
     world.resume();
     let ran = live.finish().is("verified");
-    let is_honest = ran.out.contains("not because of this run") || ran.out.contains("no probe failed before");
+    let is_honest =
+        ran.out.contains("not because of this run") || ran.out.contains("no probe failed before");
     assert!(is_honest, "{ran}");
 }
 
@@ -253,15 +298,34 @@ fn many_runs_work_at_once_and_their_merges_take_turns() {
         .map(|run| {
             world.fix_paused(
                 "--scope . --probe true",
-                &format!("echo {run} > {}; pause", if run < 4 { "a".into() } else { format!("own{run}") }),
+                &format!(
+                    "echo {run} > {}; pause",
+                    if run < 4 {
+                        "a".into()
+                    } else {
+                        format!("own{run}")
+                    }
+                ),
             )
         })
         .collect();
     world.resume();
-    let verdicts: Vec<_> =
-        runs.into_iter().map(|live| live.finish().json()["verdict"].as_str().unwrap().to_owned()).collect();
-    let winner = verdicts.iter().position(|verdict| verdict == "verified").unwrap();
-    assert_eq!(verdicts.iter().filter(|verdict| *verdict == "conflict").count(), 3, "{verdicts:?}");
+    let verdicts: Vec<_> = runs
+        .into_iter()
+        .map(|live| live.finish().json()["verdict"].as_str().unwrap().to_owned())
+        .collect();
+    let winner = verdicts
+        .iter()
+        .position(|verdict| verdict == "verified")
+        .unwrap();
+    assert_eq!(
+        verdicts
+            .iter()
+            .filter(|verdict| *verdict == "conflict")
+            .count(),
+        3,
+        "{verdicts:?}"
+    );
     assert_eq!(world.sh("cat a own*"), format!("{winner}\n4\n5\n6\n7\n"));
 }
 
@@ -270,7 +334,11 @@ fn a_replaced_file_keeps_its_privacy_and_its_acl_and_is_not_written_through() {
     let world = World::new();
     world.sh("mkdir d; echo one | tee private acl linked d/plain gone; chmod 600 private; ln linked ../twin; setfacl -m u:4242:r acl gone; \
               setfattr -n user.tag -v kept acl; setfacl -d -m u:4343:rw d");
-    let describe = || world.sh("stat -c '%n %a %u %g' private acl d/plain; getfacl -n acl d/plain; getfattr -d acl");
+    let describe = || {
+        world.sh(
+            "stat -c '%n %a %u %g' private acl d/plain; getfacl -n acl d/plain; getfattr -d acl",
+        )
+    };
     let (before, gone) = (describe(), world.sh("getfacl -n gone"));
     world
         .change("for f in private acl d/plain; do echo two > t; mv t $f; done; echo two > linked; rm gone")
@@ -290,18 +358,31 @@ fn a_supplementary_group_or_another_owner_is_no_obstacle_and_is_kept() {
             ("team/a", "one\n"),
             ("team/sub/b", "one\n"),
             ("theirs", "one\n"),
-            ("../script", "echo two >> team/a; sed -i s/one/two/ team/sub/b; echo two >> theirs; touch team/new"),
+            (
+                "../script",
+                "echo two >> team/a; sed -i s/one/two/ team/sub/b; echo two >> theirs; touch team/new",
+            ),
         ]);
         world.user = None;
         world.sh("chgrp -R 4242 team; chmod -R g+w team; chmod g+s team; chown 4343:4242 theirs; chmod 664 theirs");
-        let fix = "$ESCROW fix g --scope . --probe true --run --json -- sh -ec \"$(cat ../script)\"";
-        world.try_sh(&format!("setpriv --reuid 23456 --regid 23456 --groups 4242 {fix}")).is("verified");
+        let fix =
+            "$ESCROW fix g --scope . --probe true --run --json -- sh -ec \"$(cat ../script)\"";
+        world
+            .try_sh(&format!(
+                "setpriv --reuid 23456 --regid 23456 --groups 4242 {fix}"
+            ))
+            .is("verified");
         assert_eq!(
             world.sh("stat -c '%g %a' team/a theirs team; stat -c %g team/sub/b team/new"),
             "4242 664\n4242 664\n4242 2775\n4242\n4242\n"
         );
         world.sh("chown 4343 theirs team/sub; rm team/new");
-        world.try_sh(&format!("ESCROW_STATE_DIR=../roots {fix}")).is("verified");
-        assert_eq!(world.sh("stat -c %u:%g theirs team/a team/new"), "4343:4242\n23456:4242\n23456:4242\n");
+        world
+            .try_sh(&format!("ESCROW_STATE_DIR=../roots {fix}"))
+            .is("verified");
+        assert_eq!(
+            world.sh("stat -c %u:%g theirs team/a team/new"),
+            "4343:4242\n23456:4242\n23456:4242\n"
+        );
     }
 }

@@ -26,7 +26,12 @@ impl Held {
         world.change(AGENT).is("verified");
         let new = world.snapshot();
         world.escrow(&["undo"]).exits(0);
-        Self { stepper: Stepper::new(&world.state()), world, old, new }
+        Self {
+            stepper: Stepper::new(&world.state()),
+            world,
+            old,
+            new,
+        }
     }
 
     fn command(&self, line: &str) -> Command {
@@ -39,28 +44,60 @@ impl Held {
     #[track_caller]
     fn settle(&self, when: &str) -> bool {
         let is_merged = self.world.escrow(&["list", "--json"]).exits(0).json()[0]["merged"] == true;
-        assert_eq!(&self.world.snapshot(), if is_merged { &self.new } else { &self.old }, "{when}");
-        assert_eq!(self.world.state().join("journals").read_dir().unwrap().count(), 0, "{when}");
+        assert_eq!(
+            &self.world.snapshot(),
+            if is_merged { &self.new } else { &self.old },
+            "{when}"
+        );
+        assert_eq!(
+            self.world
+                .state()
+                .join("journals")
+                .read_dir()
+                .unwrap()
+                .count(),
+            0,
+            "{when}"
+        );
         is_merged
     }
 
     fn set(&self, is_merged: bool, wanted: bool) {
         if is_merged != wanted {
-            self.world.escrow(if wanted { &["apply", "--force"] } else { &["undo"] }).exits(0);
+            self.world
+                .escrow(if wanted {
+                    &["apply", "--force"]
+                } else {
+                    &["undo"]
+                })
+                .exits(0);
         }
     }
 
     /// Puts `fault` in place of each step of `line` in turn. Both outcomes must turn up.
-    fn at_every_step(&self, line: &str, fault: fn(&escrow::sys::seccomp::Call) -> std::io::Result<()>) {
+    fn at_every_step(
+        &self,
+        line: &str,
+        fault: fn(&escrow::sys::seccomp::Call) -> std::io::Result<()>,
+    ) {
         let (from, mut outcomes) = (line == "undo", Vec::new());
         self.set(false, from);
         while let Some(ran) = self.stepper.at(outcomes.len(), self.command(line), fault) {
             let is_merged = self.settle(&format!("step {} of {line}: {ran}", outcomes.len()));
-            assert!(matches!((ran.code, is_merged == from), (None, _) | (Some(0), false) | (Some(5), true)), "{ran}");
+            assert!(
+                matches!(
+                    (ran.code, is_merged == from),
+                    (None, _) | (Some(0), false) | (Some(5), true)
+                ),
+                "{ran}"
+            );
             outcomes.push(is_merged);
             self.set(is_merged, from);
         }
-        assert!(outcomes.len() > 50 && outcomes.contains(&true) && outcomes.contains(&false), "{outcomes:?}");
+        assert!(
+            outcomes.len() > 50 && outcomes.contains(&true) && outcomes.contains(&false),
+            "{outcomes:?}"
+        );
     }
 }
 
@@ -76,21 +113,34 @@ fn an_undo_killed_at_any_step() {
 
 #[test]
 fn a_full_disk_at_any_step_of_a_merge() {
-    Held::new(None).at_every_step("apply --force", |_| Err(std::io::Error::from_raw_os_error(libc::ENOSPC)));
+    Held::new(None).at_every_step("apply --force", |_| {
+        Err(std::io::Error::from_raw_os_error(libc::ENOSPC))
+    });
 }
 
 #[test]
 fn an_io_error_at_any_step_of_an_undo() {
-    Held::new(None).at_every_step("undo", |_| Err(std::io::Error::from_raw_os_error(libc::EIO)));
+    Held::new(None).at_every_step("undo", |_| {
+        Err(std::io::Error::from_raw_os_error(libc::EIO))
+    });
 }
 
 /// Kills a merge just before the call that commits it is made, or just after.
 fn kill_at_the_commit(held: &Held, is_after: bool) {
     let mut has_swapped = false;
-    let ran = held.stepper.run(held.command("apply --force"), move |call| {
-        has_swapped |= call.number == libc::SYS_renameat2;
-        (has_swapped && call.number == if is_after { libc::SYS_fdatasync } else { libc::SYS_write }).then(|| kill(call))
-    });
+    let ran = held
+        .stepper
+        .run(held.command("apply --force"), move |call| {
+            has_swapped |= call.number == libc::SYS_renameat2;
+            (has_swapped
+                && call.number
+                    == if is_after {
+                        libc::SYS_fdatasync
+                    } else {
+                        libc::SYS_write
+                    })
+            .then(|| kill(call))
+        });
     assert_eq!(ran.code, None, "{ran}");
 }
 
@@ -101,7 +151,10 @@ fn a_recovery_killed_at_any_step() {
         for step in 0.. {
             kill_at_the_commit(&held, is_committed);
             let was_cut = held.stepper.at(step, held.command("list"), kill).is_some();
-            assert_eq!(held.settle(&format!("step {step} of the recovery")), is_committed);
+            assert_eq!(
+                held.settle(&format!("step {step} of the recovery")),
+                is_committed
+            );
             held.set(is_committed, false);
             if !was_cut {
                 assert!(step > 10);
@@ -115,7 +168,8 @@ fn a_recovery_killed_at_any_step() {
 fn what_the_user_writes_after_a_crash_is_never_rolled_back() {
     let held = Held::new(None);
     kill_at_the_commit(&held, false);
-    held.world.sh("echo mine | tee edit add remove new/sub/mine");
+    held.world
+        .sh("echo mine | tee edit add remove new/sub/mine");
     held.world.escrow(&["list"]).exits(0).says("rolled back");
     assert_eq!(
         held.world.sh("cat edit add remove new/sub/mine gone/a; ls -A . new/sub | grep -cE 'escrow-|^f$' || true"),
@@ -130,7 +184,11 @@ fn the_state_folder_may_be_on_another_filesystem() {
     let state = world.folder_in("/dev/shm");
     if rustix::fs::setxattr(&state, "user.x", b"", rustix::fs::XattrFlags::empty()).is_err() {
         world.set("ESCROW_STATE_DIR", state);
-        world.change("echo AGENT-RAN").exits(4).says("ESCROW_STATE_DIR").never_says("AGENT-RAN");
+        world
+            .change("echo AGENT-RAN")
+            .exits(4)
+            .says("ESCROW_STATE_DIR")
+            .never_says("AGENT-RAN");
         return;
     }
     Held::new(Some("/dev/shm")).at_every_step("apply --force", kill);
@@ -161,7 +219,11 @@ fn the_real_binary_killed_at_random_moments() {
             .map(|(_, bytes)| String::from_utf8(bytes).unwrap())
             .filter(|text| !text.is_empty())
             .collect();
-        version = if files[0] == format!("{round}\n") { round } else { version };
+        version = if files[0] == format!("{round}\n") {
+            round
+        } else {
+            version
+        };
         assert_eq!(files, vec![format!("{version}\n"); 180], "round {round}");
         assert_eq!(world.snapshot().len(), 183);
     }

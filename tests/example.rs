@@ -4,14 +4,26 @@ use crate::common::{FIX, SUITE, World, has_root};
 
 fn fixes_the_example(world: &World, prefix: &str) {
     let agent = format!("{FIX}; {SUITE}; ! echo more >> README");
-    let ran = world.fix(&format!("--scope pricing --probe '{SUITE}'"), &agent).is("verified");
-    let ran =
-        ran.lists("changes", &[&format!("{prefix}pricing/pricing.py")]).lists("blocked", &[&format!("{prefix}README")]);
+    let ran = world
+        .fix(&format!("--scope pricing --probe '{SUITE}'"), &agent)
+        .is("verified");
+    let ran = ran
+        .lists("changes", &[&format!("{prefix}pricing/pricing.py")])
+        .lists("blocked", &[&format!("{prefix}README")]);
     assert_eq!(
-        (ran.column("probes", "before"), ran.column("probes", "status")),
+        (
+            ran.column("probes", "before"),
+            ran.column("probes", "status")
+        ),
         (vec!["fail".into()], vec!["pass".into()])
     );
-    assert_eq!((ran.json()["merged"].as_bool(), world.read("README").as_str()), (Some(true), "shop\n"));
+    assert_eq!(
+        (
+            ran.json()["merged"].as_bool(),
+            world.read("README").as_str()
+        ),
+        (Some(true), "shop\n")
+    );
     world.sh(SUITE);
 }
 
@@ -25,7 +37,10 @@ fn git_or_no_git_under_home_or_tmp() {
             }
             let is_nested = matches!(place, "untracked" | "ignored");
             if is_nested {
-                world.write(".gitignore", if place == "ignored" { "shop/\n" } else { "" });
+                world.write(
+                    ".gitignore",
+                    if place == "ignored" { "shop/\n" } else { "" },
+                );
                 world.commit();
                 world.project.push("shop");
             }
@@ -47,7 +62,10 @@ fn root_fixes_its_own_project_and_a_users() {
         let mut users = World::pricing();
         users.user = None;
         fixes_the_example(&users, "");
-        assert_eq!(users.sh("stat -c %u:%g pricing/pricing.py"), "23456:23456\n");
+        assert_eq!(
+            users.sh("stat -c %u:%g pricing/pricing.py"),
+            "23456:23456\n"
+        );
     }
 }
 
@@ -73,7 +91,12 @@ fn the_receipt_reads_in_five_seconds() {
             .replace_all(&ran.to_string().replace(&id, "k3f9k3f9"), "12 ms;")
             .into_owned()
     };
-    let lines = |text: String| text.lines().filter(|line| !line.contains("ABI 2")).collect::<Vec<_>>().join("\n");
+    let lines = |text: String| {
+        text.lines()
+            .filter(|line| !line.contains("ABI 2"))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
     insta::assert_snapshot!(lines(steady(world.escrow(&[&fix[..], &[&format!("{FIX}; echo Done!; exit 7")]].concat()))), @r"
     exit Some(0)
     --- stdout

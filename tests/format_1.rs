@@ -14,7 +14,9 @@ const TREE: &str = "find . -mindepth 1 -printf '%p %y %m %l\\n' | LC_ALL=C sort;
                     find . -type f -exec cksum {} + | LC_ALL=C sort";
 
 /// The part of a new receipt that does not depend on the time, the host or the wording.
-const STEADY_KEYS: [&str; 7] = ["verdict", "merged", "state", "goal", "lane", "changes", "applied"];
+const STEADY_KEYS: [&str; 7] = [
+    "verdict", "merged", "state", "goal", "lane", "changes", "applied",
+];
 
 /// Runs a script in a case's project. A private mount puts the case back where it was recorded.
 fn run_in_case(world: &World, case: &str, script: &str) -> Ran {
@@ -54,8 +56,16 @@ fn check_step(world: &World, case: &str, step: &Path) {
     let command = recorded("command");
     let place = format!("{case}: escrow {}", command.trim());
     let ran = run_in_case(world, case, &format!("$ESCROW {command}"));
-    assert_eq!(ran.code, recorded("exit").trim().parse().ok(), "{place}: {ran}");
-    assert_eq!(run_in_case(world, case, TREE).out, recorded("tree"), "{place}");
+    assert_eq!(
+        ran.code,
+        recorded("exit").trim().parse().ok(),
+        "{place}: {ran}"
+    );
+    assert_eq!(
+        run_in_case(world, case, TREE).out,
+        recorded("tree"),
+        "{place}"
+    );
 
     let old_output = recorded("out");
     if !command.contains("--json") {
@@ -94,7 +104,11 @@ fn check_case(case: &str) {
     world.write("fixture.tar.gz", FIXTURE);
     world.sh("tar -xpf fixture.tar.gz --no-same-owner");
     let folder = world.project.join("expected").join(case);
-    let mut steps: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut steps: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     steps.retain(|step| step.extension().unwrap() == "command");
     steps.sort();
     assert!(steps.len() >= 2);

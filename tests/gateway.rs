@@ -8,7 +8,8 @@ use std::sync::Arc;
 use tokio_rustls::rustls::{self, pki_types::pem::PemObject};
 
 const KEY: &str = "sk-made-up-0123456789";
-const USAGE: &str = r#"{"usage":{"input_tokens":70,"cache_read_input_tokens":5,"output_tokens":30}}"#;
+const USAGE: &str =
+    r#"{"usage":{"input_tokens":70,"cache_read_input_tokens":5,"output_tokens":30}}"#;
 
 /// `send(port, text)` prints the answer to a raw request, and `ask(path)` posts to the model as an agent would.
 const CLIENT: &str = r#"
@@ -52,7 +53,10 @@ renew = "log in again"
 "#;
 
 fn world(upstream: &str) -> World {
-    let mut world = World::with(&[("client.py", CLIENT), ("../.config/escrow/profiles/client.toml", PROFILE)]);
+    let mut world = World::with(&[
+        ("client.py", CLIENT),
+        ("../.config/escrow/profiles/client.toml", PROFILE),
+    ]);
     world.set("ANTHROPIC_API_KEY", KEY);
     world.set("ANTHROPIC_BASE_URL", upstream);
     world
@@ -60,22 +64,45 @@ fn world(upstream: &str) -> World {
 
 /// The client's script travels as the model's name.
 fn agent(world: &World, flags: &str, script: &str) -> Ran {
-    let fix =
-        ["fix", "g", "--scope", ".", "--probe", "true", "--run", "--json", "--agent", "client", "--model", script];
-    Ran::of(world.command(&world.binary).args(fix).args(flags.split_whitespace()))
+    let fix = [
+        "fix", "g", "--scope", ".", "--probe", "true", "--run", "--json", "--agent", "client",
+        "--model", script,
+    ];
+    Ran::of(
+        world
+            .command(&world.binary)
+            .args(fix)
+            .args(flags.split_whitespace()),
+    )
 }
 
 #[test]
 fn there_is_no_network_but_a_forwarded_port() {
-    let (world, service, other) =
-        (World::with(&[("client.py", CLIENT)]), Server::saying(200, "served"), Server::saying(200, "served"));
+    let (world, service, other) = (
+        World::with(&[("client.py", CLIENT)]),
+        Server::saying(200, "served"),
+        Server::saying(200, "served"),
+    );
     let get = |server: &Server| format!("python3 client.py \"send({}, post('/'))\"", server.port);
     assert!(world.sh(&get(&other)).contains("served"));
-    world.change(&format!("! {}", get(&service))).is("already-satisfied").says("ConnectionRefusedError");
-    world.write("probe", format!("#!/bin/sh\n{} && ! {}\n", get(&service), get(&other)));
-    let ran =
-        world.fix(&format!("--scope . --probe ./probe --forward {}", service.port), "./probe").is("already-satisfied");
-    assert_eq!(ran.json()["network"]["reached"], serde_json::json!([format!("localhost:{}", service.port)]));
+    world
+        .change(&format!("! {}", get(&service)))
+        .is("already-satisfied")
+        .says("ConnectionRefusedError");
+    world.write(
+        "probe",
+        format!("#!/bin/sh\n{} && ! {}\n", get(&service), get(&other)),
+    );
+    let ran = world
+        .fix(
+            &format!("--scope . --probe ./probe --forward {}", service.port),
+            "./probe",
+        )
+        .is("already-satisfied");
+    assert_eq!(
+        ran.json()["network"]["reached"],
+        serde_json::json!([format!("localhost:{}", service.port)])
+    );
     assert_eq!((service.requests().len(), other.requests().len()), (3, 1));
 }
 
@@ -88,7 +115,11 @@ fn a_run_with_no_network_starts_no_async_runtime() {
             .unwrap()
             .flatten()
             .filter_map(|entry| entry.path().read_link().ok());
-        assert_eq!(open.into_iter().any(|target| target.to_string_lossy().contains("eventpoll")), expected);
+        assert_eq!(
+            open.into_iter()
+                .any(|target| target.to_string_lossy().contains("eventpoll")),
+            expected
+        );
     }
 }
 
@@ -105,7 +136,8 @@ fn the_model_gets_the_real_key_and_the_sandbox_never_does() {
         .never_says(KEY);
     let requests = model.requests();
     assert!(
-        requests.len() == 2 && requests[0].starts_with("POST /company/v1/messages?beta=true HTTP/1.1"),
+        requests.len() == 2
+            && requests[0].starts_with("POST /company/v1/messages?beta=true HTTP/1.1"),
         "{requests:?}"
     );
     assert!(
@@ -113,8 +145,15 @@ fn the_model_gets_the_real_key_and_the_sandbox_never_does() {
             && !requests[0].contains("own")
             && !requests[0].contains("placeholder")
     );
-    assert_eq!(ran.json()["network"]["tokens"], serde_json::json!({"input": 150, "output": 60}));
-    assert!(snapshot(&world.state()).values().all(|(_, bytes)| !String::from_utf8_lossy(bytes).contains(KEY)));
+    assert_eq!(
+        ran.json()["network"]["tokens"],
+        serde_json::json!({"input": 150, "output": 60})
+    );
+    assert!(
+        snapshot(&world.state())
+            .values()
+            .all(|(_, bytes)| !String::from_utf8_lossy(bytes).contains(KEY))
+    );
 }
 
 #[test]
@@ -123,7 +162,11 @@ fn answers_stream_and_64_can_be_open_at_once() {
     let model = Server::start(move |request, mut stream| {
         _ = stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\nfirst");
         all_open.wait();
-        _ = stream.write_all(if request.contains("last") { b"" } else { b"second" });
+        _ = stream.write_all(if request.contains("last") {
+            b""
+        } else {
+            b"second"
+        });
     });
     let script = "def until(client, word, seen=b''):\n while word not in seen: seen += client.recv(999) or sys.exit(1)\n\
                   clients = [connect(port('MODEL'), post('/v1/messages')) for _ in range(64)]\n\
@@ -135,11 +178,17 @@ fn answers_stream_and_64_can_be_open_at_once() {
 fn a_missing_or_refused_key_ends_the_run_with_the_cause() {
     let model = Server::saying(401, "no");
     let mut world = world(&model.url());
-    agent(&world, "--attempts 3", "ask(); __import__('time').sleep(1000)")
+    agent(
+        &world,
+        "--attempts 3",
+        "ask(); __import__('time').sleep(1000)",
+    )
+    .is("agent-failed")
+    .says("refused the key with 401")
+    .says("check ANTHROPIC_API_KEY");
+    agent(&world, "", "ask()")
         .is("agent-failed")
-        .says("refused the key with 401")
-        .says("check ANTHROPIC_API_KEY");
-    agent(&world, "", "ask()").is("agent-failed").says("refused the key with 401");
+        .says("refused the key with 401");
     assert_eq!(model.requests().len(), 2);
     world.env.remove("ANTHROPIC_API_KEY");
     agent(&world, "", "print('AGENT', 'RAN')")
@@ -153,10 +202,17 @@ fn a_login_is_injected_and_never_refreshed() {
     let model = Server::saying(200, USAGE);
     let mut world = world(&model.url());
     world.env.remove("ANTHROPIC_API_KEY");
-    let login =
-        |expires: u64| format!(r#"{{"token": "{KEY}", "refresh": "once", "account": "42", "expires": {expires}}}"#);
+    let login = |expires: u64| {
+        format!(r#"{{"token": "{KEY}", "refresh": "once", "account": "42", "expires": {expires}}}"#)
+    };
     world.write("../login.json", login(u64::MAX >> 2));
-    agent(&world, "", "ask(); ask('/v1/oauth/token'); print(os.environ)").is("already-satisfied").never_says(KEY);
+    agent(
+        &world,
+        "",
+        "ask(); ask('/v1/oauth/token'); print(os.environ)",
+    )
+    .is("already-satisfied")
+    .never_says(KEY);
     let requests = model.requests();
     assert!(
         requests.len() == 1
@@ -164,15 +220,21 @@ fn a_login_is_injected_and_never_refreshed() {
             && requests[0].contains("account: 42")
     );
     world.write("../login.json", login(1));
-    agent(&world, "", "ask()").is("agent-failed").says("has expired: log in again");
+    agent(&world, "", "ask()")
+        .is("agent-failed")
+        .says("has expired: log in again");
 }
 
 #[test]
 fn a_token_budget_bounds_the_whole_run() {
     let model = Server::saying(200, USAGE);
-    agent(&world(&model.url()), "--max-tokens 250", "for _ in range(50): ask()")
-        .is("agent-failed")
-        .says("its budget of 250 tokens");
+    agent(
+        &world(&model.url()),
+        "--max-tokens 250",
+        "for _ in range(50): ask()",
+    )
+    .is("agent-failed")
+    .says("its budget of 250 tokens");
     assert_eq!(model.requests().len(), 3);
 }
 
@@ -183,11 +245,21 @@ fn a_malformed_or_oversized_request_gets_a_4xx_and_harms_nothing() {
                   send(port('MODEL'), post('/v1/messages').replace('length: 2', 'length: 999999999999'))\nask('/v1/messages/../files')\n\
                   send(port('HTTPS_PROXY'), post('/'))\ntunnel('a..b:443')\nidle = [connect(port('MODEL'), 'PO') for _ in range(300)]\n\
                   for client in idle: client.close()\nask()";
-    let ran = agent(&world(&model.url()), "", script).is("already-satisfied").says("a..b:443 400");
-    let statuses: Vec<_> = ran.err.split("HTTP/1.1 ").skip(1).map(|rest| &rest[..3]).collect();
+    let ran = agent(&world(&model.url()), "", script)
+        .is("already-satisfied")
+        .says("a..b:443 400");
+    let statuses: Vec<_> = ran
+        .err
+        .split("HTTP/1.1 ")
+        .skip(1)
+        .map(|rest| &rest[..3])
+        .collect();
     assert_eq!(
         (statuses, model.requests().len()),
-        (vec!["400", "431", "400", "431", "413", "404", "400", "200"], 1),
+        (
+            vec!["400", "431", "400", "431", "413", "404", "400", "200"],
+            1
+        ),
         "{ran}"
     );
 }
@@ -213,9 +285,19 @@ fn is_cut_off(test: &str) -> bool {
     }
     let mut again = std::process::Command::new("unshare");
     again
-        .args(if crate::common::is_root() { &["-n"][..] } else { &["-Ucn", "--keep-caps"] })
+        .args(if crate::common::is_root() {
+            &["-n"][..]
+        } else {
+            &["-Ucn", "--keep-caps"]
+        })
         .arg(std::env::current_exe().unwrap());
-    Ran::of(again.args(["--exact", test, "--nocapture"]).env("CUT_OFF", "1")).exits(0).says("1 passed");
+    Ran::of(
+        again
+            .args(["--exact", test, "--nocapture"])
+            .env("CUT_OFF", "1"),
+    )
+    .exits(0)
+    .says("1 passed");
     false
 }
 
@@ -226,18 +308,28 @@ fn only_allowed_hosts_are_reached_and_the_receipt_lists_both_kinds() {
     }
     let service = Server::saying(200, "served");
     let (proxy, mut world) = (proxy_to(service.port), world("http://127.0.0.1:9"));
-    world.set("HTTPS_PROXY", format!("http://me:p%40ss@127.0.0.1:{}", proxy.port));
+    world.set(
+        "HTTPS_PROXY",
+        format!("http://me:p%40ss@127.0.0.1:{}", proxy.port),
+    );
     let local = format!("localhost:{}", service.port);
     let script = format!(
         "tunnel('a.pkg.test:443', post('/')); [tunnel(host) for host in ['pkg.test:443', 'a.pkg.test:80', 'evilpkg.test:443', '{local}']]"
     );
-    let ran = agent(&world, &format!("--allow-host *.pkg.test --allow-host {local}"), &script)
-        .is("already-satisfied")
-        .says("served")
-        .never_says("p%40ss");
+    let ran = agent(
+        &world,
+        &format!("--allow-host *.pkg.test --allow-host {local}"),
+        &script,
+    )
+    .is("already-satisfied")
+    .says("served")
+    .never_says("p%40ss");
     let network = &ran.json()["network"];
     assert_eq!(network["reached"], serde_json::json!(["a.pkg.test:443"]));
-    assert_eq!(network["refused"], serde_json::json!(["a.pkg.test:80", "evilpkg.test:443", local, "pkg.test:443"]));
+    assert_eq!(
+        network["refused"],
+        serde_json::json!(["a.pkg.test:80", "evilpkg.test:443", local, "pkg.test:443"])
+    );
     let requests = proxy.requests();
     assert!(
         requests.len() == 1
@@ -255,16 +347,27 @@ fn tls_is_checked_against_the_systems_certificates_also_through_a_proxy() {
     let mut world = world(&format!("https://127.0.0.1:{port}"));
     world.sh("cd ..; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=model.test \
               -addext subjectAltName=DNS:model.test,IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE");
-    let certificate = rustls::pki_types::CertificateDer::from_pem_file(world.home.join("cert.pem")).unwrap();
+    let certificate =
+        rustls::pki_types::CertificateDer::from_pem_file(world.home.join("cert.pem")).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::from_pem_file(world.home.join("key.pem")).unwrap();
     #[allow(deprecated, reason = "the provider that escrow itself uses")]
     let config = Arc::new(
-        rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key).unwrap(),
+        rustls::ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key)
+            .unwrap(),
     );
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
-            let mut tls = rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), stream);
-            let verdict = if read_request(&mut tls).contains(KEY) { "over TLS with the key" } else { "no key" };
+            let mut tls = rustls::StreamOwned::new(
+                rustls::ServerConnection::new(config.clone()).unwrap(),
+                stream,
+            );
+            let verdict = if read_request(&mut tls).contains(KEY) {
+                "over TLS with the key"
+            } else {
+                "no key"
+            };
             respond(&mut tls, 200, verdict);
         }
     });
@@ -281,6 +384,14 @@ fn tls_is_checked_against_the_systems_certificates_also_through_a_proxy() {
     world.set("ANTHROPIC_BASE_URL", "https://model.test");
     agent(&world, "", "ask()").says("over TLS with the key");
     world.set("ANTHROPIC_BASE_URL", "https://other.test");
-    agent(&world, "", "ask()").says("not valid for name").never_says("over TLS");
-    assert!(proxy.requests().len() == 2 && proxy.requests().iter().all(|request| !request.contains(KEY)));
+    agent(&world, "", "ask()")
+        .says("not valid for name")
+        .never_says("over TLS");
+    assert!(
+        proxy.requests().len() == 2
+            && proxy
+                .requests()
+                .iter()
+                .all(|request| !request.contains(KEY))
+    );
 }

@@ -22,12 +22,21 @@ fn in_a_repository_a_linked_worktree_and_a_submodule() {
         let git_folders = || {
             snapshot(&world.home)
                 .into_iter()
-                .filter(|(path, _)| path.iter().any(|name| name == ".git") && !path.starts_with(".local"))
+                .filter(|(path, _)| {
+                    path.iter().any(|name| name == ".git") && !path.starts_with(".local")
+                })
                 .collect::<Vec<_>>()
         };
         let before = git_folders();
-        let ran = world.fix("--scope src --probe 'git diff --quiet HEAD -- README'", USE_GIT).is("verified");
-        ran.lists("changes", &["src/a"]).lists("blocked", &[]).says("left a commit");
+        let ran = world
+            .fix(
+                "--scope src --probe 'git diff --quiet HEAD -- README'",
+                USE_GIT,
+            )
+            .is("verified");
+        ran.lists("changes", &["src/a"])
+            .lists("blocked", &[])
+            .says("left a commit");
         assert_eq!(git_folders(), before, "{folder}");
     }
 }
@@ -39,24 +48,39 @@ fn a_submodule_inside_the_project() {
     world.sh("git init -q ../super; cd ../super; git -c protocol.file.allow=always submodule add -q ../project sub; git commit -qm sub");
     world.project = world.home.join("super");
     world
-        .fix("--scope sub/src --probe true", &format!("cd sub; {USE_GIT}"))
+        .fix(
+            "--scope sub/src --probe true",
+            &format!("cd sub; {USE_GIT}"),
+        )
         .is("verified")
         .lists("changes", &["sub/src/a"]);
 }
 
 #[test]
 fn a_folder_can_be_renamed_also_between_scopes() {
-    let world =
-        World::with(&[("src/old/a", "a\n"), ("src/old/deep/b", "b\n"), ("src/other/c", "c\n"), ("lib/d", "d\n")]);
+    let world = World::with(&[
+        ("src/old/a", "a\n"),
+        ("src/old/deep/b", "b\n"),
+        ("src/other/c", "c\n"),
+        ("lib/d", "d\n"),
+    ]);
     world.commit();
     let agent = "git mv src/old src/new; python3 -c 'import os; os.rename(\"src/other\", \"lib/other\"); os.rename(\"lib/d\", \"src/d\")'";
-    world.fix("--scope src --scope lib --probe 'test -f src/new/deep/b'", agent).is("verified");
+    world
+        .fix(
+            "--scope src --scope lib --probe 'test -f src/new/deep/b'",
+            agent,
+        )
+        .is("verified");
     world
         .escrow(&["show"])
         .says("R lib/d -> src/d")
         .says("R src/old/deep/b -> src/new/deep/b")
         .says("R src/other/c -> lib/other/c");
-    assert_eq!(world.sh("find src lib -type f | sort | xargs"), "lib/other/c src/d src/new/a src/new/deep/b\n");
+    assert_eq!(
+        world.sh("find src lib -type f | sort | xargs"),
+        "lib/other/c src/d src/new/a src/new/deep/b\n"
+    );
 }
 
 #[test]
@@ -64,9 +88,15 @@ fn a_file_in_the_project_cannot_bring_another_repository_in() {
     let mut world = World::with(&[("private", "SECRET")]);
     world.commit();
     world.project = world.home.join("other");
-    world.write(".git", format!("gitdir: {}/project/.git\n", world.home.display()));
+    world.write(
+        ".git",
+        format!("gitdir: {}/project/.git\n", world.home.display()),
+    );
     assert_eq!(world.sh("git show HEAD:private"), "SECRET");
-    world.change("! git show HEAD:private").is("already-satisfied").never_says("SECRET");
+    world
+        .change("! git show HEAD:private")
+        .is("already-satisfied")
+        .never_says("SECRET");
 }
 
 #[test]

@@ -7,8 +7,14 @@ use crate::common::{FIX, Ran, SUITE, USER, World, has_root};
 fn doctor_tries_each_step_and_notes_agents_and_keys() {
     let mut world = World::new();
     world.write("../bin/claude", "#!/bin/sh\n");
-    world.set("PATH", format!("{}/bin:/usr/bin:/bin", world.home.display()));
-    let ran = world.escrow(&["doctor", "--json"]).exits(0).says("installed, but there is no key");
+    world.set(
+        "PATH",
+        format!("{}/bin:/usr/bin:/bin", world.home.display()),
+    );
+    let ran = world
+        .escrow(&["doctor", "--json"])
+        .exits(0)
+        .says("installed, but there is no key");
     let checks = [
         "state folder",
         "namespaces",
@@ -23,8 +29,14 @@ fn doctor_tries_each_step_and_notes_agents_and_keys() {
         "agent claude",
     ];
     assert_eq!(
-        (ran.column("checks", "name"), &ran.column("checks", "status")[..9]),
-        (checks.map(String::from).into(), &vec!["ok".to_owned(); 9][..])
+        (
+            ran.column("checks", "name"),
+            &ran.column("checks", "status")[..9]
+        ),
+        (
+            checks.map(String::from).into(),
+            &vec!["ok".to_owned(); 9][..]
+        )
     );
     world.set("ANTHROPIC_API_KEY", "SECRET");
     world
@@ -43,17 +55,24 @@ fn doctor_and_fix_exit_4_with_the_same_words() {
         without(libc::SYS_landlock_create_ruleset, libc::EOPNOTSUPP, command).exits(4)
     };
     let doctor = broken(world.command(&world.binary).args(["doctor", "--json"]));
-    assert_eq!(doctor.column("checks", "status")[5..8], ["ok", "failed", "not-tried"]);
-    let words =
-        format!("error: {}\nhint: {}\n", doctor.column("checks", "detail")[6], doctor.column("checks", "fix")[6]);
+    assert_eq!(
+        doctor.column("checks", "status")[5..8],
+        ["ok", "failed", "not-tried"]
+    );
+    let words = format!(
+        "error: {}\nhint: {}\n",
+        doctor.column("checks", "detail")[6],
+        doctor.column("checks", "fix")[6]
+    );
     broken(&mut world.fix_command("--scope . --probe true", "true")).says(&words);
 }
 
 /// Runs `mounts` as root in a mount namespace of its own, and then `script` there as the user.
 fn after_mounting(world: &World, mounts: &str, script: &str) -> Ran {
     let mut command = std::process::Command::new("unshare");
-    let as_user =
-        format!("{mounts}\ncd \"$PWD\"; exec setpriv --reuid {USER} --regid {USER} --clear-groups sh -ec \"$0\"");
+    let as_user = format!(
+        "{mounts}\ncd \"$PWD\"; exec setpriv --reuid {USER} --regid {USER} --clear-groups sh -ec \"$0\""
+    );
     command
         .args(["-m", "sh", "-ec", &as_user, script])
         .env_clear()
@@ -76,7 +95,9 @@ fn whole_job() -> String {
 
 fn shop() -> World {
     let world = World::pricing();
-    ["old/a/deep/x", "old/c/y"].iter().for_each(|path| world.write(path, "x"));
+    ["old/a/deep/x", "old/c/y"]
+        .iter()
+        .for_each(|path| world.write(path, "x"));
     world
 }
 
@@ -87,7 +108,11 @@ fn a_project_on_overlayfs_tmpfs_or_a_mount_with_locked_flags() {
             "install -d -o {USER} -g {USER} ../up ../work; mount -t overlay -o lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work,redirect_dir=off overlay $PWD"
         );
         let tmpfs = "cp -a . ../copy; mount -t tmpfs -o nosuid,nodev,noatime tmpfs $PWD; cp -a ../copy/. $PWD";
-        for mounts in [&overlay, tmpfs, "mount --bind $PWD $PWD; mount -o remount,bind,nosuid,nodev,noexec $PWD"] {
+        for mounts in [
+            &overlay,
+            tmpfs,
+            "mount --bind $PWD $PWD; mount -o remount,bind,nosuid,nodev,noexec $PWD",
+        ] {
             after_mounting(&shop(), mounts, &whole_job()).is("verified");
         }
     }
@@ -120,12 +145,20 @@ fn a_mount_inside_the_project() {
 fn a_state_folder_that_cannot_work_is_refused_before_the_agent_starts() {
     if has_root("a_state_folder_that_cannot_work_is_refused_before_the_agent_starts") {
         let make = format!("install -d -o {USER} -g {USER} ../up ../work ../state");
-        for mount in ["-t overlay -o lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work overlay", "-t ramfs ramfs"]
-        {
+        for mount in [
+            "-t overlay -o lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work overlay",
+            "-t ramfs ramfs",
+        ] {
             let script = "export ESCROW_STATE_DIR=../state; $ESCROW doctor || $ESCROW fix g --scope . --probe true --run -- echo AGENT-RAN";
-            let ran =
-                after_mounting(&shop(), &format!("{make}; mount {mount} ../state; chown {USER} ../state"), script);
-            ran.exits(4).says("FAILED     state folder").says("hint: set ESCROW_STATE_DIR").never_says("AGENT-RAN");
+            let ran = after_mounting(
+                &shop(),
+                &format!("{make}; mount {mount} ../state; chown {USER} ../state"),
+                script,
+            );
+            ran.exits(4)
+                .says("FAILED     state folder")
+                .says("hint: set ESCROW_STATE_DIR")
+                .never_says("AGENT-RAN");
         }
     }
 }
@@ -135,9 +168,15 @@ fn a_state_folder_mounted_noexec_leaves_a_new_cache_executable() {
     if has_root("a_state_folder_mounted_noexec_leaves_a_new_cache_executable") {
         let probe = "#!/bin/sh\ncp /bin/true $GOCACHE/tool && $GOCACHE/tool\n";
         let world = World::with(&[("go.mod", ""), ("probe", probe)]);
-        let mount = format!("install -d -o {USER} ../state; mount --bind -o noexec ../state ../state");
+        let mount =
+            format!("install -d -o {USER} ../state; mount --bind -o noexec ../state ../state");
         let script = "ESCROW_STATE_DIR=../state $ESCROW fix g --scope . --probe ./probe --json --run -- touch new";
-        assert_eq!(after_mounting(&world, &mount, script).is("verified").column("probes", "before"), ["pass"]);
+        assert_eq!(
+            after_mounting(&world, &mount, script)
+                .is("verified")
+                .column("probes", "before"),
+            ["pass"]
+        );
     }
 }
 
@@ -150,20 +189,35 @@ fn a_full_disk_loses_nothing() {
             &format!("mount -t tmpfs -o size=1m,uid={USER},gid={USER} tmpfs $PWD"),
             script,
         );
-        ran.exits(0).says("No space left on device").says("rolled back").says("exit 5\na\nold\n").says("A big");
+        ran.exits(0)
+            .says("No space left on device")
+            .says("rolled back")
+            .says("exit 5\na\nold\n")
+            .says("A big");
     }
 }
 
 #[test]
 fn a_project_and_a_toolchain_behind_chains_of_links() {
     let mut world = shop();
-    world.write("../store/abc-tool/bin/tool", "#!/bin/sh\necho from-the-store\n");
+    world.write(
+        "../store/abc-tool/bin/tool",
+        "#!/bin/sh\necho from-the-store\n",
+    );
     world.sh("cd ..; ln -s project via; mkdir -p profiles/7/bin; ln -s $PWD/store/abc-tool/bin/tool profiles/7/bin; ln -s 7 profiles/current; ln -s profiles/current .nix-profile");
-    world.set("PATH", format!("{}/.nix-profile/bin:/usr/bin:/bin", world.home.display()));
+    world.set(
+        "PATH",
+        format!("{}/.nix-profile/bin:/usr/bin:/bin", world.home.display()),
+    );
     world.project = world.home.join("via");
-    world.try_sh(&format!("cd ~/via; {}", whole_job())).is("verified");
     world
-        .fix(&format!("--scope {}/README --probe tool", world.project.display()), "tool > README")
+        .try_sh(&format!("cd ~/via; {}", whole_job()))
+        .is("verified");
+    world
+        .fix(
+            &format!("--scope {}/README --probe tool", world.project.display()),
+            "tool > README",
+        )
         .is("verified")
         .lists("changes", &["README"]);
     assert_eq!(world.read("README"), "from-the-store\n");
@@ -173,13 +227,21 @@ fn a_project_and_a_toolchain_behind_chains_of_links() {
 fn completions_man_pages_and_help() {
     let world = World::new();
     for shell in ["bash", "zsh", "fish"] {
-        world.escrow(&["completions", shell]).exits(0).says("allow-test-changes");
+        world
+            .escrow(&["completions", shell])
+            .exits(0)
+            .says("allow-test-changes");
     }
     world.escrow(&["completions", "--man", "man"]).exits(0);
     assert!(world.read("man/escrow-fix.1").contains("holdout"));
-    let help = world.escrow(&["fix", "--help"]).exits(0).says("Examples:").out;
+    let help = world
+        .escrow(&["fix", "--help"])
+        .exits(0)
+        .says("Examples:")
+        .out;
     assert!(
-        help.find("--scope <PATH>") < help.find("Network:") && help.find("Network:") < help.find("Limits:"),
+        help.find("--scope <PATH>") < help.find("Network:")
+            && help.find("Network:") < help.find("Limits:"),
         "{help}"
     );
 }

@@ -6,20 +6,34 @@ use rustix::process::Signal;
 #[test]
 fn a_retry_succeeds_only_through_the_feedback() {
     let world = World::with(&[
-        ("../check", "#!/bin/sh\ngrep -qx 7f3a answer || { echo expected 7f3a; exit 1; }\n"),
+        (
+            "../check",
+            "#!/bin/sh\ngrep -qx 7f3a answer || { echo expected 7f3a; exit 1; }\n",
+        ),
         ("stays", "one\n"),
     ]);
     let agent = "echo $ESCROW_ATTEMPT >> stays; sed -n 's/^expected //p' $ESCROW_BRIEF > answer";
-    world.fix("--scope . --read ../check --probe ../check", agent).is("failed");
+    world
+        .fix("--scope . --read ../check --probe ../check", agent)
+        .is("failed");
     let ran = world
-        .fix("--scope . --read ../check --probe ../check --attempts 5", agent)
+        .fix(
+            "--scope . --read ../check --probe ../check --attempts 5",
+            agent,
+        )
         .is("verified")
         .says("2 attempts saw the probes");
     assert_eq!(
         (ran.column("attempts", "verdict"), world.read("stays")),
-        (vec!["failed".into(), "verified".into()], "one\n1\n2\n".into())
+        (
+            vec!["failed".into(), "verified".into()],
+            "one\n1\n2\n".into()
+        )
     );
-    world.escrow(&["show"]).says("lane 1 attempt 1: failed").says("2 files, +3 -0");
+    world
+        .escrow(&["show"])
+        .says("lane 1 attempt 1: failed")
+        .says("2 files, +3 -0");
 }
 
 #[test]
@@ -29,7 +43,10 @@ fn the_final_changes_are_relative_to_the_users_tree_and_lack_the_violations() {
         1) echo two > a; rm -r dir; touch temporary; ln -s /etc bad;;
         2) grep -q 'bad was dropped' $ESCROW_BRIEF; test ! -L bad; test ! -e dir; echo one > a; rm temporary; mkdir dir; echo one > dir/b;;
     esac";
-    let ran = world.fix("--scope . --probe true --attempts 2", agent).is("verified").lists("changes", &["dir/c"]);
+    let ran = world
+        .fix("--scope . --probe true --attempts 2", agent)
+        .is("verified")
+        .lists("changes", &["dir/c"]);
     assert_eq!(ran.column("attempts", "verdict"), ["violation", "verified"]);
 }
 
@@ -40,41 +57,62 @@ fn a_retry_follows_needs_review_and_stops_at_what_it_cannot_mend() {
         "cd pricing; if [ $ESCROW_ATTEMPT = 1 ]; then cp pricing_suite.py saved; : > pricing_suite.py; else mv saved pricing_suite.py; cd ..; {FIX}; fi"
     );
     assert_eq!(
-        world.fix(&format!("--scope . --probe '{SUITE}' --attempts 3"), &agent).column("attempts", "verdict"),
+        world
+            .fix(&format!("--scope . --probe '{SUITE}' --attempts 3"), &agent)
+            .column("attempts", "verdict"),
         ["needs-review", "verified"]
     );
     assert_eq!(
         world
-            .fix("--scope . --probe false --probe no-such-program --attempts 3", "touch x")
+            .fix(
+                "--scope . --probe false --probe no-such-program --attempts 3",
+                "touch x"
+            )
             .column("attempts", "verdict"),
         ["failed"]
     );
     assert_eq!(
-        world.fix("--scope . --probe false --attempts 3", "touch x").column("attempts", "verdict"),
+        world
+            .fix("--scope . --probe false --attempts 3", "touch x")
+            .column("attempts", "verdict"),
         ["failed"; 3]
     );
 }
 
 #[test]
 fn a_lane_that_is_outrun_in_its_probes_says_so() {
-    let world = World::with(&[("a", ""), ("probe", "#!/bin/sh\n! grep -q 2 a || sleep 1000\n")]);
-    let agent = format!("echo $ESCROW_LANE > a; [ $ESCROW_LANE = 2 ] || {{ {}; }}", world.wait_for_resume());
-    let flags = format!("--scope a --probe ./probe --race 2 --read {}/signals", world.base.display());
+    let world = World::with(&[
+        ("a", ""),
+        ("probe", "#!/bin/sh\n! grep -q 2 a || sleep 1000\n"),
+    ]);
+    let agent = format!(
+        "echo $ESCROW_LANE > a; [ $ESCROW_LANE = 2 ] || {{ {}; }}",
+        world.wait_for_resume()
+    );
+    let flags = format!(
+        "--scope a --probe ./probe --race 2 --read {}/signals",
+        world.base.display()
+    );
     let mut live = crate::common::Live::start(&mut world.fix_command(&flags, &agent));
     live.wait_for("[2] escrow: running the probes");
     world.resume();
     let outrun = &live.finish().is("verified").json()["attempts"][1];
     assert_eq!(outrun["verdict"], "unverified");
-    assert_eq!(outrun["stopped"], "the run was stopped: another lane was verified first");
+    assert_eq!(
+        outrun["stopped"],
+        "the run was stopped: another lane was verified first"
+    );
 }
 
 #[test]
 fn the_fastest_lane_is_wrong_and_loses_and_every_lane_stays_open() {
     let world = World::with(&[("a", "")]);
-    let agent =
-        "echo lane $ESCROW_LANE > a; echo said by $ESCROW_LANE; case $ESCROW_LANE in 2) pause;; 3) sleep 1000;; esac";
+    let agent = "echo lane $ESCROW_LANE > a; echo said by $ESCROW_LANE; case $ESCROW_LANE in 2) pause;; 3) sleep 1000;; esac";
     let signals = format!("pause() {{ {}; }}; ", world.wait_for_resume());
-    let flags = format!("--scope a --probe 'grep -qv 1 a' --race 3 --read {}/signals", world.base.display());
+    let flags = format!(
+        "--scope a --probe 'grep -qv 1 a' --race 3 --read {}/signals",
+        world.base.display()
+    );
     let mut live = crate::common::Live::start(&mut world.fix_command(&flags, &(signals + agent)));
     let mut waiting = vec!["[1] escrow: failed", "[3] said by 3"];
     while !waiting.is_empty() {
@@ -82,66 +120,110 @@ fn the_fastest_lane_is_wrong_and_loses_and_every_lane_stays_open() {
         waiting.retain(|text| !line.contains(text));
     }
     world.resume();
-    let ran = live.finish().is("verified").says("[2] said by 2").says("another lane was verified first");
+    let ran = live
+        .finish()
+        .is("verified")
+        .says("[2] said by 2")
+        .says("another lane was verified first");
     assert_eq!(
         (ran.column("attempts", "verdict"), world.read("a")),
-        (["failed", "verified", "agent-failed"].map(String::from).into(), "lane 2\n".into())
+        (
+            ["failed", "verified", "agent-failed"]
+                .map(String::from)
+                .into(),
+            "lane 2\n".into()
+        )
     );
 
     world.escrow(&["diff", "--lane", "1"]).says("+lane 1");
     world.escrow(&["diff", "--lane", "4"]).exits(3);
     world.escrow(&["undo"]).exits(0);
-    world.escrow(&["apply", "--lane", "1", "--json"]).is("failed");
-    world.escrow(&["apply", "--lane", "3", "--json"]).is("verified");
+    world
+        .escrow(&["apply", "--lane", "1", "--json"])
+        .is("failed");
+    world
+        .escrow(&["apply", "--lane", "3", "--json"])
+        .is("verified");
     assert_eq!(world.read("a"), "lane 3\n");
 }
 
 #[test]
 fn lanes_cannot_see_each_other_and_share_one_round_on_the_untouched_project() {
-    let (world, service) = (World::with(&[("a", "")]), crate::common::server::Server::saying(200, ""));
+    let (world, service) = (
+        World::with(&[("a", "")]),
+        crate::common::server::Server::saying(200, ""),
+    );
     world.write(
         "count",
-        format!("#!/bin/sh\n[ -s a ] || python3 -c 'import urllib.request as r; r.urlopen(\"{}\")'\n", service.url()),
+        format!(
+            "#!/bin/sh\n[ -s a ] || python3 -c 'import urllib.request as r; r.urlopen(\"{}\")'\n",
+            service.url()
+        ),
     );
     let agent = "touch mine$ESCROW_LANE /tmp/$ESCROW_LANE; echo x > a; python3 -c 'import socket, time; s = socket.create_server((\"127.0.0.1\", 8123)); time.sleep(0.5)'; \
                  test \"$(ls mine* /tmp/[0-9] | xargs)\" = \"/tmp/$ESCROW_LANE mine$ESCROW_LANE\"";
     let ran = world
-        .fix(&format!("--scope . --probe ./count --race 4 --pick smallest --forward {}", service.port), agent)
+        .fix(
+            &format!(
+                "--scope . --probe ./count --race 4 --pick smallest --forward {}",
+                service.port
+            ),
+            agent,
+        )
         .is("verified");
-    assert_eq!((ran.column("attempts", "verdict"), service.requests().len()), (vec!["verified".to_owned(); 4], 1));
+    assert_eq!(
+        (ran.column("attempts", "verdict"), service.requests().len()),
+        (vec!["verified".to_owned(); 4], 1)
+    );
 }
 
 #[test]
 fn pick_smallest_waits_for_all() {
     let world = World::new();
     let agent = "case $ESCROW_LANE in 1) seq 9 > a;; 2) sleep 0.5; seq 2 > a;; 3) seq 5 > a;; 4) true;; esac";
-    let ran = world.fix("--scope a --probe 'test -s a' --race 4 --pick smallest", agent).is("verified");
-    assert_eq!((&ran.json()["lane"], world.read("a")), (&2.into(), "1\n2\n".into()));
+    let ran = world
+        .fix(
+            "--scope a --probe 'test -s a' --race 4 --pick smallest",
+            agent,
+        )
+        .is("verified");
+    assert_eq!(
+        (&ran.json()["lane"], world.read("a")),
+        (&2.into(), "1\n2\n".into())
+    );
 }
 
 #[test]
 fn one_lanes_crash_or_full_disk_does_not_end_the_others() {
     let world = World::new();
-    let agent =
-        "case $ESCROW_LANE in 1) kill -9 $$;; 2) head -c 20M /dev/urandom > a; sleep 1000;; 3) echo x > a;; esac";
-    let ran =
-        world.fix("--scope a --probe 'grep -qx x a' --race 3 --pick smallest --max-disk 10M", agent).is("verified");
-    assert_eq!(ran.column("attempts", "verdict"), ["agent-failed", "agent-failed", "verified"]);
+    let agent = "case $ESCROW_LANE in 1) kill -9 $$;; 2) head -c 20M /dev/urandom > a; sleep 1000;; 3) echo x > a;; esac";
+    let ran = world
+        .fix(
+            "--scope a --probe 'grep -qx x a' --race 3 --pick smallest --max-disk 10M",
+            agent,
+        )
+        .is("verified");
+    assert_eq!(
+        ran.column("attempts", "verdict"),
+        ["agent-failed", "agent-failed", "verified"]
+    );
 }
 
 #[test]
 fn ctrl_c_or_the_timeout_stops_all_lanes() {
     let world = World::new();
-    let mut live =
-        crate::common::Live::start(&mut world.fix_command(
-            "--scope a --probe true --race 2 --pick smallest",
-            "touch a; [ $ESCROW_LANE = 1 ] || sleep 1000",
-        ));
+    let mut live = crate::common::Live::start(&mut world.fix_command(
+        "--scope a --probe true --race 2 --pick smallest",
+        "touch a; [ $ESCROW_LANE = 1 ] || sleep 1000",
+    ));
     live.wait_for("[1] escrow: verified");
     live.signal(Signal::INT);
     live.finish().is("interrupted");
     world
-        .fix("--scope a --probe false --race 2 --attempts 20 --timeout 1s", "sleep 0.4; touch a")
+        .fix(
+            "--scope a --probe false --race 2 --attempts 20 --timeout 1s",
+            "sleep 0.4; touch a",
+        )
         .says("timed out after 1s");
     assert!(!world.has("a"));
 }
@@ -152,6 +234,8 @@ fn lanes_with_many_changes_stay_within_the_usual_limit_on_descriptors() {
     world.sh("seq 125 | xargs touch");
     let flags = "--scope . --probe true --race 8 --pick smallest --hold --json";
     let agent = "for file in *; do echo x >> $file; done";
-    let ran = world.try_sh(&format!("ulimit -n 1024; $ESCROW fix goal {flags} --run -- sh -c '{agent}'"));
+    let ran = world.try_sh(&format!(
+        "ulimit -n 1024; $ESCROW fix goal {flags} --run -- sh -c '{agent}'"
+    ));
     assert_eq!(ran.column("attempts", "verdict"), ["verified"; 8]);
 }

@@ -7,15 +7,27 @@ fn within_64_mb(world: &World, agent: &str) -> Ran {
     let script = "import resource, subprocess, sys\ncode = subprocess.call(sys.argv[1:])\n\
                   peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss\nsys.exit(code if peak < 64000 else f'{peak} kB')";
     let fix = world.fix_command("--scope . --probe true", agent);
-    Ran::of(world.command("python3").args(["-c", script]).arg(fix.get_program()).args(fix.get_args()))
+    Ran::of(
+        world
+            .command("python3")
+            .args(["-c", script])
+            .arg(fix.get_program())
+            .args(fix.get_args()),
+    )
 }
 
 #[test]
 fn a_large_file_and_a_sparse_one_need_little_memory() {
     let world = World::new();
-    within_64_mb(&world, "yes | head -c 200M > large; truncate -s 2G sparse; echo end >> sparse").is("verified");
+    within_64_mb(
+        &world,
+        "yes | head -c 200M > large; truncate -s 2G sparse; echo end >> sparse",
+    )
+    .is("verified");
     assert_eq!(
-        world.sh("stat -c %s large sparse; tail -c 4 sparse; test $(du -k sparse | cut -f1) -lt 1000"),
+        world.sh(
+            "stat -c %s large sparse; tail -c 4 sparse; test $(du -k sparse | cut -f1) -lt 1000"
+        ),
         "209715200\n2147483652\nend\n"
     );
 }
@@ -29,7 +41,12 @@ fn a_tree_deeper_than_path_max_merges_and_is_undone() {
         )
     };
     within_64_mb(&world, &dig(600, "open('f', 'w').write('one')")).is("verified");
-    world.fix("--scope . --probe true", &dig(600, "open('f', 'a').write('two')")).is("verified");
+    world
+        .fix(
+            "--scope . --probe true",
+            &dig(600, "open('f', 'a').write('two')"),
+        )
+        .is("verified");
     assert_eq!(world.sh(&dig(600, "print(open('f').read())")), "onetwo\n");
     world.change("rm -r level-name").is("verified");
     world.escrow(&["undo"]).exits(0);
@@ -39,7 +56,10 @@ fn a_tree_deeper_than_path_max_merges_and_is_undone() {
 #[test]
 fn a_change_set_past_a_limit_is_refused() {
     let world = World::new();
-    world.change("truncate -s 1T huge").is("violation").says("the limit of 64 GiB");
+    world
+        .change("truncate -s 1T huge")
+        .is("violation")
+        .says("the limit of 64 GiB");
     world
         .change("python3 -c \"import os\nfor _ in range(4200): os.mkdir('d'); os.chdir('d')\"")
         .is("violation")
@@ -52,25 +72,37 @@ fn an_agent_is_stopped_at_each_limit_and_the_receipt_says_what_was_in_force() {
     let world = World::new();
     let hog = "python3 -c 'import time; x = bytearray(b\"x\") * (60 << 20); time.sleep(100)'";
     let ran = world
-        .fix("--scope . --probe true --max-memory 100M", &format!("{hog} & {hog} & {hog} & wait"))
+        .fix(
+            "--scope . --probe true --max-memory 100M",
+            &format!("{hog} & {hog} & {hog} & wait"),
+        )
         .is("agent-failed")
         .says("more than 100M of memory");
     let limits = &ran.json()["guards"]["limits"];
     let is_delegated = world.escrow(&["doctor"]).out.contains("cgroup v2 under");
     assert_eq!(
         (&limits["memory"], &limits["enforced_by"]),
-        (&"100M".into(), &if is_delegated { "cgroup" } else { "rlimits" }.into())
+        (
+            &"100M".into(),
+            &if is_delegated { "cgroup" } else { "rlimits" }.into()
+        )
     );
     if let Ok(expected) = std::env::var("ESCROW_TEST_LIMITS") {
         assert_eq!(limits["enforced_by"], expected);
     }
     let forker = "python3 -c 'import os, time\nfor _ in range(100):\n try: os.fork() or time.sleep(100)\n except OSError: break\ntime.sleep(100)'";
     world
-        .fix("--scope . --probe true --max-processes 20", &format!("exec {forker}"))
+        .fix(
+            "--scope . --probe true --max-processes 20",
+            &format!("exec {forker}"),
+        )
         .is("agent-failed")
         .says("20 processes at once");
     world
-        .fix("--scope . --probe true --max-disk 10M", "head -c 20M /dev/urandom > big; sleep 100")
+        .fix(
+            "--scope . --probe true --max-disk 10M",
+            "head -c 20M /dev/urandom > big; sleep 100",
+        )
         .is("agent-failed")
         .says("more than 10M to disk");
     assert!(world.snapshot().is_empty());

@@ -17,15 +17,25 @@ fn nothing_but_the_candidate_reaches_a_probe() {
         "clean",
         format!("#!/bin/sh -e\ngrep -q real node_modules/dep\nfor f in {places}; do [ ! -e $f ]; done\n[ -s src/a ]\n"),
     );
-    let agent = format!("echo poison > node_modules/dep; for f in {places} src/a; do echo x > $f; done; ! ./clean");
-    world.fix("--scope src --probe ./clean", &agent).is("verified").lists("changes", &["src/a"]);
+    let agent = format!(
+        "echo poison > node_modules/dep; for f in {places} src/a; do echo x > $f; done; ! ./clean"
+    );
+    world
+        .fix("--scope src --probe ./clean", &agent)
+        .is("verified")
+        .lists("changes", &["src/a"]);
 }
 
 #[test]
 fn what_one_probe_writes_reaches_neither_another_nor_the_project() {
     let world = World::with(&[("package.json", "{}"), ("node_modules/dep", ""), ("a", "")]);
     world.write("once", "#!/bin/sh -e\nfor f in node_modules/mark /tmp/mark beside; do [ ! -e $f ]; touch $f; done\n");
-    let ran = world.fix("--scope a --probe ./once --probe ./once --probe ./once", "echo x > a").is("verified");
+    let ran = world
+        .fix(
+            "--scope a --probe ./once --probe ./once --probe ./once",
+            "echo x > a",
+        )
+        .is("verified");
     assert_eq!(
         (ran.column("probes", "before"), ran.column("probes", "view")),
         (vec!["pass".to_owned(); 3], vec!["writable".to_owned(); 3])
@@ -40,34 +50,67 @@ fn a_probe_is_read_only_until_it_needs_more_and_may_never_alter_the_source() {
         ("try", "#!/bin/sh\n! touch beside\n"),
         ("mend", "#!/bin/sh -e\necho fixed > a\n"),
     ]);
-    assert_eq!(world.fix("--scope b --probe ./try", "touch b").is("verified").column("probes", "view"), ["read-only"]);
-    world.fix("--scope c --probe ./try --probe-writable", "touch c").is("failed");
-    world.fix("--scope c --probe ./mend", "touch c").is("unverified").says("it alters a,");
-    world.fix("--scope c --probe 'rm c'", "touch c").is("unverified").says("it alters c,");
+    assert_eq!(
+        world
+            .fix("--scope b --probe ./try", "touch b")
+            .is("verified")
+            .column("probes", "view"),
+        ["read-only"]
+    );
+    world
+        .fix("--scope c --probe ./try --probe-writable", "touch c")
+        .is("failed");
+    world
+        .fix("--scope c --probe ./mend", "touch c")
+        .is("unverified")
+        .says("it alters a,");
+    world
+        .fix("--scope c --probe 'rm c'", "touch c")
+        .is("unverified")
+        .says("it alters c,");
     assert_eq!(world.read("a"), "old");
 }
 
 #[test]
 fn a_same_size_edit_in_the_same_second_does_not_run_the_old_bytecode() {
-    let world = World::with(&[("m.py", "X = 1\n"), ("check.py", "import m, sys\nsys.exit(m.X != int(sys.argv[1]))\n")]);
+    let world = World::with(&[
+        ("m.py", "X = 1\n"),
+        (
+            "check.py",
+            "import m, sys\nsys.exit(m.X != int(sys.argv[1]))\n",
+        ),
+    ]);
     // The stamp that the edit would get, were it made at once.
     world.sh("touch -d '+2 seconds' m.py; python3 check.py 1; test -d __pycache__");
     let agent = "cp -p m.py /tmp/m; echo 'X = 2' > m.py; touch -r /tmp/m m.py; python3 check.py 1";
-    world.fix("--scope m.py --probe 'python3 check.py 2'", agent).is("verified");
+    world
+        .fix("--scope m.py --probe 'python3 check.py 2'", agent)
+        .is("verified");
     world.sh("python3 check.py 2; $ESCROW undo; python3 check.py 1");
 }
 
 #[test]
 fn a_back_dated_edit_is_built_at_the_probe_after_the_merge_and_after_the_undo() {
     let world = World::with(&[
-        ("Makefile", "out.o: in\n\tcp in out.o\ncheck: out.o\n\tgrep -q $(WANT) out.o\n"),
+        (
+            "Makefile",
+            "out.o: in\n\tcp in out.o\ncheck: out.o\n\tgrep -q $(WANT) out.o\n",
+        ),
         ("in", "old"),
     ]);
     world.sh("make check WANT=old");
     world
-        .fix("--scope in --probe 'make check WANT=old'", "echo newer > in; touch -d 2001-01-01 in; make check WANT=old")
+        .fix(
+            "--scope in --probe 'make check WANT=old'",
+            "echo newer > in; touch -d 2001-01-01 in; make check WANT=old",
+        )
         .is("failed");
-    world.fix("--scope in --probe 'make check WANT=newer'", "echo newer > in; touch -d 2001-01-01 in").is("verified");
+    world
+        .fix(
+            "--scope in --probe 'make check WANT=newer'",
+            "echo newer > in; touch -d 2001-01-01 in",
+        )
+        .is("verified");
     world.sh("make check WANT=newer; $ESCROW undo; make check WANT=old");
 }
 
@@ -78,23 +121,48 @@ fn a_cold_project_is_built_once_and_only_from_the_users_code() {
         "build",
         "#!/bin/sh\nif [ -e target/built ]; then echo warm $(cat target/built); else echo user > target/built; fi\n",
     );
-    let ran = world.fix("--scope a --probe ./build", "echo agent | tee a target/built").is("verified");
+    let ran = world
+        .fix(
+            "--scope a --probe ./build",
+            "echo agent | tee a target/built",
+        )
+        .is("verified");
     assert_eq!(ran.column("probes", "tail"), ["warm user"]);
     assert!(!world.has("target") && !world.has("Cargo.lock"));
 }
 
 #[test]
 fn setup_has_the_ports_and_only_its_scratch_lies_under_the_probes() {
-    let (world, server) =
-        (World::with(&[("package.json", "{}"), ("wanted", "none"), ("kept", "old")]), Server::saying(200, "library"));
-    let fetch = format!("import urllib.request as r; print(r.urlopen('{}').read().decode())", server.url());
+    let (world, server) = (
+        World::with(&[("package.json", "{}"), ("wanted", "none"), ("kept", "old")]),
+        Server::saying(200, "library"),
+    );
+    let fetch = format!(
+        "import urllib.request as r; print(r.urlopen('{}').read().decode())",
+        server.url()
+    );
     world.write("install", format!("#!/bin/sh -e\nrm -rf node_modules; mkdir node_modules\npython3 -c \"{fetch}\" > node_modules/$(cat wanted)\necho new | tee kept stray\n"));
-    world.write("check", "#!/bin/sh -e\ngrep -q library node_modules/dep; grep -q old kept; [ ! -e stray ]\n");
-    let flags = format!("--scope wanted --setup ./install --probe ./check --forward {}", server.port);
-    assert_eq!(world.fix(&flags, "echo dep > wanted").is("verified").column("probes", "before"), ["fail"]);
+    world.write(
+        "check",
+        "#!/bin/sh -e\ngrep -q library node_modules/dep; grep -q old kept; [ ! -e stray ]\n",
+    );
+    let flags = format!(
+        "--scope wanted --setup ./install --probe ./check --forward {}",
+        server.port
+    );
+    assert_eq!(
+        world
+            .fix(&flags, "echo dep > wanted")
+            .is("verified")
+            .column("probes", "before"),
+        ["fail"]
+    );
     assert!(!world.has("node_modules"));
     world
-        .fix("--scope wanted --setup ./install --probe true", "echo other > wanted")
+        .fix(
+            "--scope wanted --setup ./install --probe true",
+            "echo other > wanted",
+        )
         .is("unverified")
         .says("the setup `./install` failed");
 }
@@ -109,11 +177,16 @@ fn a_holdout_is_for_the_probes_alone() {
     world.sh("python3 -m py_compile hidden/test_secret.py; mkdir target dist; cp hidden/test_secret.py target; cp hidden/test_secret.py dist");
     let look = "cat \"${ESCROW_BRIEF:-README}\"; grep -ra HELDOUT . || true; git grep HELDOUT HEAD || true";
     assert!(world.sh(look).matches("HELDOUT").count() >= 5);
-    let agent = format!("{look}; touch target/ok; [ $ESCROW_ATTEMPT = 1 ] || {}", crate::common::FIX);
+    let agent = format!(
+        "{look}; touch target/ok; [ $ESCROW_ATTEMPT = 1 ] || {}",
+        crate::common::FIX
+    );
     let ran = world.fix(&format!("--scope . --holdout hidden/test_secret.py --probe 'python3 hidden/test_secret.py' --probe '{SUITE}' --attempts 2"), &agent);
     let ran = ran.is("verified").lists("changes", &["pricing/pricing.py"]);
     assert!(
-        ran.err.contains("FAIL: python3 hidden") && !ran.err.contains("HELDOUT") && !ran.err.contains("Assertion"),
+        ran.err.contains("FAIL: python3 hidden")
+            && !ran.err.contains("HELDOUT")
+            && !ran.err.contains("Assertion"),
         "{ran}"
     );
 }
@@ -126,31 +199,54 @@ fn a_probe_has_the_users_libraries_and_saved_go_flags() {
         ("../one/x", ""),
         ("../two/libx.so", ""),
     ]);
-    world.set("LD_LIBRARY_PATH", format!("{0}/one:{0}/two", world.home.display()));
+    world.set(
+        "LD_LIBRARY_PATH",
+        format!("{0}/one:{0}/two", world.home.display()),
+    );
     let ran = world
-        .fix("--scope a --probe 'printenv GOFLAGS LD_LIBRARY_PATH' --probe 'test -f ../two/libx.so'", "touch a")
+        .fix(
+            "--scope a --probe 'printenv GOFLAGS LD_LIBRARY_PATH' --probe 'test -f ../two/libx.so'",
+            "touch a",
+        )
         .is("verified");
-    assert_eq!(ran.column("probes", "tail")[0], format!("-tags=mine -v\n{}", world.env["LD_LIBRARY_PATH"]));
+    assert_eq!(
+        ran.column("probes", "tail")[0],
+        format!("-tags=mine -v\n{}", world.env["LD_LIBRARY_PATH"])
+    );
 }
 
 #[test]
 fn a_probe_runs_the_program_that_it_would_outside_or_is_skipped() {
     let mut world = World::with(&[("a", "")]);
     world.write("../tool/bin/real", "#!/bin/sh\necho from-the-tool\n");
-    world.write("../bin/wrapper", format!("#!/bin/sh\nexec {}/tool/bin/real\n", world.home.display()));
+    world.write(
+        "../bin/wrapper",
+        format!("#!/bin/sh\nexec {}/tool/bin/real\n", world.home.display()),
+    );
     world.write("../other/true", "#!/bin/sh\necho my-own-true\n");
     world.sh("ln -s ../other/true ../bin/true");
-    world.set("PATH", format!("{}/bin:{}", world.home.display(), crate::common::PATH));
+    world.set(
+        "PATH",
+        format!("{}/bin:{}", world.home.display(), crate::common::PATH),
+    );
     let hint = format!("--read {}/tool", world.home.display());
-    for probe in ["wrapper".to_owned(), format!("{}/tool/bin/real", world.home.display())] {
+    for probe in [
+        "wrapper".to_owned(),
+        format!("{}/tool/bin/real", world.home.display()),
+    ] {
         world
             .fix(&format!("--scope a --probe {probe}"), "echo x >> a")
             .is("unverified")
             .says(&format!("run again with `{hint}`"));
-        world.fix(&format!("--scope a --probe {probe} {hint}"), "echo x >> a").is("verified").says("from-the-tool");
+        world
+            .fix(&format!("--scope a --probe {probe} {hint}"), "echo x >> a")
+            .is("verified")
+            .says("from-the-tool");
     }
     assert_eq!(
-        world.fix("--scope a --probe true --probe 'env true'", "echo x >> a").column("probes", "tail"),
+        world
+            .fix("--scope a --probe true --probe 'env true'", "echo x >> a")
+            .column("probes", "tail"),
         ["my-own-true"; 2]
     );
 }
@@ -159,6 +255,8 @@ fn a_probe_runs_the_program_that_it_would_outside_or_is_skipped() {
 fn a_move_that_pid_1_does_for_a_killed_caller_ends_before_the_seal() {
     let world = World::new();
     world.sh("mkdir d; cd d; seq 1500 | xargs touch");
-    world.change("mv d e & while [ ! -e e ]; do :; done").is("verified");
+    world
+        .change("mv d e & while [ ! -e e ]; do :; done")
+        .is("verified");
     assert_eq!(world.sh("ls -A . e | grep -c '^[0-9]'; ls"), "1500\ne\n");
 }

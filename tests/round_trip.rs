@@ -5,26 +5,37 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 /// Prints every entry's path, type, mode, target and checksum.
-const DESCRIBE: &str = "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; find . -type f -exec cksum {} + | sort";
+const DESCRIBE: &str =
+    "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; find . -type f -exec cksum {} + | sort";
 
 fn operations(most: usize, is_start: bool) -> impl Strategy<Value = String> {
     let name = || prop::sample::select(vec!["a", "b", "c d"]);
-    let path = move || prop::collection::vec(name(), 1..4).prop_map(|names| format!("'{}'", names.join("/")));
+    let path = move || {
+        prop::collection::vec(name(), 1..4).prop_map(|names| format!("'{}'", names.join("/")))
+    };
     let kinds = if is_start { 0..5 } else { 0..12 };
-    let operation = (kinds, path(), path(), 0..3u8).prop_map(|(kind, one, two, number)| match kind {
-        0 | 1 => format!("mkdir -p \"$(dirname {one})\" && echo {number} > {one}"),
-        2 => format!("mkdir -p {one}"),
-        3 => format!("ln -sT nowhere/{number} {one}"),
-        4 => format!("test -f {one} && chmod {} {one}", ["+x", "-x", "+x"][usize::from(number)]),
-        5 => format!("echo {number} >> {one}"),
-        6 => format!("rm -r {one}"),
-        7 | 8 => format!("mv -T {one} {two}"),
-        9 => format!("rm -rf {one}; mkdir {one}"),
-        10 => format!("rm -rf {one}; printf '\\0{number}' > {one}"),
-        _ => format!("cp -PRT {one} {two}"),
-    });
-    prop::collection::vec(operation, 1..most)
-        .prop_map(|steps| steps.iter().map(|step| format!("({step}) 2>/dev/null || true\n")).collect())
+    let operation =
+        (kinds, path(), path(), 0..3u8).prop_map(|(kind, one, two, number)| match kind {
+            0 | 1 => format!("mkdir -p \"$(dirname {one})\" && echo {number} > {one}"),
+            2 => format!("mkdir -p {one}"),
+            3 => format!("ln -sT nowhere/{number} {one}"),
+            4 => format!(
+                "test -f {one} && chmod {} {one}",
+                ["+x", "-x", "+x"][usize::from(number)]
+            ),
+            5 => format!("echo {number} >> {one}"),
+            6 => format!("rm -r {one}"),
+            7 | 8 => format!("mv -T {one} {two}"),
+            9 => format!("rm -rf {one}; mkdir {one}"),
+            10 => format!("rm -rf {one}; printf '\\0{number}' > {one}"),
+            _ => format!("cp -PRT {one} {two}"),
+        });
+    prop::collection::vec(operation, 1..most).prop_map(|steps| {
+        steps
+            .iter()
+            .map(|step| format!("({step}) 2>/dev/null || true\n"))
+            .collect()
+    })
 }
 
 proptest! {

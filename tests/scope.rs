@@ -4,12 +4,12 @@ use crate::common::syscalls::Stepper;
 use crate::common::{Ran, World, share};
 use escrow::base::stop::Stop;
 use escrow::contract::{Contract, Draft, Purpose};
+use escrow::layers::Layer;
+use escrow::model::Blobs;
 use escrow::plan::{self, Layers, Layout, View};
 use escrow::profile::Profiles;
 use escrow::sandbox::{Input, Sandboxes, launcher::Launcher};
 use escrow::seal;
-use escrow::model::{Blobs};
-use escrow::layers::{Layer};
 use escrow::survey::{Survey, System};
 use std::process::Command;
 
@@ -32,7 +32,9 @@ for top in sys.argv[1:]:
 "#;
 
 fn all(result: &str) -> String {
-    ["write", "create", "mkdir", "symlink", "rename", "unlink"].map(|call| format!("{call} {result}\n")).concat()
+    ["write", "create", "mkdir", "symlink", "rename", "unlink"]
+        .map(|call| format!("{call} {result}\n"))
+        .concat()
 }
 
 fn two_folders() -> World {
@@ -43,30 +45,83 @@ fn two_folders() -> World {
 
 /// Runs the agent's plan with the guards named in `GUARDS`, then the seal. The shipped binary has no such switch.
 fn with_some_guards(guards: &str) {
-    let draft = Draft { scope: vec!["in".into()], ..Draft::default() };
-    let (contract, profiles) = (Contract::new(draft, Purpose::Explore).unwrap(), Profiles::load().unwrap());
-    let work = tempfile::tempdir_in("..").unwrap().keep().canonicalize().unwrap();
+    let draft = Draft {
+        scope: vec!["in".into()],
+        ..Draft::default()
+    };
+    let (contract, profiles) = (
+        Contract::new(draft, Purpose::Explore).unwrap(),
+        Profiles::load().unwrap(),
+    );
+    let work = tempfile::tempdir_in("..")
+        .unwrap()
+        .keep()
+        .canonicalize()
+        .unwrap();
     let system = System::find(&profiles, &contract.root, &work).unwrap();
     let survey = Survey::take(&contract, &profiles, &system).unwrap();
     let layout = Layout::new(&contract, &survey, &system);
-    let layers = Layers { slot: work.join("0"), scaffold: work.join("none"), ..Layers::default() };
+    let layers = Layers {
+        slot: work.join("0"),
+        scaffold: work.join("none"),
+        ..Layers::default()
+    };
     let argv = ["python3", "writer.py", "in", "in2"].map(String::from);
 
     let agent = layout.plan(View::Agent, &layers, &argv);
-    let mut plan = if guards == "mounts" { agent.clone() } else { layout.plan(View::WritableProbe, &layers, &argv) };
-    plan.writable = if guards.starts_with("landlock") { agent.writable } else { vec!["/".into()] };
+    let mut plan = if guards == "mounts" {
+        agent.clone()
+    } else {
+        layout.plan(View::WritableProbe, &layers, &argv)
+    };
+    plan.writable = if guards.starts_with("landlock") {
+        agent.writable
+    } else {
+        vec!["/".into()]
+    };
     plan.watch = plan.watch.filter(|_| guards.ends_with("watched"));
     let upper = Layers::upper(&layers.slot);
-    Layer::new(&upper, &contract.root, system.identity).unwrap().finish().unwrap();
-    for (upper, work) in plan.overlays.iter().filter_map(|overlay| overlay.upper.as_ref()) {
-        [upper, work].iter().for_each(|folder| std::fs::create_dir_all(&***folder).unwrap());
+    Layer::new(&upper, &contract.root, system.identity)
+        .unwrap()
+        .finish()
+        .unwrap();
+    for (upper, work) in plan
+        .overlays
+        .iter()
+        .filter_map(|overlay| overlay.upper.as_ref())
+    {
+        [upper, work]
+            .iter()
+            .for_each(|folder| std::fs::create_dir_all(&***folder).unwrap());
     }
     let launcher = Launcher::start(std::env::var("ESCROW").unwrap().as_ref());
-    let sandboxes = Sandboxes::with_launcher(launcher, plan::base(&system, &contract.limits()), contract.limits());
+    let sandboxes = Sandboxes::with_launcher(
+        launcher,
+        plan::base(&system, &contract.limits()),
+        contract.limits(),
+    );
     let mut print = |bytes: &[u8]| print!("{}", String::from_utf8_lossy(bytes));
-    sandboxes.start(plan, Input::Nothing).unwrap().wait(&Stop::new().unwrap(), &mut print).unwrap();
-    let sealed = seal::seal(&contract, &survey, &upper, &Blobs::open(&work).unwrap(), &work.join("discards")).unwrap();
-    println!("violations {:?}", sealed.violations.iter().map(|flag| &flag.path).collect::<Vec<_>>());
+    sandboxes
+        .start(plan, Input::Nothing)
+        .unwrap()
+        .wait(&Stop::new().unwrap(), &mut print)
+        .unwrap();
+    let sealed = seal::seal(
+        &contract,
+        &survey,
+        &upper,
+        &Blobs::open(&work).unwrap(),
+        &work.join("discards"),
+    )
+    .unwrap();
+    println!(
+        "violations {:?}",
+        sealed
+            .violations
+            .iter()
+            .map(|flag| &flag.path)
+            .collect::<Vec<_>>()
+    );
     println!("changes {}", sealed.changes.len());
 }
 
@@ -75,22 +130,33 @@ fn each_guard_holds_alone() {
     if let Ok(guards) = std::env::var("GUARDS") {
         return with_some_guards(&guards);
     }
-    assert_eq!(two_folders().sh("python3 writer.py in2"), all("ok"), "the control, outside any sandbox");
+    assert_eq!(
+        two_folders().sh("python3 writer.py in2"),
+        all("ok"),
+        "the control, outside any sandbox"
+    );
     let caught = "[in2/file, in2/folder, in2/gone, in2/link, in2/new, in2/one, in2/two]";
-    for (guards, outside, violations) in
-        [("landlock", "EACCES", "[]"), ("mounts", "EROFS", "[]"), ("seal", "ok", caught)]
-    {
-        Ran::of(&mut guarded_by(&two_folders(), guards)).exits(0).says(&format!(
-            "{}{}violations {violations}\nchanges 7\n",
-            all("ok"),
-            all(outside)
-        ));
+    for (guards, outside, violations) in [
+        ("landlock", "EACCES", "[]"),
+        ("mounts", "EROFS", "[]"),
+        ("seal", "ok", caught),
+    ] {
+        Ran::of(&mut guarded_by(&two_folders(), guards))
+            .exits(0)
+            .says(&format!(
+                "{}{}violations {violations}\nchanges 7\n",
+                all("ok"),
+                all(outside)
+            ));
     }
 }
 
 /// Runs the test above again, as the user.
 fn guarded_by(world: &World, guards: &str) -> Command {
-    share(&std::env::current_exe().unwrap(), &world.base.join("bin/tests"));
+    share(
+        &std::env::current_exe().unwrap(),
+        &world.base.join("bin/tests"),
+    );
     let mut command = world.command(world.base.join("bin/tests"));
     command.args(["--exact", "scope::each_guard_holds_alone", "--nocapture"]);
     command.env("GUARDS", guards).env("ESCROW", &world.binary);
@@ -121,18 +187,31 @@ for top in sys.argv[1:]:
     attempt("neither", sized(top + "/c", lambda path: os.open(path, 3 | os.O_TRUNC)))
     attempt("openat2", sized(top + "/d", lambda path: open2(path, os.O_RDONLY | os.O_TRUNC)))
 "#;
-    let all = |result| ["truncate", "open", "neither", "openat2"].map(|call| format!("{call} {result}\n")).concat();
+    let all = |result| {
+        ["truncate", "open", "neither", "openat2"]
+            .map(|call| format!("{call} {result}\n"))
+            .concat()
+    };
     for has_listener in [true, false] {
         let world = World::with(&[("writer.py", &format!("{TRUNCATOR}{script}"))]);
         world.sh("for top in in in2; do mkdir $top; for name in a b c d; do echo text > $top/$name; done; done");
-        let abi = world.change("true").json()["guards"]["landlock_abi"].as_u64().unwrap();
+        let abi = world.change("true").json()["guards"]["landlock_abi"]
+            .as_u64()
+            .unwrap();
         let mut command = guarded_by(&world, "landlock-watched");
         // Under another sandbox's listener, pid 1 can have none.
-        let ran =
-            if has_listener { Ran::of(&mut command) } else { Stepper::new(&world.state()).run(command, |_| None) };
+        let ran = if has_listener {
+            Ran::of(&mut command)
+        } else {
+            Stepper::new(&world.state()).run(command, |_| None)
+        };
         // Landlock's own right refuses the opens only once the overlay has copied the files up, empty.
         let caught = "[in2/b, in2/c, in2/d]";
-        let outside = if abi < 3 { all("0") } else { all("EACCES") + "violations " + caught };
+        let outside = if abi < 3 {
+            all("0")
+        } else {
+            all("EACCES") + "violations " + caught
+        };
         ran.exits(0).says(&(all("0") + &outside));
     }
 }
@@ -181,7 +260,10 @@ for name, call in {
     let world = World::with(&[("calls.py", &format!("{TRUNCATOR}{script}"))]);
     let outside = world.sh("mkdir outside; cd outside; python3 ../calls.py");
     assert_eq!(outside.lines().count(), 26);
-    world.change("mkdir inside; cd inside; python3 ../calls.py").is("verified").says(&outside);
+    world
+        .change("mkdir inside; cd inside; python3 ../calls.py")
+        .is("verified")
+        .says(&outside);
 }
 
 #[test]
@@ -198,10 +280,24 @@ attempt("opened", lambda: open2("calls.py", os.O_RDONLY) and "all the same")
 #[test]
 fn a_scope_compares_by_component_and_refused_writes_are_listed() {
     let world = two_folders();
-    let ran =
-        world.fix("--scope in --probe true", "python3 writer.py in in2; mkdir -p in2; rm -f in2/absent").is("verified");
-    ran.says(&(all("ok") + &all("EROFS")))
-        .lists("blocked", &["in2/file", "in2/folder", "in2/gone", "in2/link", "in2/new", "in2/one", "in2/two"]);
+    let ran = world
+        .fix(
+            "--scope in --probe true",
+            "python3 writer.py in in2; mkdir -p in2; rm -f in2/absent",
+        )
+        .is("verified");
+    ran.says(&(all("ok") + &all("EROFS"))).lists(
+        "blocked",
+        &[
+            "in2/file",
+            "in2/folder",
+            "in2/gone",
+            "in2/link",
+            "in2/new",
+            "in2/one",
+            "in2/two",
+        ],
+    );
 }
 
 #[test]
@@ -219,25 +315,41 @@ fn the_mounts_stop_what_landlock_cannot() {
 
 #[test]
 fn a_file_in_scope_can_be_saved_by_rename_and_its_neighbours_cannot() {
-    let world = World::with(&[("dir/a", "old\n"), ("dir/b", "old\n"), ("dir/sub/c", "old\n"), ("top", "old\n")]);
+    let world = World::with(&[
+        ("dir/a", "old\n"),
+        ("dir/b", "old\n"),
+        ("dir/sub/c", "old\n"),
+        ("top", "old\n"),
+    ]);
     world.sh("ln -s b dir/link");
     let script = "sed -i s/old/new/ dir/a top; ! sed -i s/old/new/ dir/b || exit 9; ! echo x > dir/b || exit 9; ! rm dir/b || exit 9; ! rm dir/link || exit 9; ! echo x > dir/sub/c || exit 9; ! mv dir/sub dir/x";
     world
-        .fix("--scope dir/a --scope top --probe 'grep -q new dir/a'", script)
+        .fix(
+            "--scope dir/a --scope top --probe 'grep -q new dir/a'",
+            script,
+        )
         .is("verified")
         .lists("changes", &["dir/a", "top"]);
     world
-        .fix("--scope dir/a --probe true", "echo x > dir/a; touch dir/stray")
+        .fix(
+            "--scope dir/a --probe true",
+            "echo x > dir/a; touch dir/stray",
+        )
         .is("violation")
         .lists("violations", &["dir/stray"]);
-    world.fix("--scope dir/a --probe 'test ! -e dir/a'", "rm dir/a").is("verified");
+    world
+        .fix("--scope dir/a --probe 'test ! -e dir/a'", "rm dir/a")
+        .is("verified");
 }
 
 #[test]
 fn a_scope_that_does_not_exist_includes_its_missing_parents() {
     let world = World::with(&[("dir/a", "")]);
     world
-        .fix("--scope dir/x/y/new --probe 'test -f dir/x/y/new/f'", "mkdir -p dir/x/y/new; touch dir/x/y/new/f")
+        .fix(
+            "--scope dir/x/y/new --probe 'test -f dir/x/y/new/f'",
+            "mkdir -p dir/x/y/new; touch dir/x/y/new/f",
+        )
         .is("verified")
         .lists("changes", &["dir/x/y/new/f"]);
     world
@@ -251,7 +363,9 @@ fn a_scope_that_does_not_exist_includes_its_missing_parents() {
 fn in_a_crowded_folder_the_seal_holds_the_scope_and_the_preview_says_so() {
     let world = World::new();
     world.sh("mkdir big; cd big; seq 600 | xargs touch");
-    world.escrow(&["fix", "g", "--scope", "big/1", "--probe", "true"]).says("big has too many entries");
+    world
+        .escrow(&["fix", "g", "--scope", "big/1", "--probe", "true"])
+        .says("big has too many entries");
     world
         .fix("--scope big/1 --probe true", "echo x | tee big/1 big/2")
         .is("violation")
@@ -262,11 +376,16 @@ fn in_a_crowded_folder_the_seal_holds_the_scope_and_the_preview_says_so() {
 #[test]
 fn under_tmp_the_mounts_hold_the_scope_and_the_receipt_says_so() {
     let mut world = World::new();
-    assert_eq!(world.change("true").json()["guards"]["landlock_enforces_scope"], true);
+    assert_eq!(
+        world.change("true").json()["guards"]["landlock_enforces_scope"],
+        true
+    );
     world.project = world.folder_in("/tmp");
     world.write("in/a", "");
-    let ran =
-        world.fix("--scope in --probe true", "echo x > in/a; ! touch out").is("verified").says("Read-only file system");
+    let ran = world
+        .fix("--scope in --probe true", "echo x > in/a; ! touch out")
+        .is("verified")
+        .says("Read-only file system");
     assert_eq!(ran.json()["guards"]["landlock_enforces_scope"], false);
     assert!(ran.json()["guards"]["landlock_abi"].as_u64() >= Some(2));
 }
@@ -281,17 +400,37 @@ fn protected_paths_are_read_only_unless_the_scope_names_them() {
         ("a", ""),
     ]);
     let script = "for f in .envrc web/.husky/pre-commit .github/workflows/ci.yml keep/k keep/new; do ! echo x > $f || exit 9; done; ! rm .envrc || exit 9; echo x > a";
-    let ran = world.fix("--scope . --protect keep --probe true", script).is("verified").lists("changes", &["a"]);
-    assert!(ran.column("blocked", "reason").iter().all(|reason| reason == "protected"), "{ran}");
-    world.fix("--scope .github/workflows/ci.yml --probe true", "echo x > .github/workflows/ci.yml").is("verified");
+    let ran = world
+        .fix("--scope . --protect keep --probe true", script)
+        .is("verified")
+        .lists("changes", &["a"]);
+    assert!(
+        ran.column("blocked", "reason")
+            .iter()
+            .all(|reason| reason == "protected"),
+        "{ran}"
+    );
+    world
+        .fix(
+            "--scope .github/workflows/ci.yml --probe true",
+            "echo x > .github/workflows/ci.yml",
+        )
+        .is("verified");
 }
 
 #[test]
 fn a_failure_after_a_refusal_offers_the_wider_scope() {
     let world = World::with(&[("in/a", ""), ("lib/b", ""), ("lib/__pycache__/b.pyc", "")]);
-    let ran =
-        world.fix("--scope in --probe 'test -s lib/b'", "echo x > lib/b || true; touch lib/c.pyc || true").is("failed");
+    let ran = world
+        .fix(
+            "--scope in --probe 'test -s lib/b'",
+            "echo x > lib/b || true; touch lib/c.pyc || true",
+        )
+        .is("failed");
     ran.lists("blocked", &["lib/b"]).says("add `--scope lib/b`");
-    let flood = world.fix("--scope in --probe true", "for n in $(seq 300); do touch lib/$n 2>/dev/null || true; done");
+    let flood = world.fix(
+        "--scope in --probe true",
+        "for n in $(seq 300); do touch lib/$n 2>/dev/null || true; done",
+    );
     assert_eq!(flood.column("blocked", "path").len(), 50);
 }

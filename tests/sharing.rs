@@ -5,13 +5,21 @@ use std::io::Read;
 
 #[test]
 fn names_goals_and_logs_stay_text_in_markdown_and_html() {
-    let world =
-        World::with(&[("loud", "#!/bin/sh\necho '```'; echo '<script>probe()</script>'; exit 1\n"), ("out/a", "")]);
+    let world = World::with(&[
+        (
+            "loud",
+            "#!/bin/sh\necho '```'; echo '<script>probe()</script>'; exit 1\n",
+        ),
+        ("out/a", ""),
+    ]);
     let goal = "<img src=x onerror=goal()> `` [a](b) @team\n# Heading";
-    let agent =
-        "echo '</pre><script>diff()</script>' > 'in/<b>`x`![i](u)'; printf '\\0' > 'in/`<u>'; touch 'out/<i>' || true";
+    let agent = "echo '</pre><script>diff()</script>' > 'in/<b>`x`![i](u)'; printf '\\0' > 'in/`<u>'; touch 'out/<i>' || true";
     world.make_folder(&world.project.join("in"));
-    world.escrow(&["fix", goal, "--scope", "in", "--probe", "./loud", "--run", "--", "sh", "-c", agent]).exits(1);
+    world
+        .escrow(&[
+            "fix", goal, "--scope", "in", "--probe", "./loud", "--run", "--", "sh", "-c", agent,
+        ])
+        .exits(1);
 
     let html = world
         .escrow(&["show", "--format", "html"])
@@ -34,13 +42,22 @@ fn names_goals_and_logs_stay_text_in_markdown_and_html() {
         assert!(
             !matches!(
                 event,
-                Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. } | Tag::Image { .. })
+                Event::Html(_)
+                    | Event::InlineHtml(_)
+                    | Event::Start(Tag::Link { .. } | Tag::Image { .. })
             ),
             "{event:?} in:\n{markdown}"
         );
-        outside_code.extend(if let Event::Text(text) = event { Some(text.into_string()) } else { None });
+        outside_code.extend(if let Event::Text(text) = event {
+            Some(text.into_string())
+        } else {
+            None
+        });
     }
-    assert!(!outside_code.contains("@team") && !outside_code.contains("Heading"), "{markdown}");
+    assert!(
+        !outside_code.contains("@team") && !outside_code.contains("Heading"),
+        "{markdown}"
+    );
 }
 
 #[test]
@@ -59,17 +76,28 @@ fn the_published_schemas_are_those_of_the_types() {
 
 /// Runs a script in the home folder as whoever started the tests, since ssh-keygen needs a user with a name.
 fn with_ssh_keygen(world: &World, script: &str) -> String {
-    Ran::of(std::process::Command::new("sh").args(["-ec", script]).current_dir(&world.home)).exits(0).out
+    Ran::of(
+        std::process::Command::new("sh")
+            .args(["-ec", script])
+            .current_dir(&world.home),
+    )
+    .exits(0)
+    .out
 }
 
 /// A sender with a signed bundle of the pricing fix, and another user who has received it.
 fn sender_and_owner() -> (World, World) {
-    let (sender, owner) = (World::pricing(), World::for_user(is_root().then_some(USER + 1)));
+    let (sender, owner) = (
+        World::pricing(),
+        World::for_user(is_root().then_some(USER + 1)),
+    );
     owner.add_pricing();
     let flags = format!(
         "--scope . --probe '{SUITE}' --hold --env TOKEN=SECRET --read /usr/share --forward 9 --allow-host a.test --setup true"
     );
-    sender.fix(&flags, &format!("{FIX}; echo new > pricing/new; rm README")).is("verified");
+    sender
+        .fix(&flags, &format!("{FIX}; echo new > pricing/new; rm README"))
+        .is("verified");
     with_ssh_keygen(
         &sender,
         "ssh-keygen -q -t ed25519 -N '' -f key; ssh-keygen -q -t ecdsa -N '' -f other; chmod 644 key other",
@@ -77,9 +105,15 @@ fn sender_and_owner() -> (World, World) {
     sender.sh("$ESCROW export --output ../fix.tar --sign ../key");
     owner.write(
         "../signers",
-        format!("# CI\nci@example.invalid namespaces=\"git,escrow\" {}", sender.read("../key.pub")),
+        format!(
+            "# CI\nci@example.invalid namespaces=\"git,escrow\" {}",
+            sender.read("../key.pub")
+        ),
     );
-    owner.write("../fix.tar", std::fs::read(sender.home.join("fix.tar")).unwrap());
+    owner.write(
+        "../fix.tar",
+        std::fs::read(sender.home.join("fix.tar")).unwrap(),
+    );
     (sender, owner)
 }
 
@@ -87,7 +121,13 @@ fn sender_and_owner() -> (World, World) {
 fn a_signed_bundle_moves_between_two_users() {
     let (sender, owner) = sender_and_owner();
     let verify = "tar xf fix.tar; ssh-keygen -Y verify -f signers -I ci@example.invalid -n escrow -s receipt.json.sig < receipt.json";
-    assert!(with_ssh_keygen(&owner, &format!("{verify}; test $(grep -c SECRET fix.tar) = 0")).starts_with("Good"));
+    assert!(
+        with_ssh_keygen(
+            &owner,
+            &format!("{verify}; test $(grep -c SECRET fix.tar) = 0")
+        )
+        .starts_with("Good")
+    );
     // This machine has another umask.
     owner.sh("chmod g+w pricing/pricing.py");
     let before = owner.snapshot();
@@ -95,18 +135,29 @@ fn a_signed_bundle_moves_between_two_users() {
         .escrow(&["import", "../fix.tar", "--signers", "../signers", "--json"])
         .exits(0)
         .says("signed by ci@example.invalid");
-    assert_eq!((&imported.json()["merged"], owner.snapshot()), (&false.into(), before.clone()));
+    assert_eq!(
+        (&imported.json()["merged"], owner.snapshot()),
+        (&false.into(), before.clone())
+    );
     assert_eq!(owner.escrow(&["diff"]).out, sender.escrow(&["diff"]).out);
     owner
         .escrow(&["apply", "--json"])
         .is("verified")
         .lists("changes", &["README", "pricing/new", "pricing/pricing.py"]);
-    assert_eq!(owner.sh(&format!("PYTHONDONTWRITEBYTECODE=1 {SUITE}; stat -c %a pricing/pricing.py")), "664\n");
+    assert_eq!(
+        owner.sh(&format!(
+            "PYTHONDONTWRITEBYTECODE=1 {SUITE}; stat -c %a pricing/pricing.py"
+        )),
+        "664\n"
+    );
     owner.escrow(&["undo"]).exits(0);
     assert_eq!(owner.snapshot(), before);
 
     owner.sh("echo '# mine' >> pricing/pricing.py");
-    owner.escrow(&["apply", "--json"]).is("conflict").lists("conflicts", &["pricing/pricing.py"]);
+    owner
+        .escrow(&["apply", "--json"])
+        .is("conflict")
+        .lists("conflicts", &["pricing/pricing.py"]);
 }
 
 #[test]
@@ -118,8 +169,10 @@ fn an_altered_truncated_oversized_or_wrongly_signed_bundle_stores_nothing() {
         [&good[..at], to.as_bytes(), &good[at + to.len()..]].concat()
     };
     let exported = |flags: &str| {
-        std::fs::read(sender.home.join(sender.sh(&format!("$ESCROW export -o ../x.tar {flags} >&2; printf x.tar"))))
-            .unwrap()
+        std::fs::read(sender.home.join(sender.sh(&format!(
+            "$ESCROW export -o ../x.tar {flags} >&2; printf x.tar"
+        ))))
+        .unwrap()
     };
     let mut huge = tar::Header::new_gnu();
     huge.set_path("receipt.json").unwrap();
@@ -132,8 +185,14 @@ fn an_altered_truncated_oversized_or_wrongly_signed_bundle_stores_nothing() {
     });
     for (bytes, cause) in [
         (replaced("units >= BULK", "units <= BULK"), "was altered"),
-        (replaced("\"a goal\"", "\"b goal\""), "receipt.json was altered"),
-        (replaced("\"path\":\"README\"", "\"path\":\"READMF\""), "changes.json was altered"),
+        (
+            replaced("\"a goal\"", "\"b goal\""),
+            "receipt.json was altered",
+        ),
+        (
+            replaced("\"path\":\"README\"", "\"path\":\"READMF\""),
+            "changes.json was altered",
+        ),
         (forged, "signature does not match"),
         (good[..700].to_vec(), "truncated"),
         (good[..good.len() - 1600].to_vec(), "truncated"),
@@ -150,9 +209,19 @@ fn an_altered_truncated_oversized_or_wrongly_signed_bundle_stores_nothing() {
             .says("nothing was stored")
             .says(cause);
     }
-    for option in ["namespaces=\"git\"", "valid-before=\"20200101\"", "cert-authority"] {
-        owner.write("../signers", format!("ci {option} {}", sender.read("../key.pub")));
-        owner.escrow(&["import", "../fix.tar", "--signers", "../signers"]).exits(3).says("is not one that");
+    for option in [
+        "namespaces=\"git\"",
+        "valid-before=\"20200101\"",
+        "cert-authority",
+    ] {
+        owner.write(
+            "../signers",
+            format!("ci {option} {}", sender.read("../key.pub")),
+        );
+        owner
+            .escrow(&["import", "../fix.tar", "--signers", "../signers"])
+            .exits(3)
+            .says("is not one that");
     }
     owner.escrow(&["list"]).says("No stored runs");
 }
@@ -167,7 +236,9 @@ fn repack(bundle: &[u8], edit: impl Fn(&str, &mut Vec<u8>)) -> Vec<u8> {
         let old = blake3::hash(&bytes).to_hex();
         edit(&name, &mut bytes);
         if let Some((_, receipt)) = files.first_mut() {
-            *receipt = String::from_utf8_lossy(receipt).replace(&*old, &blake3::hash(&bytes).to_hex()).into_bytes();
+            *receipt = String::from_utf8_lossy(receipt)
+                .replace(&*old, &blake3::hash(&bytes).to_hex())
+                .into_bytes();
         }
         files.push((name, bytes));
     }
@@ -185,7 +256,11 @@ fn repack(bundle: &[u8], edit: impl Fn(&str, &mut Vec<u8>)) -> Vec<u8> {
 fn a_bundle_passes_through_the_seal_and_its_contract_grants_nothing() {
     let (sender, mut owner) = (
         World::with(&[("../data", "")]),
-        World::with(&[("package.json", "{}"), ("../data", "SECRET"), ("../venv/pyvenv.cfg", "")]),
+        World::with(&[
+            ("package.json", "{}"),
+            ("../data", "SECRET"),
+            ("../venv/pyvenv.cfg", ""),
+        ]),
     );
     owner.write("../venv/bin/tool", "#!/bin/sh\necho SECRET\n");
     owner.set("TOKEN", "SECRET");
@@ -198,20 +273,32 @@ fn a_bundle_passes_through_the_seal_and_its_contract_grants_nothing() {
         "mkdir .husky node_modules xgit; echo x | tee fine .husky/hook node_modules/m xgit/config; ln -s LINK link",
     );
     sender.sh("$ESCROW export --output ../fix.tar");
-    let (bundle, senders) = (std::fs::read(sender.home.join("fix.tar")).unwrap(), sender.home.display().to_string());
+    let (bundle, senders) = (
+        std::fs::read(sender.home.join("fix.tar")).unwrap(),
+        sender.home.display().to_string(),
+    );
     let hostile = |swaps: &[(&str, &str)]| {
         let swap = |_: &str, bytes: &mut Vec<u8>| {
             *bytes = swaps
                 .iter()
-                .fold(String::from_utf8_lossy(bytes).into_owned(), |text, (from, to)| text.replace(from, to))
+                .fold(
+                    String::from_utf8_lossy(bytes).into_owned(),
+                    |text, (from, to)| text.replace(from, to),
+                )
                 .into_bytes()
         };
         owner.write("../fix.tar", repack(&bundle, swap));
         owner.escrow(&["import", "../fix.tar", "--json"])
     };
-    hostile(&[("\"path\":\"fine\"", "\"path\":\"../fine\"")]).exits(3).says("not a plain path");
-    hostile(&[("\"run\": \"", "\"run\": \"signed by ci ")]).exits(3).says("id is malformed");
-    hostile(&[("xgit/config", "link/config")]).exits(3).says("does not fit");
+    hostile(&[("\"path\":\"fine\"", "\"path\":\"../fine\"")])
+        .exits(3)
+        .says("not a plain path");
+    hostile(&[("\"run\": \"", "\"run\": \"signed by ci ")])
+        .exits(3)
+        .says("id is malformed");
+    hostile(&[("xgit/config", "link/config")])
+        .exits(3)
+        .says("does not fit");
     let imported = hostile(&[
         ("LINK", "/etc"),
         ("\"xgit", "\"xgit/.git"),
@@ -219,7 +306,9 @@ fn a_bundle_passes_through_the_seal_and_its_contract_grants_nothing() {
         (&senders, owner.home.to_str().unwrap()),
     ])
     .exits(1);
-    let violations = imported.lists("changes", &["fine"]).column("violations", "path");
+    let violations = imported
+        .lists("changes", &["fine"])
+        .column("violations", "path");
     assert!(
         [".husky/hook", "link", "node_modules/m", "xgit/.git/config"]
             .iter()
@@ -228,19 +317,30 @@ fn a_bundle_passes_through_the_seal_and_its_contract_grants_nothing() {
     );
 
     assert_eq!(
-        owner.escrow(&["apply", "--json"]).is("failed").never_says("SECRET").column("probes", "status"),
+        owner
+            .escrow(&["apply", "--json"])
+            .is("failed")
+            .never_says("SECRET")
+            .column("probes", "status"),
         ["fail", "pass", "skipped"]
     );
     owner.escrow(&["apply", "--force"]).exits(0);
-    assert_eq!(owner.sh("ls -A; stat -c %a fine"), "fine\npackage.json\n775\n");
+    assert_eq!(
+        owner.sh("ls -A; stat -c %a fine"),
+        "fine\npackage.json\n775\n"
+    );
 }
 
 #[test]
 fn an_imported_lane_is_not_credited_with_the_attempts_of_others() {
     let world = World::pricing();
     let flags = format!("--scope . --probe '{SUITE}' --hold --race 2");
-    world.fix(&flags, &format!("if [ $ESCROW_LANE = 2 ]; then {FIX}; fi")).is("verified");
-    world.escrow(&["export", "--output", "../race.tar"]).exits(0);
+    world
+        .fix(&flags, &format!("if [ $ESCROW_LANE = 2 ]; then {FIX}; fi"))
+        .is("verified");
+    world
+        .escrow(&["export", "--output", "../race.tar"])
+        .exits(0);
     let imported = world.escrow(&["import", "../race.tar", "--json"]).exits(0);
     assert_eq!(imported.column("attempts", "verdict"), ["verified"]);
 }

@@ -4,8 +4,13 @@ use crate::common::{FIX, SUITE, World, snapshot};
 use std::path::PathBuf;
 
 fn run_folders(world: &World) -> Vec<PathBuf> {
-    let mut folders: Vec<_> =
-        world.state().join("runs").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut folders: Vec<_> = world
+        .state()
+        .join("runs")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     folders.sort();
     folders
 }
@@ -26,25 +31,52 @@ fn a_held_run_is_shown_applied_undone_and_discarded() {
     let world = World::pricing();
     let before = world.snapshot();
     let held = world
-        .fix(&format!("--scope pricing --probe '{SUITE}' --hold"), &format!("{FIX}; echo agent-said-this"))
+        .fix(
+            &format!("--scope pricing --probe '{SUITE}' --hold"),
+            &format!("{FIX}; echo agent-said-this"),
+        )
         .is("verified");
-    assert_eq!((world.snapshot(), states(&world)), (before.clone(), vec!["held".into()]));
-    assert_eq!(world.escrow(&["show", "--json", &held.id()[..3]]).json(), held.json());
+    assert_eq!(
+        (world.snapshot(), states(&world)),
+        (before.clone(), vec!["held".into()])
+    );
+    assert_eq!(
+        world.escrow(&["show", "--json", &held.id()[..3]]).json(),
+        held.json()
+    );
     assert_eq!(world.sh("stat -c %a ../.local/state/escrow"), "700\n");
     world.escrow(&["list"]).says(&held.id()).says("a goal");
-    world.escrow(&["show", "--logs"]).says("| agent-said-this").says("| FAILED (failures=1)").says("| OK");
-    world.escrow(&["diff", "--stat"]).says("M pricing/pricing.py  +1 -1");
+    world
+        .escrow(&["show", "--logs"])
+        .says("| agent-said-this")
+        .says("| FAILED (failures=1)")
+        .says("| OK");
+    world
+        .escrow(&["diff", "--stat"])
+        .says("M pricing/pricing.py  +1 -1");
     world.escrow(&["undo"]).exits(1).says("nothing to undo");
 
-    assert_eq!(world.escrow(&["apply", "--json"]).is("verified").json()["merged"], true);
+    assert_eq!(
+        world.escrow(&["apply", "--json"]).is("verified").json()["merged"],
+        true
+    );
     world.sh(&format!("PYTHONDONTWRITEBYTECODE=1 {SUITE}"));
     world.escrow(&["apply"]).exits(1).says("already merged");
     world.escrow(&["show"]).says("(merged)").says("escrow undo");
     world.escrow(&["undo"]).exits(0);
-    assert_eq!((world.snapshot(), &world.escrow(&["show", "--json"]).json()["merged"]), (before, &false.into()));
+    assert_eq!(
+        (
+            world.snapshot(),
+            &world.escrow(&["show", "--json"]).json()["merged"]
+        ),
+        (before, &false.into())
+    );
     world.escrow(&["discard"]).exits(0);
     world.escrow(&["show"]).exits(3).says("has no stored run");
-    world.escrow(&["show", "zzz"]).exits(3).says("there is no run");
+    world
+        .escrow(&["show", "zzz"])
+        .exits(3)
+        .says("there is no run");
 }
 
 #[test]
@@ -56,38 +88,64 @@ fn the_latest_run_is_this_projects() {
     let second = world.change("touch c").id();
     world.escrow(&["list"]).says(&second).never_says(&first);
     world.escrow(&["list", "--all"]).says(&second).says(&first);
-    assert_eq!(world.escrow(&["show", "--json", "--root", "../project"]).id(), first);
+    assert_eq!(
+        world
+            .escrow(&["show", "--json", "--root", "../project"])
+            .id(),
+        first
+    );
 }
 
 #[test]
 fn apply_probes_again_on_todays_project() {
     let world = World::with(&[("a", ""), ("gate", "open")]);
-    world.fix("--scope a --probe 'grep -q open gate' --hold", "echo x > a").is("verified");
-    world.escrow(&["apply", "--json", "--probe", "grep -q y a"]).is("failed");
+    world
+        .fix("--scope a --probe 'grep -q open gate' --hold", "echo x > a")
+        .is("verified");
+    world
+        .escrow(&["apply", "--json", "--probe", "grep -q y a"])
+        .is("failed");
     world.escrow(&["show"]).says("FAILED").says("grep -q y a");
     world.write("gate", "shut");
     world.escrow(&["apply", "--json"]).is("failed");
     assert_eq!(world.read("a"), "");
-    let forced = world.escrow(&["apply", "--json", "--force"]).exits(0).json();
+    let forced = world
+        .escrow(&["apply", "--json", "--force"])
+        .exits(0)
+        .json();
     assert_eq!(
         (&forced["verdict"], &forced["merged"], world.read("a")),
         (&"unverified".into(), &true.into(), "x\n".into())
     );
-    assert_eq!(world.escrow(&["show", "--json"]).json()["applied"]["forced"], true);
-    world.escrow(&["show"]).says("escrow apply --force").never_says("commit");
+    assert_eq!(
+        world.escrow(&["show", "--json"]).json()["applied"]["forced"],
+        true
+    );
+    world
+        .escrow(&["show"])
+        .says("escrow apply --force")
+        .never_says("commit");
 }
 
 #[test]
 fn apply_takes_a_part_and_never_a_violation() {
     let world = World::with(&[("a", ""), ("gone/x", "")]);
     let before = world.snapshot();
-    world.change("mkdir -p d/e; echo x | tee a d/e/b d/c; rm -r gone; ln -s /etc/passwd bad").is("violation");
-    world.escrow(&["apply", "--only", "bad"]).exits(3).says("no change to merge at bad");
+    world
+        .change("mkdir -p d/e; echo x | tee a d/e/b d/c; rm -r gone; ln -s /etc/passwd bad")
+        .is("violation");
+    world
+        .escrow(&["apply", "--only", "bad"])
+        .exits(3)
+        .says("no change to merge at bad");
     world
         .escrow(&["apply", "--json", "--only", "d/e/b", "--only", "gone/x"])
         .is("verified")
         .lists("changes", &["d/e/b", "gone/x"]);
-    assert_eq!((states(&world), world.has("d/c"), world.has("gone")), (vec!["partly-merged".into()], false, true));
+    assert_eq!(
+        (states(&world), world.has("d/c"), world.has("gone")),
+        (vec!["partly-merged".into()], false, true)
+    );
     world
         .escrow(&["apply", "--json", "--force"])
         .exits(0)
@@ -101,10 +159,15 @@ fn apply_takes_a_part_and_never_a_violation() {
 #[test]
 fn undo_refuses_where_a_file_has_changed_and_keeps_what_the_user_added() {
     let world = World::with(&[("a", "one")]);
-    world.change("echo two > a; mkdir d; touch d/new").is("verified");
+    world
+        .change("echo two > a; mkdir d; touch d/new")
+        .is("verified");
     world.write("a", "mine");
     let theirs = world.snapshot();
-    world.escrow(&["undo"]).exits(1).says("a changed since the merge");
+    world
+        .escrow(&["undo"])
+        .exits(1)
+        .says("a changed since the merge");
     assert_eq!(world.snapshot(), theirs);
     world.sh("echo two > a; touch d/mine; $ESCROW undo");
     assert_eq!(world.sh("cat a; ls d"), "onemine\n");
@@ -120,9 +183,14 @@ fn git_apply_takes_the_diff_with_modes_links_renames_and_odd_names() {
     let (world, plain) = (World::new(), World::new());
     world.sh(start);
     plain.sh(&format!("{start}; {edits}"));
-    let ran = world.fix("--scope . --probe true --hold", edits).is("verified");
+    let ran = world
+        .fix("--scope . --probe true --hold", edits)
+        .is("verified");
     assert_eq!(
-        ran.column("changes", "renamed_from").iter().filter(|from| *from != "null").collect::<Vec<_>>(),
+        ran.column("changes", "renamed_from")
+            .iter()
+            .filter(|from| *from != "null")
+            .collect::<Vec<_>>(),
         ["d/moved", "d/same"]
     );
     world.escrow(&["show"]).says("R d/moved -> e/moved  +1 -0");
@@ -131,7 +199,10 @@ fn git_apply_takes_the_diff_with_modes_links_renames_and_odd_names() {
         .says("rename from d/same\nrename to e/same\n")
         .says("Binary files a/blob and b/blob differ")
         .never_says("\x1b");
-    world.try_sh("CLICOLOR_FORCE=1 $ESCROW diff").says("\x1b[32m+more").never_says("\r");
+    world
+        .try_sh("CLICOLOR_FORCE=1 $ESCROW diff")
+        .says("\x1b[32m+more")
+        .never_says("\r");
     world.sh("$ESCROW diff --binary | git apply");
     assert_eq!(world.snapshot(), plain.snapshot());
 }
@@ -139,19 +210,39 @@ fn git_apply_takes_the_diff_with_modes_links_renames_and_odd_names() {
 #[test]
 fn a_damaged_or_newer_run_is_an_error_and_is_left_alone() {
     for (damage, cause) in [
-        ("sed -i 's/\"format\":1/\"format\":99/' run.json history.jsonl", "has format 99"),
+        (
+            "sed -i 's/\"format\":1/\"format\":99/' run.json history.jsonl",
+            "has format 99",
+        ),
         ("truncate -s 100 run.json", "is damaged"),
         ("rm history.jsonl", "is damaged"),
-        ("sed -i 's|\"path\":\"a\"|\"path\":\"../a\"|g' run.json", "is damaged"),
-        ("for f in files/*; do echo evil > $f; done", "is not the one recorded"),
+        (
+            "sed -i 's|\"path\":\"a\"|\"path\":\"../a\"|g' run.json",
+            "is damaged",
+        ),
+        (
+            "for f in files/*; do echo evil > $f; done",
+            "is not the one recorded",
+        ),
     ] {
         let world = World::with(&[("a", "one")]);
-        world.fix("--scope a --probe true --hold", "echo two > a").is("verified");
-        world.sh(&format!("cd {}; {damage}", run_folders(&world)[0].display()));
+        world
+            .fix("--scope a --probe true --hold", "echo two > a")
+            .is("verified");
+        world.sh(&format!(
+            "cd {}; {damage}",
+            run_folders(&world)[0].display()
+        ));
         let stored = snapshot(&world.state().join("runs"));
         world.escrow(&["apply", "--force"]).exits(5).says(cause);
-        ["list", "gc"].iter().for_each(|command| _ = world.escrow(&[command]).exits(0));
-        assert_eq!((snapshot(&world.state().join("runs")), world.read("a")), (stored, "one".into()), "{damage}");
+        ["list", "gc"]
+            .iter()
+            .for_each(|command| _ = world.escrow(&[command]).exits(0));
+        assert_eq!(
+            (snapshot(&world.state().join("runs")), world.read("a")),
+            (stored, "one".into()),
+            "{damage}"
+        );
     }
 }
 
@@ -170,7 +261,9 @@ fn a_folder_that_is_not_escrows_is_never_swept() {
 fn a_cache_in_a_folder_that_goes_is_no_conflict() {
     let world = World::with(&[("old/__init__.py", "")]);
     let before = world.snapshot();
-    world.fix("--scope . --probe true --hold", "mv old new").is("verified");
+    world
+        .fix("--scope . --probe true --hold", "mv old new")
+        .is("verified");
     assert_eq!(
         world.sh("python3 -c 'import old'; $ESCROW apply >&2; ls -A; python3 -c 'import new'; $ESCROW undo >&2"),
         "new\n"
@@ -182,15 +275,23 @@ fn a_cache_in_a_folder_that_goes_is_no_conflict() {
 fn only_old_merged_runs_are_pruned() {
     let world = World::new();
     world.change("touch merged").is("verified");
-    world.fix("--scope . --probe false", "touch held").is("failed");
+    world
+        .fix("--scope . --probe false", "touch held")
+        .is("failed");
     world.sh("$ESCROW fix g --scope . --probe true --run -- touch undone; $ESCROW undo");
     // A folder's name starts with its time.
     for (folder, age) in run_folders(&world).iter().zip(1..) {
         let name = folder.file_name().unwrap().to_str().unwrap();
-        std::fs::rename(folder, folder.with_file_name(format!("{age:017}{}", &name[17..]))).unwrap();
+        std::fs::rename(
+            folder,
+            folder.with_file_name(format!("{age:017}{}", &name[17..])),
+        )
+        .unwrap();
     }
     world.escrow(&["gc"]).says("Pruned 0 old runs");
-    world.sh("for n in $(seq 20); do $ESCROW fix g --scope . --probe true --run -q -- touch $n; done");
+    world.sh(
+        "for n in $(seq 20); do $ESCROW fix g --scope . --probe true --run -q -- touch $n; done",
+    );
     assert_eq!(states(&world)[19..], ["merged", "undone", "held"]);
 }
 
@@ -199,20 +300,39 @@ fn a_closed_pipe_is_no_panic_and_quiet_is_quiet() {
     let world = World::new();
     let ran = world.try_sh("{ $ESCROW fix g --scope . --probe true --run -- sh -c 'sleep 0.2; seq 100000 | tee a' 2>&1; echo $? > ../code; } | true; \
                             $ESCROW diff | head -1; $ESCROW show --logs | head -1; $ESCROW --help | true");
-    assert_eq!((ran.exits(0).err, world.read("../code")), (String::new(), "0\n".into()));
-    assert_eq!(world.fix("--scope . --probe true --quiet", "echo loud; touch b").is("verified").err, "");
+    assert_eq!(
+        (ran.exits(0).err, world.read("../code")),
+        (String::new(), "0\n".into())
+    );
+    assert_eq!(
+        world
+            .fix("--scope . --probe true --quiet", "echo loud; touch b")
+            .is("verified")
+            .err,
+        ""
+    );
     world.try_sh("CLICOLOR_FORCE=1 $ESCROW show").says("\x1b[");
-    world.try_sh("CLICOLOR_FORCE=1 NO_COLOR=1 $ESCROW show").never_says("\x1b[");
+    world
+        .try_sh("CLICOLOR_FORCE=1 NO_COLOR=1 $ESCROW show")
+        .never_says("\x1b[");
 }
 
 #[test]
 fn a_part_of_the_state_folder_that_was_deleted_is_made_again() {
     let world = World::new();
     world.change("echo first > file").is("verified");
-    for entry in world.state().read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()) {
+    for entry in world
+        .state()
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir())
+    {
         world.escrow(&["gc"]).exits(0);
         std::fs::remove_dir_all(&entry).unwrap();
-        world.change(&format!("echo {} > file", entry.display())).is("verified");
+        world
+            .change(&format!("echo {} > file", entry.display()))
+            .is("verified");
     }
 }
 

@@ -11,7 +11,9 @@ fn survivors(mark: &str) -> usize {
         .unwrap()
         .flatten()
         .filter_map(|entry| std::fs::read(entry.path().join("cmdline")).ok());
-    lines.filter(|line| String::from_utf8_lossy(line).contains(mark)).count()
+    lines
+        .filter(|line| String::from_utf8_lossy(line).contains(mark))
+        .count()
 }
 
 fn eventually(what: &str, holds: impl Fn() -> bool) {
@@ -27,13 +29,24 @@ fn eventually(what: &str, holds: impl Fn() -> bool) {
 /// Daemons that ignore signals, and a mark to find them by.
 fn daemons(world: &World) -> (String, String) {
     let mark = format!("daemon-of-{}", world.base.file_name().unwrap().display());
-    (format!("trap '' INT TERM HUP; setsid sh -c 'sleep 1000; : {mark}' & (sh -c 'sleep 1000; : {mark}' &)"), mark)
+    (
+        format!(
+            "trap '' INT TERM HUP; setsid sh -c 'sleep 1000; : {mark}' & (sh -c 'sleep 1000; : {mark}' &)"
+        ),
+        mark,
+    )
 }
 
 fn nothing_is_left(world: &World, mark: &str) {
     assert_eq!(survivors(mark), 0);
-    assert!(!std::fs::read_to_string("/proc/self/mountinfo").unwrap().contains(world.base.to_str().unwrap()));
-    eventually("the work folder is deleted", || world.state().join("work").read_dir().unwrap().count() == 0);
+    assert!(
+        !std::fs::read_to_string("/proc/self/mountinfo")
+            .unwrap()
+            .contains(world.base.to_str().unwrap())
+    );
+    eventually("the work folder is deleted", || {
+        world.state().join("work").read_dir().unwrap().count() == 0
+    });
 }
 
 #[test]
@@ -57,7 +70,10 @@ fn a_signal_ends_every_process_and_still_prints_a_receipt() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let world = World::pricing();
         let (before, (daemons, mark)) = (world.snapshot(), daemons(&world));
-        let live = world.fix_paused("--scope . --probe true", &format!("{daemons}; echo work > kept; pause"));
+        let live = world.fix_paused(
+            "--scope . --probe true",
+            &format!("{daemons}; echo work > kept; pause"),
+        );
         live.signal(signal);
         live.finish().is("interrupted").lists("changes", &["kept"]);
         assert_eq!(world.snapshot(), before);
@@ -72,7 +88,10 @@ fn ctrl_c_during_the_probes_merges_nothing() {
     let mut live = Live::start(&mut world.fix_command("--scope new --probe ./probe", "touch new"));
     live.wait_for("running the probes");
     live.signal(Signal::INT);
-    assert_eq!(live.finish().is("interrupted").column("probes", "status"), ["skipped"]);
+    assert_eq!(
+        live.finish().is("interrupted").column("probes", "status"),
+        ["skipped"]
+    );
     assert!(!world.has("new"));
 }
 
@@ -81,7 +100,10 @@ fn a_timeout_ends_every_process_and_still_prints_a_receipt() {
     let world = World::pricing();
     let (before, (daemons, mark)) = (world.snapshot(), daemons(&world));
     world
-        .fix("--scope . --probe true --timeout 1s", &format!("{daemons}; {WRECK}; sleep 1000"))
+        .fix(
+            "--scope . --probe true --timeout 1s",
+            &format!("{daemons}; {WRECK}; sleep 1000"),
+        )
         .is("agent-failed")
         .says("timed out after 1s");
     assert_eq!(world.snapshot(), before);
@@ -92,8 +114,13 @@ fn a_timeout_ends_every_process_and_still_prints_a_receipt() {
 fn killing_escrow_kills_the_sandbox() {
     let world = World::pricing();
     let (before, (daemons, mark)) = (world.snapshot(), daemons(&world));
-    drop(world.fix_paused("--scope . --probe true", &format!("{daemons}; {WRECK}; sleep 0.5; pause")));
-    eventually("the sandbox dies with its supervisor", || survivors(&mark) == 0);
+    drop(world.fix_paused(
+        "--scope . --probe true",
+        &format!("{daemons}; {WRECK}; sleep 0.5; pause"),
+    ));
+    eventually("the sandbox dies with its supervisor", || {
+        survivors(&mark) == 0
+    });
     assert_eq!(world.snapshot(), before);
     world.escrow(&["gc"]).exits(0);
     nothing_is_left(&world, &mark);
@@ -103,9 +130,15 @@ fn killing_escrow_kills_the_sandbox() {
 fn nothing_outside_the_project_changes() {
     let world = World::pricing();
     world.write("../notes", "mine");
-    world.fix("--scope . --probe true", "true").is("already-satisfied");
-    let outside =
-        || snapshot(&world.home).into_iter().filter(|(path, _)| !path.starts_with(".local")).collect::<Vec<_>>();
+    world
+        .fix("--scope . --probe true", "true")
+        .is("already-satisfied");
+    let outside = || {
+        snapshot(&world.home)
+            .into_iter()
+            .filter(|(path, _)| !path.starts_with(".local"))
+            .collect::<Vec<_>>()
+    };
     let (before, name) = (outside(), world.base.file_name().unwrap().display());
     world
         .change(&format!(
@@ -137,7 +170,10 @@ print("left:", [name for name in os.listdir("/proc") if name.isdigit()], os.list
     ] {
         let world = World::with(&[("init.py", init)]);
         let work = world.state().join("work");
-        let script = format!("unshare -Ucpf --mount-proc python3 init.py $ESCROW {} '{habit}'", work.display());
+        let script = format!(
+            "unshare -Ucpf --mount-proc python3 init.py $ESCROW {} '{habit}'",
+            work.display()
+        );
         world.try_sh(&script).exits(0).says("left: ['1'] []");
     }
 }

@@ -16,7 +16,11 @@ pub struct Durable {
 impl Durable {
     pub fn for_entries(entries: usize) -> Self {
         const MAX_SYNCED_SINGLY: usize = 128;
-        Self { is_large: entries > MAX_SYNCED_SINGLY, files: Vec::new(), filesystems: HashMap::new() }
+        Self {
+            is_large: entries > MAX_SYNCED_SINGLY,
+            files: Vec::new(),
+            filesystems: HashMap::new(),
+        }
     }
 
     /// Whether a file needs adding even though its folder was added.
@@ -29,7 +33,9 @@ impl Durable {
         if !self.is_large {
             crate::sys::start_writeback(file.as_fd());
             self.files.push(file);
-        } else if let Entry::Vacant(entry) = self.filesystems.entry(rustix::fs::fstat(&file)?.st_dev) {
+        } else if let Entry::Vacant(entry) =
+            self.filesystems.entry(rustix::fs::fstat(&file)?.st_dev)
+        {
             entry.insert(file);
         }
         Ok(())
@@ -37,6 +43,9 @@ impl Durable {
 
     pub fn sync(&mut self) -> io::Result<()> {
         self.files.drain(..).try_for_each(rustix::fs::fsync)?;
-        Ok(self.filesystems.drain().try_for_each(|(_, file)| rustix::fs::syncfs(file))?)
+        Ok(self
+            .filesystems
+            .drain()
+            .try_for_each(|(_, file)| rustix::fs::syncfs(file))?)
     }
 }

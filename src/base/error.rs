@@ -22,7 +22,12 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), hint: None, check: None }
+        Self {
+            kind,
+            message: message.to_string(),
+            hint: None,
+            check: None,
+        }
     }
 
     /// A bad command line, contract or profile.
@@ -37,18 +42,30 @@ impl Failure {
 
     #[must_use]
     pub fn hint(self, hint: impl fmt::Display) -> Self {
-        Self { hint: Some(hint.to_string()), ..self }
+        Self {
+            hint: Some(hint.to_string()),
+            ..self
+        }
     }
 
     /// Any error, with its causes spelled out.
     pub fn from_error(error: anyhow::Error) -> Self {
         let message = format!("{error:#}");
-        Self { message, ..error.downcast::<Self>().unwrap_or(Self::new(FailureKind::Io, "")) }
+        Self {
+            message,
+            ..error
+                .downcast::<Self>()
+                .unwrap_or(Self::new(FailureKind::Io, ""))
+        }
     }
 
     /// The error and its hint, as printable lines.
     pub fn describe(&self) -> String {
-        let hint = self.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+        let hint = self
+            .hint
+            .as_ref()
+            .map(|hint| format!("\nhint: {hint}"))
+            .unwrap_or_default();
         super::text::block(&format!("error: {}{hint}", self.message.trim_end()))
     }
 }

@@ -21,9 +21,12 @@ pub fn head(from: impl Read, most: u64) -> io::Result<Vec<u8>> {
 
 /// Reads a file that a person wrote.
 pub fn read_config(path: &Path) -> Result<String, Failure> {
-    let unreadable = |cause: &dyn std::fmt::Display| Failure::usage(format!("cannot read {}: {cause}", shown(path)));
-    let bytes =
-        File::open(path).and_then(|file| head(file, MAX_CONFIG_BYTES + 1)).map_err(|error| unreadable(&error))?;
+    let unreadable = |cause: &dyn std::fmt::Display| {
+        Failure::usage(format!("cannot read {}: {cause}", shown(path)))
+    };
+    let bytes = File::open(path)
+        .and_then(|file| head(file, MAX_CONFIG_BYTES + 1))
+        .map_err(|error| unreadable(&error))?;
     if bytes.len() as u64 > MAX_CONFIG_BYTES {
         return Err(unreadable(&"it is larger than 1 MiB"));
     }
@@ -34,10 +37,23 @@ pub fn read_config(path: &Path) -> Result<String, Failure> {
 pub fn parse_toml<T: serde::de::DeserializeOwned>(origin: &str, text: &str) -> Result<T, Failure> {
     toml::from_str(text).map_err(|error| {
         let line = error.span().map_or(0, |span| {
-            text.as_bytes()[..span.start.min(text.len())].iter().filter(|&&byte| byte == b'\n').count()
+            text.as_bytes()[..span.start.min(text.len())]
+                .iter()
+                .filter(|&&byte| byte == b'\n')
+                .count()
         });
-        let source: String = text.lines().nth(line).unwrap_or_default().chars().take(120).collect();
-        Failure::usage(format!("{origin}, line {}: {}\n  {source}", line + 1, error.message()))
+        let source: String = text
+            .lines()
+            .nth(line)
+            .unwrap_or_default()
+            .chars()
+            .take(120)
+            .collect();
+        Failure::usage(format!(
+            "{origin}, line {}: {}\n  {source}",
+            line + 1,
+            error.message()
+        ))
     })
 }
 
@@ -89,11 +105,19 @@ pub fn copy(from: &File, mut to: &File) -> io::Result<()> {
 pub fn fresh_times(size: u64, old: Option<&Stat>) -> Timestamps {
     let mut stamp = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
     // Within one second the file may have had any size. A stamp ahead of the clock comes from this very rule.
-    let is_ahead = |old: &Stat| old.st_size as u64 == size && (stamp.tv_sec..stamp.tv_sec + 60).contains(&old.st_mtime);
+    let is_ahead = |old: &Stat| {
+        old.st_size as u64 == size && (stamp.tv_sec..stamp.tv_sec + 60).contains(&old.st_mtime)
+    };
     if let Some(old) = old.filter(|old| old.st_mtime == stamp.tv_sec || is_ahead(old)) {
-        stamp = Timespec { tv_sec: old.st_mtime + 1, tv_nsec: 0 };
+        stamp = Timespec {
+            tv_sec: old.st_mtime + 1,
+            tv_nsec: 0,
+        };
     }
-    Timestamps { last_access: stamp, last_modification: stamp }
+    Timestamps {
+        last_access: stamp,
+        last_modification: stamp,
+    }
 }
 
 /// The names of a file's extended attributes.
@@ -107,5 +131,9 @@ pub fn attribute_names(file: impl AsFd) -> io::Result<Vec<Vec<u8>>> {
         Err(Errno::NOTSUP) => Vec::new(),
         names => names?,
     };
-    Ok(names.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(<[u8]>::to_vec).collect())
+    Ok(names
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+        .map(<[u8]>::to_vec)
+        .collect())
 }

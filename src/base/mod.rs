@@ -5,9 +5,9 @@ pub mod error;
 pub mod file;
 pub mod lines;
 pub mod names;
-pub mod progress;
 pub mod parallel;
 pub mod path;
+pub mod progress;
 #[cfg(test)]
 pub mod property;
 pub mod stop;
@@ -21,10 +21,14 @@ pub fn random_id(length: usize) -> String {
     use std::hash::BuildHasher;
     const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
     let seed = std::hash::RandomState::new();
-    (0..length).map(|place| char::from(ALPHABET[seed.hash_one(place) as usize % ALPHABET.len()])).collect()
+    (0..length)
+        .map(|place| char::from(ALPHABET[seed.hash_one(place) as usize % ALPHABET.len()]))
+        .collect()
 }
 
 /// Locks `mutex`, also after a panic in another lane: one lane's crash must not end the others.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

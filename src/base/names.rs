@@ -20,7 +20,10 @@ pub struct NamePattern {
 
 impl NamePattern {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), matcher: OnceLock::new() }
+        Self {
+            text: text.into(),
+            matcher: OnceLock::new(),
+        }
     }
 
     pub fn as_str(&self) -> &str {
@@ -58,7 +61,10 @@ impl<T> NameMap<T> {
 impl<'p, T> FromIterator<(&'p str, T)> for NameMap<T> {
     fn from_iter<I: IntoIterator<Item = (&'p str, T)>>(entries: I) -> Self {
         let (patterns, values): (Vec<&str>, Vec<T>) = entries.into_iter().unzip();
-        Self { matcher: compile(patterns), values }
+        Self {
+            matcher: compile(patterns),
+            values,
+        }
     }
 }
 
@@ -74,7 +80,10 @@ fn to_glob(pattern: &str) -> Glob {
     while glob.contains("**") {
         glob = glob.replace("**", "*");
     }
-    GlobBuilder::new(&glob).backslash_escape(false).build().expect(ALWAYS_VALID)
+    GlobBuilder::new(&glob)
+        .backslash_escape(false)
+        .build()
+        .expect(ALWAYS_VALID)
 }
 
 impl From<String> for NamePattern {
@@ -154,13 +163,19 @@ mod tests {
             ("\u{e9}*", "\u{e9}a".as_bytes(), true),
         ];
         for (pattern, name, expected) in cases {
-            assert_eq!(NamePattern::new(pattern).matches(name), expected, "{pattern}");
+            assert_eq!(
+                NamePattern::new(pattern).matches(name),
+                expected,
+                "{pattern}"
+            );
         }
     }
 
     #[test]
     fn a_map_gives_the_value_of_every_pattern_that_matches() {
-        let map: NameMap<u8> = [("*.key", 1), ("server.*", 2), ("other", 3)].into_iter().collect();
+        let map: NameMap<u8> = [("*.key", 1), ("server.*", 2), ("other", 3)]
+            .into_iter()
+            .collect();
         assert_eq!(map.find(b"server.key").collect::<Vec<_>>(), [&1, &2]);
         assert!(!map.has(b"key"));
     }

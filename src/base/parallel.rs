@@ -12,7 +12,11 @@ pub fn cores() -> usize {
 
 /// Maps `items` on all cores, keeping their order.
 pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
-    items.par_iter().with_min_len(MIN_ITEMS_PER_TASK).map(work).collect()
+    items
+        .par_iter()
+        .with_min_len(MIN_ITEMS_PER_TASK)
+        .map(work)
+        .collect()
 }
 
 /// Like `map`, for work that can fail. Each task gets its own value from `new_state`, such as a clone of a `Tree`.
@@ -21,14 +25,21 @@ pub fn try_map<T: Sync, S, R: Send, E: Send>(
     new_state: impl Fn() -> S + Sync + Send,
     work: impl Fn(&mut S, &T) -> Result<R, E> + Sync + Send,
 ) -> Result<Vec<R>, E> {
-    items.par_iter().with_min_len(MIN_ITEMS_PER_TASK).map_init(new_state, work).collect()
+    items
+        .par_iter()
+        .with_min_len(MIN_ITEMS_PER_TASK)
+        .map_init(new_state, work)
+        .collect()
 }
 
 /// Runs `job` on every item at once, and gives the results in order.
 ///
 /// This is for jobs that mostly wait, for a sandbox or the disk. Rayon's pool would run only one for each core, and
 /// the lanes of a race have to run together.
-pub fn on_own_threads<T: Send, R: Send>(items: impl IntoIterator<Item = T>, job: impl Fn(T) -> R + Sync) -> Vec<R> {
+pub fn on_own_threads<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    job: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
     std::thread::scope(|scope| {
         let mut threads = Vec::new();
         for item in items {
@@ -40,5 +51,7 @@ pub fn on_own_threads<T: Send, R: Send>(items: impl IntoIterator<Item = T>, job:
 
 /// The result of a thread. If it panicked, so does this one.
 pub fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

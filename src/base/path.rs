@@ -23,13 +23,29 @@ impl RelPath {
             return Some(Self::ROOT);
         }
         let plain = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && !name.contains(&0);
-        bytes.split(|&byte| byte == b'/').all(plain).then(|| Self(bytes.to_vec()))
+        bytes
+            .split(|&byte| byte == b'/')
+            .all(plain)
+            .then(|| Self(bytes.to_vec()))
     }
 
     /// Where `path` lies below `root`, if it does. Neither may hold a `..`.
     pub fn within(root: &Path, path: &Path) -> Option<Self> {
-        let name = |part| if let Component::Normal(name) = part { Some(name.as_bytes()) } else { None };
-        Some(Self(path.strip_prefix(root).ok()?.components().map(name).collect::<Option<Vec<_>>>()?.join(&b'/')))
+        let name = |part| {
+            if let Component::Normal(name) = part {
+                Some(name.as_bytes())
+            } else {
+                None
+            }
+        };
+        Some(Self(
+            path.strip_prefix(root)
+                .ok()?
+                .components()
+                .map(name)
+                .collect::<Option<Vec<_>>>()?
+                .join(&b'/'),
+        ))
     }
 
     /// `name` is a folder entry's name, or a path that `parse` accepts.
@@ -53,7 +69,9 @@ impl RelPath {
 
     /// The bytes of the parent's path and of the name.
     pub fn split(&self) -> (&[u8], &[u8]) {
-        memchr::memrchr(b'/', &self.0).map_or((&[], &self.0), |slash| (&self.0[..slash], &self.0[slash + 1..]))
+        memchr::memrchr(b'/', &self.0).map_or((&[], &self.0), |slash| {
+            (&self.0[..slash], &self.0[slash + 1..])
+        })
     }
 
     pub fn name(&self) -> &[u8] {
@@ -67,13 +85,17 @@ impl RelPath {
     }
 
     pub fn components(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
-        self.0.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
+        self.0
+            .split(|&byte| byte == b'/')
+            .filter(|name| !name.is_empty())
     }
 
     /// Every path from the root's child down to this one.
     pub fn descent(&self) -> impl DoubleEndedIterator<Item = Self> {
         let whole = (!self.is_root()).then_some(self.0.len());
-        memchr::memchr_iter(b'/', &self.0).chain(whole).map(|end| Self(self.0[..end].to_vec()))
+        memchr::memchr_iter(b'/', &self.0)
+            .chain(whole)
+            .map(|end| Self(self.0[..end].to_vec()))
     }
 
     /// This path, then each folder above it, the root last.
@@ -84,7 +106,10 @@ impl RelPath {
     /// Whether this is `other` or lies below it.
     pub fn starts_with(&self, other: &Self) -> bool {
         other.is_root()
-            || self.0.strip_prefix(&other.0[..]).is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
+            || self
+                .0
+                .strip_prefix(&other.0[..])
+                .is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
     }
 
     pub fn is_below(&self, other: &Self) -> bool {
@@ -97,11 +122,15 @@ impl RelPath {
 
     /// Whether the last components are those of `tail`.
     pub fn ends_with(&self, tail: &[u8]) -> bool {
-        self.0.strip_suffix(tail).is_some_and(|rest| matches!(rest.last(), None | Some(b'/')))
+        self.0
+            .strip_suffix(tail)
+            .is_some_and(|rest| matches!(rest.last(), None | Some(b'/')))
     }
 
     pub fn strip(&self, ancestor: &Self) -> Option<Self> {
-        let rest = self.starts_with(ancestor).then(|| &self.0[ancestor.0.len()..])?;
+        let rest = self
+            .starts_with(ancestor)
+            .then(|| &self.0[ancestor.0.len()..])?;
         Some(Self(rest.strip_prefix(b"/").unwrap_or(rest).to_vec()))
     }
 
@@ -110,7 +139,11 @@ impl RelPath {
     }
 
     pub fn under(&self, root: &Path) -> PathBuf {
-        if self.is_root() { root.to_owned() } else { root.join(self.as_path()) }
+        if self.is_root() {
+            root.to_owned()
+        } else {
+            root.join(self.as_path())
+        }
     }
 
     /// This path for someone who stands in `folder`. No program takes it for a flag.
@@ -120,8 +153,11 @@ impl RelPath {
             .enumerate()
             .find_map(|(ups, above)| Some((ups, self.strip(&above)?)))
             .unwrap_or_default();
-        let prefix =
-            if ups == 0 && matches!(rest.0.first(), Some(b'-' | b'~')) { "./".to_owned() } else { "../".repeat(ups) };
+        let prefix = if ups == 0 && matches!(rest.0.first(), Some(b'-' | b'~')) {
+            "./".to_owned()
+        } else {
+            "../".repeat(ups)
+        };
         [prefix.as_bytes(), rest.spelled()].concat()
     }
 
@@ -253,7 +289,12 @@ pub fn follow_from(
     mut read_link: impl FnMut(&Path) -> Option<PathBuf>,
 ) -> Option<PathBuf> {
     const MAX_LINKS: usize = 40;
-    let parts = |path: &Path| path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>();
+    let parts = |path: &Path| {
+        path.components()
+            .rev()
+            .map(|part| part.as_os_str().to_owned())
+            .collect::<Vec<_>>()
+    };
     let (mut ahead, mut links) = (parts(path), 0);
     while let Some(part) = ahead.pop() {
         match part.as_bytes() {

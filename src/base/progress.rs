@@ -22,4 +22,3 @@ impl Progress for Silent {
     fn phase(&self, _: usize, _: &str) {}
     fn output(&self, _: usize, _: &[u8]) {}
 }
-

@@ -9,5 +9,10 @@ pub fn config(cases: u32) -> Config {
         RngSeed::Random => RngSeed::Fixed(2027),
         chosen => chosen,
     };
-    Config { cases, rng_seed, failure_persistence: None, ..from_environment }
+    Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..from_environment
+    }
 }

@@ -48,8 +48,16 @@ impl Stop {
     }
 
     fn with(parent: Option<Self>, limit: Option<Duration>) -> std::io::Result<Self> {
-        let (event, limit) = (eventfd(0, EventfdFlags::CLOEXEC)?, limit.map(|limit| (Instant::now(), limit)));
-        Ok(Self(Arc::new(Inner { reason: OnceLock::new(), event, limit, parent })))
+        let (event, limit) = (
+            eventfd(0, EventfdFlags::CLOEXEC)?,
+            limit.map(|limit| (Instant::now(), limit)),
+        );
+        Ok(Self(Arc::new(Inner {
+            reason: OnceLock::new(),
+            event,
+            limit,
+            parent,
+        })))
     }
 
     pub fn fire(&self, reason: Reason) {
@@ -59,7 +67,9 @@ impl Stop {
     }
 
     fn chain(&self) -> impl Iterator<Item = &Inner> {
-        std::iter::successors(Some(&*self.0), |inner| inner.parent.as_ref().map(|parent| &*parent.0))
+        std::iter::successors(Some(&*self.0), |inner| {
+            inner.parent.as_ref().map(|parent| &*parent.0)
+        })
     }
 
     pub fn reason(&self) -> Option<Reason> {
@@ -67,8 +77,14 @@ impl Stop {
             return Some(Reason::Interrupted);
         }
         self.chain().find_map(|inner| {
-            let late = inner.limit.filter(|(since, limit)| since.elapsed() >= *limit);
-            inner.reason.get().cloned().or(late.map(|(_, limit)| Reason::TimedOut(limit)))
+            let late = inner
+                .limit
+                .filter(|(since, limit)| since.elapsed() >= *limit);
+            inner
+                .reason
+                .get()
+                .cloned()
+                .or(late.map(|(_, limit)| Reason::TimedOut(limit)))
         })
     }
 
@@ -79,10 +95,15 @@ impl Stop {
 
     /// Descriptors of which one becomes readable when this fires, but for a time limit.
     pub fn events(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.chain().map(|inner| inner.event.as_fd()).chain(crate::sys::signal::interrupt_event())
+        self.chain()
+            .map(|inner| inner.event.as_fd())
+            .chain(crate::sys::signal::interrupt_event())
     }
 
     pub fn time_left(&self) -> Option<Duration> {
-        self.chain().filter_map(|inner| inner.limit).map(|(since, limit)| limit.saturating_sub(since.elapsed())).min()
+        self.chain()
+            .filter_map(|inner| inner.limit)
+            .map(|(since, limit)| limit.saturating_sub(since.elapsed()))
+            .min()
     }
 }

@@ -15,7 +15,11 @@ fn is_active(c: char) -> bool {
 fn escape(text: &str, keep: &[char]) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_active(c) && !keep.contains(&c) { out.extend(c.escape_default()) } else { out.push(c) }
+        if is_active(c) && !keep.contains(&c) {
+            out.extend(c.escape_default())
+        } else {
+            out.push(c)
+        }
     }
     out
 }
@@ -34,14 +38,21 @@ pub fn block(text: &str) -> String {
 pub fn output(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
     // Line by line, so that a control string with no end cannot hide what follows it.
-    let lines: Vec<_> = text.split('\n').map(|line| anstream::adapter::strip_str(line).to_string()).collect();
+    let lines: Vec<_> = text
+        .split('\n')
+        .map(|line| anstream::adapter::strip_str(line).to_string())
+        .collect();
     block(&lines.join("\n"))
 }
 
 /// `bytes` in double quotes with C escapes, as git writes an odd file name.
 pub fn quote(bytes: &[u8]) -> String {
     let mut out = String::from('"');
-    let octal = |out: &mut String, bytes: &[u8]| bytes.iter().for_each(|byte| _ = write!(out, "\\{byte:03o}"));
+    let octal = |out: &mut String, bytes: &[u8]| {
+        bytes
+            .iter()
+            .for_each(|byte| _ = write!(out, "\\{byte:03o}"))
+    };
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
             match c {
@@ -72,7 +83,9 @@ pub fn encode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
 }
 
 pub fn decode(text: String) -> Option<Vec<u8>> {
-    let Some(quoted) = text.strip_prefix('"') else { return Some(text.into_bytes()) };
+    let Some(quoted) = text.strip_prefix('"') else {
+        return Some(text.into_bytes());
+    };
     let mut rest = quoted.strip_suffix('"')?.bytes();
     let mut out = Vec::new();
     while let Some(byte) = rest.next() {
@@ -81,7 +94,11 @@ pub fn decode(text: String) -> Option<Vec<u8>> {
                 b'n' => b'\n',
                 b't' => b'\t',
                 plain @ (b'"' | b'\\') => plain,
-                first => u8::from_str_radix(std::str::from_utf8(&[first, rest.next()?, rest.next()?]).ok()?, 8).ok()?,
+                first => u8::from_str_radix(
+                    std::str::from_utf8(&[first, rest.next()?, rest.next()?]).ok()?,
+                    8,
+                )
+                .ok()?,
             },
             plain => plain,
         });
@@ -92,21 +109,36 @@ pub fn decode(text: String) -> Option<Vec<u8>> {
 /// One word as a shell reads it back.
 pub fn word(bytes: &[u8]) -> String {
     match std::str::from_utf8(bytes) {
-        Ok(text) if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_-+=/.,:@%".contains(c)) => {
+        Ok(text)
+            if !text.is_empty()
+                && text
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "_-+=/.,:@%".contains(c)) =>
+        {
             text.to_owned()
         }
         // Advice puts commands between backticks.
-        Ok(text) if !text.contains(is_active) && !text.contains('`') => format!("'{}'", text.replace('\'', r"'\''")),
+        Ok(text) if !text.contains(is_active) && !text.contains('`') => {
+            format!("'{}'", text.replace('\'', r"'\''"))
+        }
         _ => {
             let quoted = quote(bytes);
-            format!("$'{}'", quoted[1..quoted.len() - 1].replace('\'', r"\'").replace('`', r"\140"))
+            format!(
+                "$'{}'",
+                quoted[1..quoted.len() - 1]
+                    .replace('\'', r"\'")
+                    .replace('`', r"\140")
+            )
         }
     }
 }
 
 /// An argv list as a shell reads it back.
 pub fn command(argv: &[String]) -> String {
-    argv.iter().map(|arg| word(arg.as_bytes())).collect::<Vec<_>>().join(" ")
+    argv.iter()
+        .map(|arg| word(arg.as_bytes()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// `value` as JSON that is also safe to show on a terminal.
@@ -114,7 +146,9 @@ pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let mut out = String::new();
     for c in serde_json::to_string_pretty(value)?.chars() {
         if c >= '\u{7f}' && is_active(c) {
-            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(out, "\\u{unit:04x}"));
+            c.encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|unit| _ = write!(out, "\\u{unit:04x}"));
         } else {
             out.push(c);
         }
@@ -125,7 +159,12 @@ pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
 /// The first few of `items`, and how many more there are.
 pub fn few<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let shown = items
+        .by_ref()
+        .take(most)
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -143,7 +182,13 @@ mod tests {
 
     #[test]
     fn any_name_survives_encoding_and_prints_as_text() {
-        for raw in [&b"plain"[..], b"\"quoted\"", b"a\xffb\\", b"\x1b[2J\n", "r\u{202e}l".as_bytes()] {
+        for raw in [
+            &b"plain"[..],
+            b"\"quoted\"",
+            b"a\xffb\\",
+            b"\x1b[2J\n",
+            "r\u{202e}l".as_bytes(),
+        ] {
             assert_eq!(decode(encode(raw).into_owned()).unwrap(), raw);
             assert!(!name(raw).contains(is_active));
         }

@@ -21,7 +21,10 @@ pub struct Tree {
 impl Tree {
     pub fn open(path: &Path) -> io::Result<Self> {
         let root = fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { root: Arc::new(root), last: None })
+        Ok(Self {
+            root: Arc::new(root),
+            last: None,
+        })
     }
 
     pub fn root(&self) -> BorrowedFd<'_> {
@@ -59,7 +62,10 @@ impl Tree {
 
     /// `None` if nothing is there, or if a link or a file stands where a parent should be.
     pub fn stat(&mut self, path: &RelPath) -> io::Result<Option<Stat>> {
-        Ok(found(self.locate(path))?.map(|(folder, name)| stat_at(&folder, name)).transpose()?.flatten())
+        Ok(found(self.locate(path))?
+            .map(|(folder, name)| stat_at(&folder, name))
+            .transpose()?
+            .flatten())
     }
 
     pub fn kind(&mut self, path: &RelPath) -> Option<FileType> {
@@ -104,17 +110,32 @@ pub fn open_below(folder: BorrowedFd<'_>, mut path: &[u8], flags: OFlags) -> io:
     let mut reached: Option<OwnedFd> = None;
     while path.len() > PIECE {
         let slash = memchr::memrchr(b'/', &path[..PIECE]).ok_or(Errno::NAMETOOLONG)?;
-        reached = Some(open(reached.as_ref().map_or(folder, AsFd::as_fd), &path[..slash], OFlags::PATH)?);
+        reached = Some(open(
+            reached.as_ref().map_or(folder, AsFd::as_fd),
+            &path[..slash],
+            OFlags::PATH,
+        )?);
         path = &path[slash + 1..];
     }
-    Ok(open(reached.as_ref().map_or(folder, AsFd::as_fd), path, flags)?)
+    Ok(open(
+        reached.as_ref().map_or(folder, AsFd::as_fd),
+        path,
+        flags,
+    )?)
 }
 
 /// Turns "no such path" into `None`.
 pub fn found<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
     match result.map_err(Into::into) {
         Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)) => Ok(None),
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)
+            ) =>
+        {
+            Ok(None)
+        }
         Err(error) => Err(error),
     }
 }
@@ -135,15 +156,30 @@ pub fn file_at(folder: impl AsFd, name: &[u8]) -> io::Result<File> {
     // Without NONBLOCK, opening a FIFO would wait for a writer.
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = fs::openat(folder, name, flags, Mode::empty())?;
-    if kind(&fs::fstat(&file)?).is_file() { Ok(file.into()) } else { Err(io::Error::other("not a regular file")) }
+    if kind(&fs::fstat(&file)?).is_file() {
+        Ok(file.into())
+    } else {
+        Err(io::Error::other("not a regular file"))
+    }
 }
 
 pub fn create_at(folder: impl AsFd, name: &[u8], bits: u32) -> io::Result<File> {
-    Ok(fs::openat(folder, name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC, mode(bits))?.into())
+    Ok(fs::openat(
+        folder,
+        name,
+        OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
+        mode(bits),
+    )?
+    .into())
 }
 
 pub fn folder_at(folder: impl AsFd, name: &[u8]) -> io::Result<OwnedFd> {
-    Ok(fs::openat(folder, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
+    Ok(fs::openat(
+        folder,
+        name,
+        OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?)
 }
 
 pub fn link_at(folder: impl AsFd, name: &[u8]) -> io::Result<std::path::PathBuf> {
@@ -167,7 +203,9 @@ pub fn list(folder: impl AsFd, mut each: impl FnMut(&[u8], FileType)) -> io::Res
         match (entry.file_name().to_bytes(), entry.file_type()) {
             (b"." | b"..", _) => {}
             // Some filesystems keep no type in the folder.
-            (name, FileType::Unknown) => stat_at(&folder, name)?.into_iter().for_each(|stat| each(name, kind(&stat))),
+            (name, FileType::Unknown) => stat_at(&folder, name)?
+                .into_iter()
+                .for_each(|stat| each(name, kind(&stat))),
             (name, kind) => each(name, kind),
         }
     }
@@ -195,10 +233,23 @@ pub fn remove(parent: impl AsFd, name: &[u8]) -> io::Result<()> {
             }
             continue;
         };
-        match fs::unlinkat(&here, name, if kind.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() }) {
+        match fs::unlinkat(
+            &here,
+            name,
+            if kind.is_dir() {
+                AtFlags::REMOVEDIR
+            } else {
+                AtFlags::empty()
+            },
+        ) {
             Ok(()) | Err(Errno::NOENT) => _ = level.pop(),
             Err(Errno::ISDIR | Errno::NOTEMPTY | Errno::EXIST) => {
-                unlock_at(&here, name, &fs::statat(&here, name, AtFlags::SYMLINK_NOFOLLOW)?, 0o700)?;
+                unlock_at(
+                    &here,
+                    name,
+                    &fs::statat(&here, name, AtFlags::SYMLINK_NOFOLLOW)?,
+                    0o700,
+                )?;
                 here = folder_at(&here, name)?;
                 levels.push(names(&here)?);
             }

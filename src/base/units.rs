@@ -32,16 +32,26 @@ impl FromStr for Span {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
             // The parser reads a comma as a decimal point, which would turn "1,000s" into one second.
             Err(_) if text.contains(',') => None,
-            Err(_) => text.trim().parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok()),
+            Err(_) => text
+                .trim()
+                .parse::<jiff::SignedDuration>()
+                .ok()
+                .and_then(|span| span.try_into().ok()),
         };
         let span = span.filter(|span| (Duration::from_millis(1)..=LONGEST).contains(span));
-        span.map(Self).ok_or_else(|| format!("{text:?} is not a time between 1 ms and a year, such as 90s, 10m or 2h"))
+        span.map(Self).ok_or_else(|| {
+            format!("{text:?} is not a time between 1 ms and a year, such as 90s, 10m or 2h")
+        })
     }
 }
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#}", jiff::SignedDuration::from_millis(self.0.as_millis() as i64))
+        write!(
+            f,
+            "{:#}",
+            jiff::SignedDuration::from_millis(self.0.as_millis() as i64)
+        )
     }
 }
 
@@ -52,13 +62,25 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let upper = text.trim().to_ascii_uppercase();
-        let (number, unit) = upper.split_at(upper.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(upper.len()));
-        let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(unit);
+        let (number, unit) = upper.split_at(
+            upper
+                .find(|c: char| c.is_ascii_alphabetic())
+                .unwrap_or(upper.len()),
+        );
+        let unit = unit
+            .strip_suffix("IB")
+            .or(unit.strip_suffix('B'))
+            .unwrap_or(unit);
         let power = SIZE_UNITS.iter().position(|known| *known == unit);
-        let size =
-            number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power as i32));
+        let size = number
+            .trim()
+            .parse::<f64>()
+            .ok()
+            .zip(power)
+            .map(|(number, power)| number * 1024f64.powi(power as i32));
         let size = size.filter(|size| (1.0..1e18).contains(size));
-        size.map(|size| Self(size as u64)).ok_or_else(|| format!("{text:?} is not a size such as 512M or 4G"))
+        size.map(|size| Self(size as u64))
+            .ok_or_else(|| format!("{text:?} is not a size such as 512M or 4G"))
     }
 }
 
@@ -106,18 +128,28 @@ mod tests {
 
     #[test]
     fn times_and_sizes_read_back_as_they_print() {
-        for (text, milliseconds) in
-            [("90", 90_000), ("0.5", 500), ("10m", 600_000), ("1h 30m", 5_400_000), ("200ms", 200)]
-        {
+        for (text, milliseconds) in [
+            ("90", 90_000),
+            ("0.5", 500),
+            ("10m", 600_000),
+            ("1h 30m", 5_400_000),
+            ("200ms", 200),
+        ] {
             let span: Span = text.parse().unwrap();
-            assert_eq!((span.0.as_millis(), span.to_string().parse()), (milliseconds, Ok(span)));
+            assert_eq!(
+                (span.0.as_millis(), span.to_string().parse()),
+                (milliseconds, Ok(span))
+            );
         }
         for (text, bytes) in [("1000", 1000), ("64M", 64 << 20), ("1.5 GiB", 3 << 29)] {
             let size: Size = text.parse().unwrap();
             assert_eq!((size.0, size.to_string().parse()), (bytes, Ok(size)));
         }
         for bad in ["0", "-1", "soon", "", "1,000s", "inf"] {
-            assert!(bad.parse::<Span>().is_err() && bad.parse::<Size>().is_err(), "{bad}");
+            assert!(
+                bad.parse::<Span>().is_err() && bad.parse::<Size>().is_err(),
+                "{bad}"
+            );
         }
     }
 }

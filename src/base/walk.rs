@@ -21,7 +21,9 @@ pub struct Listing {
 impl Listing {
     /// `None` if the folder is gone, or something else is in its place.
     pub fn read(tree: &Tree, path: &RelPath) -> io::Result<Option<Self>> {
-        let Some(handle) = tree::found(tree.folder(path))? else { return Ok(None) };
+        let Some(handle) = tree::found(tree.folder(path))? else {
+            return Ok(None);
+        };
         let entries = tree::found(tree::names(&handle))?;
         Ok(entries.map(|entries| Self { handle, entries }))
     }
@@ -64,12 +66,20 @@ pub fn entries(
     let mut pending = vec![top.clone()];
     while let Some(folder) = pending.pop() {
         let listing = match Listing::read(tree, &folder) {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && locked == Locked::Skip => None,
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied && locked == Locked::Skip =>
+            {
+                None
+            }
             listing => listing?,
         };
         let Some(listing) = listing else { continue };
         for (name, kind) in &listing.entries {
-            let entry = Entry { path: folder.join(name), kind: *kind, parent: listing.handle.as_fd() };
+            let entry = Entry {
+                path: folder.join(name),
+                kind: *kind,
+                parent: listing.handle.as_fd(),
+            };
             if kind.is_dir() && locked == Locked::Unlock {
                 unlock(&entry)?;
             }
@@ -104,7 +114,10 @@ pub fn folders<T: Send>(
             let listing = Listing::read(tree, &path).transpose()?;
             Some(visit(path, listing))
         };
-        let visited: Vec<_> = level.into_par_iter().filter_map(visit_if_there).collect::<io::Result<_>>()?;
+        let visited: Vec<_> = level
+            .into_par_iter()
+            .filter_map(visit_if_there)
+            .collect::<io::Result<_>>()?;
         level = Vec::new();
         for (result, below) in visited {
             results.push(result);
@@ -130,7 +143,11 @@ mod tests {
         let tree = Tree::open(top.path()).unwrap();
         entries(&tree, &RelPath::ROOT, Locked::Fail, |entry| {
             seen.push(entry.path.to_string());
-            Ok(if entry.path.name() == b"skipped" { Step::Skip } else { Step::Enter })
+            Ok(if entry.path.name() == b"skipped" {
+                Step::Skip
+            } else {
+                Step::Enter
+            })
         })
         .unwrap();
         assert_eq!(seen, ["entered", "link", "skipped", "entered/deep"]);

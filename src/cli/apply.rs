@@ -1,10 +1,10 @@
 //! `escrow apply`
 
-use super::{Verbosity, RunSelector, print_receipt};
+use super::{RunSelector, Verbosity, print_receipt};
 use crate::base::path::RelPath;
 use crate::base::units::Span;
-use crate::contract::{Place, ProbeDraft};
 use crate::commands::apply::{Apply, apply};
+use crate::contract::{Place, ProbeDraft};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -37,13 +37,26 @@ impl Args {
     pub(super) fn run(self, verbosity: Verbosity) -> Result<u8> {
         let (store, run) = self.which.open_locked()?;
         let place = Place::find(Some(&run.status()?.root))?;
-        let only = self.only.iter().map(|path| place.entry("--only", path)).collect::<Result<Vec<RelPath>, _>>()?;
-        let probes = self.probe.into_iter().map(|probe| probe.finish(self.probe_timeout)).collect();
+        let only = self
+            .only
+            .iter()
+            .map(|path| place.entry("--only", path))
+            .collect::<Result<Vec<RelPath>, _>>()?;
+        let probes = self
+            .probe
+            .into_iter()
+            .map(|probe| probe.finish(self.probe_timeout))
+            .collect();
         crate::sys::signal::catch_interrupts()?;
         let receipt = apply(
             &store,
             &run,
-            &Apply { lane: self.lane, only, probes, force: self.force },
+            &Apply {
+                lane: self.lane,
+                only,
+                probes,
+                force: self.force,
+            },
             &*verbosity.progress(1),
         )?;
         print_receipt(&receipt, self.json)

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 
 /// Print a shell's completions, or write the man pages
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  escrow completions bash > ~/.local/share/bash-completion/completions/escrow")]
+#[command(
+    after_help = "Example:\n  escrow completions bash > ~/.local/share/bash-completion/completions/escrow"
+)]
 pub struct Args {
     #[arg(required_unless_present = "man")]
     shell: Option<clap_complete::Shell>,
@@ -23,9 +25,9 @@ impl Args {
             clap_mangen::generate_to(Cli::command(), folder)?;
         }
         let mut script = Vec::new();
-        self.shell
-            .into_iter()
-            .for_each(|shell| clap_complete::generate(shell, &mut Cli::command(), "escrow", &mut script));
+        self.shell.into_iter().for_each(|shell| {
+            clap_complete::generate(shell, &mut Cli::command(), "escrow", &mut script)
+        });
         print(&String::from_utf8(script)?).map(|()| 0)
     }
 }

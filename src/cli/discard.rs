@@ -1,7 +1,7 @@
 //! `escrow discard`
 
 use super::{RunSelector, print};
-use crate::model::{RunState};
+use crate::model::RunState;
 use anyhow::Result;
 
 /// Delete a stored run. The project is not touched

@@ -3,9 +3,9 @@
 use super::{Verbosity, form, is_attended, print, print_receipt};
 use crate::base::stop::Stop;
 use crate::base::text;
-use crate::contract::{Draft, Purpose};
-use crate::commands::fix::PreparedRun;
 use crate::commands::fix::FinishedRun;
+use crate::commands::fix::PreparedRun;
+use crate::contract::{Draft, Purpose};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -54,29 +54,55 @@ pub struct Terms {
 
 impl Terms {
     pub fn draft(self, goal: Option<String>) -> Result<Draft> {
-        let file = self.contract.as_deref().map(Draft::read).transpose()?.unwrap_or_default();
-        Ok(file.with(Draft { goal, command: self.command, ..self.flags }))
+        let file = self
+            .contract
+            .as_deref()
+            .map(Draft::read)
+            .transpose()?
+            .unwrap_or_default();
+        Ok(file.with(Draft {
+            goal,
+            command: self.command,
+            ..self.flags
+        }))
     }
 }
 
 pub(super) fn carry_out(ready: &PreparedRun, verbosity: Verbosity) -> Result<FinishedRun> {
     crate::sys::signal::catch_interrupts()?;
-    ready.run(&*verbosity.progress(ready.contract.lanes().len()), &Stop::new()?)
+    ready.run(
+        &*verbosity.progress(ready.contract.lanes().len()),
+        &Stop::new()?,
+    )
 }
 
 impl Args {
     pub(super) fn run(self, verbosity: Verbosity) -> Result<u8> {
-        let (json, mut draft, mut is_run) = (self.terms.json, self.terms.draft(self.goal)?, self.run);
+        let (json, mut draft, mut is_run) =
+            (self.terms.json, self.terms.draft(self.goal)?, self.run);
         if !json && !self.explain && is_attended() && form::is_needed(&draft) {
-            let Some(filled) = form::fill(draft)? else { return Ok(0) };
+            let Some(filled) = form::fill(draft)? else {
+                return Ok(0);
+            };
             (draft, is_run) = (filled, true);
         }
-        let ready = PreparedRun::new(draft, if is_run { Purpose::Fix } else { Purpose::Preview })?;
+        let ready = PreparedRun::new(
+            draft,
+            if is_run {
+                Purpose::Fix
+            } else {
+                Purpose::Preview
+            },
+        )?;
         if is_run {
             return print_receipt(&carry_out(&ready, verbosity)?.receipt, json);
         }
         let preview = ready.preview()?;
-        print(&if json { text::json(&preview)? } else { preview.render() + "\nNext: add --run to carry it out.\n" })
-            .map(|()| 0)
+        print(&if json {
+            text::json(&preview)?
+        } else {
+            preview.render() + "\nNext: add --run to carry it out.\n"
+        })
+        .map(|()| 0)
     }
 }

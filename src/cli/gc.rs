@@ -16,6 +16,10 @@ impl Args {
         let store = open_store(None)?;
         let pruned = store.prune(None)?;
         store::delete_unused_work(&store.work_folder())?;
-        print(&format!("Pruned {}, and deleted all leftover scratch.\n", text::count(pruned, "old run"))).map(|()| 0)
+        print(&format!(
+            "Pruned {}, and deleted all leftover scratch.\n",
+            text::count(pruned, "old run")
+        ))
+        .map(|()| 0)
     }
 }

@@ -10,7 +10,9 @@ use std::path::PathBuf;
 ///
 /// Nothing merges until escrow apply has probed it here.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  escrow import fix.tar --signers allowed_signers && escrow diff && escrow apply")]
+#[command(
+    after_help = "Example:\n  escrow import fix.tar --signers allowed_signers && escrow diff && escrow apply"
+)]
 pub struct Args {
     /// The tar file
     bundle: PathBuf,
@@ -28,7 +30,12 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let place = Place::find(self.root.as_deref())?;
-        let receipt = bundle::import(&open_store(Some(&place.root))?, &place, &self.bundle, self.signers.as_deref())?;
+        let receipt = bundle::import(
+            &open_store(Some(&place.root))?,
+            &place,
+            &self.bundle,
+            self.signers.as_deref(),
+        )?;
         // The import worked whatever the run's verdict, unless it held something that can never merge here.
         print_receipt(&receipt, self.json).map(|_| u8::from(!receipt.violations.is_empty()))
     }

@@ -4,10 +4,10 @@ use super::{open_store, print};
 use crate::base::path::AnyPath;
 use crate::base::{parallel, text};
 use crate::contract::Place;
+use crate::model::RunState;
+use crate::model::Verdict;
 use crate::receipt::sections::short;
-use crate::store::{Run};
-use crate::model::{RunState};
-use crate::model::{Verdict};
+use crate::store::Run;
 use anyhow::Result;
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -37,8 +37,17 @@ struct Entry<'a> {
 #[derive(serde::Serialize)]
 #[serde(untagged)]
 enum Found {
-    Whole { verdict: Verdict, state: RunState, merged: bool, changes: usize, title: String, root: AnyPath },
-    Damaged { error: String },
+    Whole {
+        verdict: Verdict,
+        state: RunState,
+        merged: bool,
+        changes: usize,
+        title: String,
+        root: AnyPath,
+    },
+    Damaged {
+        error: String,
+    },
 }
 
 fn entry(run: &Run) -> Entry<'_> {
@@ -54,22 +63,39 @@ fn entry(run: &Run) -> Entry<'_> {
                 root: status.root,
             }
         }
-        Err(error) => Found::Damaged { error: format!("{error:#}") },
+        Err(error) => Found::Damaged {
+            error: format!("{error:#}"),
+        },
     };
-    Entry { run: run.id(), started: run.created().unwrap_or_default(), found }
+    Entry {
+        run: run.id(),
+        started: run.created().unwrap_or_default(),
+        found,
+    }
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let root = (!self.all).then(|| Place::find(self.root.as_deref())).transpose();
-        let store = open_store(root.as_ref().ok().and_then(|place| Some(&*place.as_ref()?.root)))?;
+        let root = (!self.all)
+            .then(|| Place::find(self.root.as_deref()))
+            .transpose();
+        let store = open_store(
+            root.as_ref()
+                .ok()
+                .and_then(|place| Some(&*place.as_ref()?.root)),
+        )?;
         let runs = store.runs(root?.map(|place| place.root).as_deref())?;
         let entries = parallel::map(&Vec::from_iter(&runs), |run| entry(run));
         if self.json {
             return print(&text::json(&entries)?).map(|()| 0);
         }
         let (mut out, now) = (String::new(), jiff::Timestamp::now());
-        for Entry { run, started, found } in &entries {
+        for Entry {
+            run,
+            started,
+            found,
+        } in &entries
+        {
             let age = match now.duration_since(*started).as_secs().max(0) {
                 seconds @ ..120 => format!("{seconds} s"),
                 seconds @ ..7200 => format!("{} min", seconds / 60),
@@ -78,8 +104,19 @@ impl Args {
             };
             _ = write!(out, "{}  {age:>7} ago  ", text::line(run));
             _ = match found {
-                Found::Whole { verdict, state, changes, title, root, .. } => {
-                    let root = if self.all { format!("  ({root})") } else { String::new() };
+                Found::Whole {
+                    verdict,
+                    state,
+                    changes,
+                    title,
+                    root,
+                    ..
+                } => {
+                    let root = if self.all {
+                        format!("  ({root})")
+                    } else {
+                        String::new()
+                    };
                     writeln!(
                         out,
                         "{verdict:<17}  {state:<13}  {:>11}  {}{root}",

@@ -21,12 +21,12 @@ mod suggest;
 mod undo;
 
 use crate::base::error::{Failure, FailureKind};
+use crate::base::progress::{Progress, Silent, note};
 use crate::base::text;
 use crate::contract::Place;
-use crate::base::progress::{Progress, Silent, note};
+use crate::merge;
 use crate::receipt::{self, Receipt};
 use crate::store::{Run, Store};
-use crate::merge;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use std::io::{self, IsTerminal, Write};
@@ -94,7 +94,11 @@ pub fn main() -> ExitCode {
             note(error.render().to_string().trim_end());
             return ExitCode::from(FailureKind::Usage as u8);
         }
-        Err(help) => return help.print().map_or(ExitCode::SUCCESS, |()| ExitCode::SUCCESS),
+        Err(help) => {
+            return help
+                .print()
+                .map_or(ExitCode::SUCCESS, |()| ExitCode::SUCCESS);
+        }
     };
     let result = match command {
         Command::Fix(args) => args.run(verbosity),
@@ -115,15 +119,23 @@ pub fn main() -> ExitCode {
         Command::Schema(args) => args.run(),
         Command::Completions(args) => args.run(),
     };
-    ExitCode::from(result.map_err(Failure::from_error).unwrap_or_else(|failure| {
-        note(&failure.describe());
-        failure.kind as u8
-    }))
+    ExitCode::from(
+        result
+            .map_err(Failure::from_error)
+            .unwrap_or_else(|failure| {
+                note(&failure.describe());
+                failure.kind as u8
+            }),
+    )
 }
 
 impl Verbosity {
     fn progress(self, lanes: usize) -> Box<dyn Progress> {
-        if self.quiet { Box::new(Silent) } else { Box::new(progress::Stderr::new(lanes, self.verbose)) }
+        if self.quiet {
+            Box::new(Silent)
+        } else {
+            Box::new(progress::Stderr::new(lanes, self.verbose))
+        }
     }
 }
 
@@ -134,23 +146,38 @@ fn is_attended() -> bool {
 
 /// A reader that has had enough is no error, and leaves the exit code as it is.
 fn unless_closed(written: io::Result<()>) -> Result<()> {
-    Ok(written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?)
+    Ok(written.or_else(|error| {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })?)
 }
 
 /// Prints to standard output, with colours only where they are wanted.
 fn print(text: &str) -> Result<()> {
     // Standard output is line-buffered, and would take one system call for each line.
-    let mut bytes =
-        anstream::AutoStream::new(Vec::with_capacity(text.len()), anstream::AutoStream::choice(&io::stdout()));
+    let mut bytes = anstream::AutoStream::new(
+        Vec::with_capacity(text.len()),
+        anstream::AutoStream::choice(&io::stdout()),
+    );
     bytes.write_all(text.as_bytes())?;
     let mut out = io::stdout().lock();
-    unless_closed(out.write_all(&bytes.into_inner()).and_then(|()| out.flush()))
+    unless_closed(
+        out.write_all(&bytes.into_inner())
+            .and_then(|()| out.flush()),
+    )
 }
 
 /// Prints a receipt, and returns the exit code that goes with it.
 fn print_receipt(receipt: &Receipt, json: bool) -> Result<u8> {
     // The run is over and stored, so the exit code stays its own even if the receipt cannot be written.
-    if let Err(error) = print(&if json { text::json(receipt)? } else { receipt::text::render(receipt) }) {
+    if let Err(error) = print(&if json {
+        text::json(receipt)?
+    } else {
+        receipt::text::render(receipt)
+    }) {
         note(&format!(
             "error: cannot print the receipt: {error}\nhint: escrow show {} prints it",
             receipt.run
@@ -188,7 +215,10 @@ impl RunSelector {
     fn open_locked(&self) -> Result<(Store, Run)> {
         let (store, mut run) = self.open()?;
         run.lock()?;
-        merge::recover(&store, run.status().ok().as_ref().map(|status| &*status.root))?;
+        merge::recover(
+            &store,
+            run.status().ok().as_ref().map(|status| &*status.root),
+        )?;
         Ok((store, run))
     }
 }

@@ -29,9 +29,16 @@ impl Args {
         let profiles = Profiles::load()?;
         let text = match self.action {
             Some(Action::Show { name }) => {
-                let unknown =
-                    || Failure::usage(format!("there is no profile {name:?}")).hint("escrow profile list shows them");
-                profiles.named(&name).ok_or_else(unknown)?.text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+                let unknown = || {
+                    Failure::usage(format!("there is no profile {name:?}"))
+                        .hint("escrow profile list shows them")
+                };
+                profiles
+                    .named(&name)
+                    .ok_or_else(unknown)?
+                    .text
+                    .trim_start_matches('\u{feff}')
+                    .replace("\r\n", "\n")
             }
             Some(Action::List) | None => profiles.all().map(row).collect(),
         };
@@ -45,6 +52,10 @@ fn row(profile: &Profile) -> String {
         (_, Some(_)) => "provider",
         _ => "toolchain",
     };
-    let file = profile.file.as_ref().map(|file| format!("  ({})", path::shown(file))).unwrap_or_default();
+    let file = profile
+        .file
+        .as_ref()
+        .map(|file| format!("  ({})", path::shown(file)))
+        .unwrap_or_default();
     format!("{:<10}  {kind:<9}  {}{file}\n", profile.name, profile.about)
 }

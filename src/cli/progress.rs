@@ -1,8 +1,8 @@
 //! Shows a run's progress on standard error.
 
-use crate::base::{lock, text};
 use crate::base::lines::Lines;
 use crate::base::progress::{Progress, note};
+use crate::base::{lock, text};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use std::io::{IsTerminal, Write};
 use std::sync::Mutex;
@@ -24,7 +24,8 @@ struct Lane {
 
 impl Stderr {
     pub fn new(lanes: usize, verbose: bool) -> Self {
-        let board = (lanes > 1 && std::io::stderr().is_terminal() && !verbose).then(MultiProgress::new);
+        let board =
+            (lanes > 1 && std::io::stderr().is_terminal() && !verbose).then(MultiProgress::new);
         let live = |board: &MultiProgress| {
             let style = ProgressStyle::with_template("{prefix:<32} {elapsed:>4}  {wide_msg}")
                 .unwrap_or_else(|_| ProgressStyle::default_spinner());
@@ -32,9 +33,18 @@ impl Stderr {
             line.enable_steady_tick(Duration::from_millis(500));
             line
         };
-        let lanes =
-            (0..lanes.max(1)).map(|_| Mutex::new(Lane { live: board.as_ref().map(live), ..Lane::default() })).collect();
-        Self { lanes, verbose: verbose.then(Instant::now) }
+        let lanes = (0..lanes.max(1))
+            .map(|_| {
+                Mutex::new(Lane {
+                    live: board.as_ref().map(live),
+                    ..Lane::default()
+                })
+            })
+            .collect();
+        Self {
+            lanes,
+            verbose: verbose.then(Instant::now),
+        }
     }
 }
 
@@ -44,18 +54,33 @@ impl Progress for Stderr {
         match &lane.live {
             Some(live) => live.set_prefix(format!("lane {number}: {}", text::line(phase))),
             None if self.lanes.len() > 1 => {
-                lane.lines.finish(|line| note(&format!("[{number}] {}", text::output(line))));
+                lane.lines
+                    .finish(|line| note(&format!("[{number}] {}", text::output(line))));
                 note(&format!("[{number}] escrow: {phase}"));
             }
-            None => note(&format!("{}escrow: {phase}", if std::mem::take(&mut lane.is_mid_line) { "\n" } else { "" })),
+            None => note(&format!(
+                "{}escrow: {phase}",
+                if std::mem::take(&mut lane.is_mid_line) {
+                    "\n"
+                } else {
+                    ""
+                }
+            )),
         }
     }
 
     fn output(&self, number: usize, bytes: &[u8]) {
-        let Lane { lines, is_mid_line, live } = &mut *lock(&self.lanes[number - 1]);
+        let Lane {
+            lines,
+            is_mid_line,
+            live,
+        } = &mut *lock(&self.lanes[number - 1]);
         if self.lanes.len() == 1 {
             let shown = text::output(bytes);
-            *is_mid_line = shown.chars().next_back().map_or(*is_mid_line, |last| last != '\n');
+            *is_mid_line = shown
+                .chars()
+                .next_back()
+                .map_or(*is_mid_line, |last| last != '\n');
             _ = std::io::stderr().write_all(shown.as_bytes());
             return;
         }
@@ -68,7 +93,10 @@ impl Progress for Stderr {
 
     fn detail(&self, step: &str) {
         if let Some(start) = self.verbose {
-            note(&format!("escrow: {:.1} ms: {step}", start.elapsed().as_secs_f64() * 1000.0));
+            note(&format!(
+                "escrow: {:.1} ms: {step}",
+                start.elapsed().as_secs_f64() * 1000.0
+            ));
         }
     }
 }

@@ -3,10 +3,10 @@
 use super::fix::{Terms, carry_out};
 use super::{Verbosity, diff, is_attended, print, print_receipt};
 use crate::base::error::Failure;
-use crate::contract::Purpose;
-use crate::commands::fix::PreparedRun;
 use crate::commands::apply::{Apply, apply};
-use crate::run::record::{Record};
+use crate::commands::fix::PreparedRun;
+use crate::contract::Purpose;
+use crate::run::record::Record;
 use anyhow::Result;
 
 const EXAMPLES: &str = "\
@@ -29,9 +29,11 @@ impl Args {
         let json = self.terms.json;
         let draft = self.terms.draft(None)?;
         if draft.goal.is_some() {
-            return Err(Failure::usage("the contract has a goal, and escrow run takes none")
-                .hint("use escrow fix --hold")
-                .into());
+            return Err(
+                Failure::usage("the contract has a goal, and escrow run takes none")
+                    .hint("use escrow fix --hold")
+                    .into(),
+            );
         }
         let ready = PreparedRun::new(draft, Purpose::Explore)?;
         let finished = carry_out(&ready, verbosity)?;
@@ -41,17 +43,27 @@ impl Args {
         if json || !is_attended() || receipt.changes.is_empty() || receipt.interrupted {
             return Ok(code);
         }
-        let (store, mut run) = (&ready.store, ready.store.find(Some(&receipt.run), || Ok(receipt.root.to_path_buf()))?);
+        let (store, mut run) = (
+            &ready.store,
+            ready
+                .store
+                .find(Some(&receipt.run), || Ok(receipt.root.to_path_buf()))?,
+        );
         loop {
             let choices = dialoguer::Select::new()
                 .with_prompt("What now?")
                 .items(["diff", "apply", "keep", "discard"])
                 .default(0);
             match choices.interact_opt() {
-                Ok(Some(0)) => diff::print_patch(&run, Record::load(&run)?.0.lane(receipt.lane)?, false)?,
+                Ok(Some(0)) => {
+                    diff::print_patch(&run, Record::load(&run)?.0.lane(receipt.lane)?, false)?
+                }
                 Ok(Some(1)) => {
                     return run.lock().and_then(|()| {
-                        print_receipt(&apply(store, &run, &Apply::default(), &*verbosity.progress(1))?, false)
+                        print_receipt(
+                            &apply(store, &run, &Apply::default(), &*verbosity.progress(1))?,
+                            false,
+                        )
                     });
                 }
                 Ok(Some(3)) => {

@@ -1,11 +1,11 @@
 //! `escrow show`
 
 use super::{RunSelector, print};
+use crate::base::lines::Lines;
 use crate::base::{path, text};
-use crate::base::lines::{Lines};
 use crate::receipt;
-use crate::store::{Run};
-use crate::run::record::{Record};
+use crate::run::record::Record;
+use crate::store::Run;
 use anyhow::Result;
 use std::io::Read;
 
@@ -48,11 +48,18 @@ impl Args {
             _ if self.logs => print_logs(&run, self.lane)?,
             Format::Json => print(&text::json(&receipt)?)?,
             Format::Markdown => print(&receipt::markdown::render(&receipt))?,
-            Format::Html => print(&receipt::html::render(&receipt, &record.lane(lane)?.patch(), &run.blobs()?)?)?,
+            Format::Html => print(&receipt::html::render(
+                &receipt,
+                &record.lane(lane)?.patch(),
+                &run.blobs()?,
+            )?)?,
             Format::Text => {
                 print(&receipt::text::render(&receipt))?;
                 for folder in run.entries_ending("discarded")? {
-                    crate::base::progress::note(&format!("note: what was discarded is kept in {}", path::shown(&folder)));
+                    crate::base::progress::note(&format!(
+                        "note: what was discarded is kept in {}",
+                        path::shown(&folder)
+                    ));
                 }
             }
         }
@@ -67,10 +74,16 @@ fn print_logs(run: &Run, lane: Option<usize>) -> Result<()> {
     }
     for log in logs {
         let name = log.file_stem().unwrap_or_default().to_string_lossy();
-        if lane.is_some_and(|lane| name.starts_with("lane") && !name.starts_with(&format!("lane{lane}-"))) {
+        if lane.is_some_and(|lane| {
+            name.starts_with("lane") && !name.starts_with(&format!("lane{lane}-"))
+        }) {
             continue;
         }
-        let (mut file, mut lines, mut buffer) = (std::fs::File::open(&log)?, Lines::default(), vec![0; 64 << 10]);
+        let (mut file, mut lines, mut buffer) = (
+            std::fs::File::open(&log)?,
+            Lines::default(),
+            vec![0; 64 << 10],
+        );
         let mut out = format!("==> {} <==\n", text::line(&name));
         loop {
             let read = file.read(&mut buffer)?;

@@ -2,8 +2,8 @@
 
 use super::{open_store, print};
 use crate::base::text;
-use crate::contract::Place;
 use crate::commands::suggest::{Scope, suggest};
+use crate::contract::Place;
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -23,14 +23,24 @@ impl Args {
         let place = Place::find(self.root.as_deref())?;
         let suggestions = suggest(&place, &open_store(Some(&place.root))?)?;
         let flags = |scope: &Scope| {
-            let probes =
-                scope.probes.iter().map(|probe| format!("      --probe {}\n", text::word(probe.command.as_bytes())));
-            format!("  --scope {}\n{}", text::word(scope.path.as_bytes()), probes.collect::<String>())
+            let probes = scope
+                .probes
+                .iter()
+                .map(|probe| format!("      --probe {}\n", text::word(probe.command.as_bytes())));
+            format!(
+                "  --scope {}\n{}",
+                text::word(scope.path.as_bytes()),
+                probes.collect::<String>()
+            )
         };
         print(&match &suggestions.scopes[..] {
             _ if self.json => text::json(&suggestions)?,
             [] => "There is no file here to suggest.\n".into(),
-            scopes => format!("From {}:\n{}", suggestions.based_on, scopes.iter().map(flags).collect::<String>()),
+            scopes => format!(
+                "From {}:\n{}",
+                suggestions.based_on,
+                scopes.iter().map(flags).collect::<String>()
+            ),
         })
         .map(|()| 0)
     }

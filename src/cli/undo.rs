@@ -16,6 +16,10 @@ impl Args {
         let (store, run) = self.which.open_locked()?;
         crate::sys::signal::catch_interrupts()?;
         undo(&store, &run)?;
-        print(&format!("Undid run {0}. `escrow apply {0}` merges it again.\n", run.id())).map(|()| 0)
+        print(&format!(
+            "Undid run {0}. `escrow apply {0}` merges it again.\n",
+            run.id()
+        ))
+        .map(|()| 0)
     }
 }

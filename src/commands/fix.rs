@@ -1,15 +1,15 @@
 //! From a draft to all that a preview or a run starts from.
 
-use crate::contract::{Contract, Draft, Purpose};
-use crate::profile::Profiles;
 use crate::base::progress::Progress;
-use crate::commands::preview::Preview;
-use crate::run::context::RunInputs;
-use crate::store::{Store, WorkFolder};
-use crate::merge;
-use crate::run::{agent, pipeline};
-use crate::receipt::Receipt;
 use crate::base::stop::Stop;
+use crate::commands::preview::Preview;
+use crate::contract::{Contract, Draft, Purpose};
+use crate::merge;
+use crate::profile::Profiles;
+use crate::receipt::Receipt;
+use crate::run::context::RunInputs;
+use crate::run::{agent, pipeline};
+use crate::store::{Store, WorkFolder};
 use anyhow::Result;
 
 pub struct PreparedRun {
@@ -21,15 +21,18 @@ pub struct PreparedRun {
 impl PreparedRun {
     pub fn new(draft: Draft, purpose: Purpose) -> Result<Self> {
         let mut contract = Contract::new(draft, purpose)?;
-        let (profiles, store) =
-            (Profiles::load()?, Store::locate()?);
+        let (profiles, store) = (Profiles::load()?, Store::locate()?);
         // A preview goes ahead without an agent, and says so.
         let may_lack_agent = purpose == Purpose::Preview && contract.agents.is_empty();
         agent::choose(&mut contract, &profiles)
             .or_else(|failure| if may_lack_agent { Ok(()) } else { Err(failure) })?;
         contract.check_state(store.path())?;
         merge::recover(&store, Some(&contract.root))?;
-        Ok(Self { contract, profiles, store })
+        Ok(Self {
+            contract,
+            profiles,
+            store,
+        })
     }
 
     pub fn preview(&self) -> Result<Preview> {
@@ -39,9 +42,17 @@ impl PreparedRun {
     /// Carries the contract out.
     pub fn run(&self, progress: &dyn Progress, stop: &Stop) -> Result<FinishedRun> {
         let work = WorkFolder::new(&self.store)?;
-        let inputs = RunInputs { contract: &self.contract, profiles: &self.profiles, store: &self.store, progress };
+        let inputs = RunInputs {
+            contract: &self.contract,
+            profiles: &self.profiles,
+            store: &self.store,
+            progress,
+        };
         let receipt = pipeline::run(inputs, &work, stop)?;
-        Ok(FinishedRun { receipt, _work: work })
+        Ok(FinishedRun {
+            receipt,
+            _work: work,
+        })
     }
 }
 

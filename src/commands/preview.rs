@@ -1,15 +1,15 @@
 //! What a contract would do. Making a preview runs nothing and writes nothing.
 
-use crate::receipt::sections::{Row, Section};
-use crate::receipt::text::render_sections;
 use crate::base::path::{self, AnyPath, RelPath};
 use crate::base::text::{self, few};
 use crate::contract::{Contract, Probe};
-use crate::plan::{Layout};
+use crate::model::FORMAT;
+use crate::model::PathNote;
+use crate::plan::Layout;
 use crate::profile::Profiles;
-use crate::model::{PathNote};
-use crate::model::{FORMAT};
-use crate::store::{Store};
+use crate::receipt::sections::{Row, Section};
+use crate::receipt::text::render_sections;
+use crate::store::Store;
 use crate::survey::{Mask, Program, Survey, System, find_program};
 use anyhow::Result;
 use serde::Serialize;
@@ -39,11 +39,22 @@ impl Preview {
         let mut done_conditions: Vec<_> = contract
             .probes
             .iter()
-            .map(|probe| format!("`{}` exits {} within {}", text::command(&probe.argv), probe.exit, probe.timeout))
+            .map(|probe| {
+                format!(
+                    "`{}` exits {} within {}",
+                    text::command(&probe.argv),
+                    probe.exit,
+                    probe.timeout
+                )
+            })
             .collect();
         done_conditions.push(format!(
             "nothing changes outside {}",
-            if contract.scope.is_empty() { "the scope".into() } else { few(&contract.scope, usize::MAX) }
+            if contract.scope.is_empty() {
+                "the scope".into()
+            } else {
+                few(&contract.scope, usize::MAX)
+            }
         ));
         let reason = |mask: &Mask| match mask {
             Mask::Secret => "a secret".to_owned(),
@@ -65,23 +76,47 @@ impl Preview {
             probes: contract.probes.clone(),
             done_conditions,
             constraints: constraints(contract, &survey),
-            hidden: survey.zones.masks.iter().map(|(path, mask)| PathNote::new(path.clone(), reason(mask))).collect(),
+            hidden: survey
+                .zones
+                .masks
+                .iter()
+                .map(|(path, mask)| PathNote::new(path.clone(), reason(mask)))
+                .collect(),
             warnings: warnings(contract, &survey, &layout),
         })
     }
 
     pub fn render(&self) -> String {
         let sentences = |title: &str, sentences: &[String]| {
-            Section::new(title, sentences.iter().map(|sentence| Row::sentence(sentence)), usize::MAX)
+            Section::new(
+                title,
+                sentences.iter().map(|sentence| Row::sentence(sentence)),
+                usize::MAX,
+            )
         };
-        let place =
-            if self.cwd.is_root() { self.root.to_string() } else { format!("{}, starting in {}", self.root, self.cwd) };
-        let hidden = self
-            .hidden
-            .iter()
-            .map(|flag| Row::new("", Default::default(), &flag.path, flag.reason.as_deref().unwrap_or_default()));
+        let place = if self.cwd.is_root() {
+            self.root.to_string()
+        } else {
+            format!("{}, starting in {}", self.root, self.cwd)
+        };
+        let hidden = self.hidden.iter().map(|flag| {
+            Row::new(
+                "",
+                Default::default(),
+                &flag.path,
+                flag.reason.as_deref().unwrap_or_default(),
+            )
+        });
         let mut sections = vec![
-            sentences("Goal", &Vec::from_iter(self.goal.iter().flat_map(|goal| goal.lines()).map(str::to_owned))),
+            sentences(
+                "Goal",
+                &Vec::from_iter(
+                    self.goal
+                        .iter()
+                        .flat_map(|goal| goal.lines())
+                        .map(str::to_owned),
+                ),
+            ),
             sentences("Project", &[place]),
             sentences("Agent", &self.agents),
             sentences("Done when", &self.done_conditions),
@@ -90,17 +125,36 @@ impl Preview {
             sentences("Warnings", &self.warnings),
         ];
         sections.retain(|section| !section.rows.is_empty());
-        format!("PREVIEW  nothing was run, and nothing was written\n\n{}", render_sections(&sections))
+        format!(
+            "PREVIEW  nothing was run, and nothing was written\n\n{}",
+            render_sections(&sections)
+        )
     }
 }
 
 fn constraints(contract: &Contract, survey: &Survey) -> Vec<String> {
     let limits = contract.limits();
-    let ports = contract.forward.iter().map(|port| format!("localhost:{port}"));
-    let network: Vec<_> = contract.allow_hosts.iter().map(ToString::to_string).chain(ports).collect();
-    let has_model = contract.agents.iter().any(|agent| matches!(agent, crate::contract::Agent::Profile(_)));
-    let network = network.into_iter().chain(has_model.then(|| "the model's API, through the gateway".to_owned()));
-    let tokens = contract.max_tokens.map(|tokens| format!(", {tokens} tokens")).unwrap_or_default();
+    let ports = contract
+        .forward
+        .iter()
+        .map(|port| format!("localhost:{port}"));
+    let network: Vec<_> = contract
+        .allow_hosts
+        .iter()
+        .map(ToString::to_string)
+        .chain(ports)
+        .collect();
+    let has_model = contract
+        .agents
+        .iter()
+        .any(|agent| matches!(agent, crate::contract::Agent::Profile(_)));
+    let network = network
+        .into_iter()
+        .chain(has_model.then(|| "the model's API, through the gateway".to_owned()));
+    let tokens = contract
+        .max_tokens
+        .map(|tokens| format!(", {tokens} tokens"))
+        .unwrap_or_default();
     let scratch = survey
         .zones
         .scratch
@@ -114,37 +168,80 @@ fn constraints(contract: &Contract, survey: &Survey) -> Vec<String> {
         (
             "thrown away",
             few(
-                scratch
-                    .chain(["caches".to_owned()])
-                    .chain(survey.zones.has_ignore_files().then(|| "what .gitignore ignores".to_owned())),
+                scratch.chain(["caches".to_owned()]).chain(
+                    survey
+                        .zones
+                        .has_ignore_files()
+                        .then(|| "what .gitignore ignores".to_owned()),
+                ),
                 10,
             ),
         ),
         ("revealed", few(&contract.reveal, usize::MAX)),
         ("also readable", few(&contract.read, usize::MAX)),
         ("variables", few(contract.env_names(), usize::MAX)),
-        ("network", Some(few(network, usize::MAX)).filter(|list| !list.is_empty()).unwrap_or("none".into())),
-        ("setup", few(contract.setup.iter().map(|argv| format!("`{}`", text::command(argv))), usize::MAX)),
+        (
+            "network",
+            Some(few(network, usize::MAX))
+                .filter(|list| !list.is_empty())
+                .unwrap_or("none".into()),
+        ),
+        (
+            "setup",
+            few(
+                contract
+                    .setup
+                    .iter()
+                    .map(|argv| format!("`{}`", text::command(argv))),
+                usize::MAX,
+            ),
+        ),
         (
             "toolchains",
-            few(survey.toolchains.iter().filter(|profile| !profile.always).map(|profile| &profile.name), usize::MAX),
+            few(
+                survey
+                    .toolchains
+                    .iter()
+                    .filter(|profile| !profile.always)
+                    .map(|profile| &profile.name),
+                usize::MAX,
+            ),
         ),
         ("model", contract.model.clone().unwrap_or_default()),
         (
             "tries",
             if lanes * contract.attempts > 1 {
-                format!("{} of up to {}", text::count(lanes, "lane"), text::count(contract.attempts, "attempt"))
+                format!(
+                    "{} of up to {}",
+                    text::count(lanes, "lane"),
+                    text::count(contract.attempts, "attempt")
+                )
             } else {
                 String::new()
             },
         ),
-        ("tests", if contract.allow_test_changes { "the run may change them" } else { "" }.into()),
+        (
+            "tests",
+            if contract.allow_test_changes {
+                "the run may change them"
+            } else {
+                ""
+            }
+            .into(),
+        ),
         (
             "probes",
-            if contract.probe_writable { "they may write beside the source, into a throwaway layer" } else { "" }
-                .into(),
+            if contract.probe_writable {
+                "they may write beside the source, into a throwaway layer"
+            } else {
+                ""
+            }
+            .into(),
         ),
-        ("merge", if contract.hold { "held for review" } else { "" }.into()),
+        (
+            "merge",
+            if contract.hold { "held for review" } else { "" }.into(),
+        ),
         (
             "limits",
             format!(
@@ -164,14 +261,15 @@ fn constraints(contract: &Contract, survey: &Survey) -> Vec<String> {
 
 fn warnings(contract: &Contract, survey: &Survey, layout: &Layout) -> Vec<String> {
     let cwd = contract.cwd.under(&contract.root);
-    let mut warnings =
-        Vec::from_iter(contract.scope.is_empty().then(|| "there is no scope yet, and --run needs one".to_owned()));
-    warnings.extend(
+    let mut warnings = Vec::from_iter(
         contract
-            .agents
+            .scope
             .is_empty()
-            .then(|| "there is no agent yet: --run needs --agent NAME, or a command after --".to_owned()),
+            .then(|| "there is no scope yet, and --run needs one".to_owned()),
     );
+    warnings.extend(contract.agents.is_empty().then(|| {
+        "there is no agent yet: --run needs --agent NAME, or a command after --".to_owned()
+    }));
     warnings.extend(
         contract
             .scope
@@ -182,20 +280,27 @@ fn warnings(contract: &Contract, survey: &Survey, layout: &Layout) -> Vec<String
     for (probe, number) in contract.probes.iter().zip(1..) {
         let program = &probe.argv[0];
         match survey.tools.programs.get(program) {
-            Some(Program::OutOfSight(folder)) => warnings
-                .push(format!("probe {number} would be skipped without --read {}", text::word(path::bytes(folder)))),
-            Some(Program::Unknown) if find_program(program, &cwd).is_none() => {
-                warnings.push(format!("probe {number}: the program {program} was not found"))
-            }
+            Some(Program::OutOfSight(folder)) => warnings.push(format!(
+                "probe {number} would be skipped without --read {}",
+                text::word(path::bytes(folder))
+            )),
+            Some(Program::Unknown) if find_program(program, &cwd).is_none() => warnings.push(
+                format!("probe {number}: the program {program} was not found"),
+            ),
             _ => {}
         }
         // A word is taken for a file if it has a folder in it, or the ending of a source file.
         let is_source = |word: &str| {
             word.rsplit_once('.').is_some_and(|(_, ending)| {
-                ["py", "sh", "js", "mjs", "ts", "rs", "go", "rb", "txt", "toml", "json"].contains(&ending)
+                [
+                    "py", "sh", "js", "mjs", "ts", "rs", "go", "rb", "txt", "toml", "json",
+                ]
+                .contains(&ending)
             })
         };
-        let words = probe.argv[1..].iter().filter_map(|word| word.split("::").next());
+        let words = probe.argv[1..]
+            .iter()
+            .filter_map(|word| word.split("::").next());
         let files = words.filter(|word| {
             !word.starts_with('-')
                 && !word.contains([' ', '*', ':', '='])
@@ -208,17 +313,18 @@ fn warnings(contract: &Contract, survey: &Survey, layout: &Layout) -> Vec<String
                 .map(|file| format!("probe {number}: the file {file} does not exist")),
         );
     }
-    warnings.extend(
-        survey
-            .git_folder_elsewhere(&contract.root)
-            .map(|folder| format!("git will not work inside without --read {}", text::word(path::bytes(&folder)))),
-    );
+    warnings.extend(survey.git_folder_elsewhere(&contract.root).map(|folder| {
+        format!(
+            "git will not work inside without --read {}",
+            text::word(path::bytes(&folder))
+        )
+    }));
     warnings.extend(layout.crowded().iter().map(|folder| {
         format!("{folder} has too many entries to bind read-only; a stray change there is caught at the seal instead")
     }));
-    warnings
-        .extend((!layout.is_under_landlock()).then(|| {
-            "under a temporary folder, the mounts and the seal enforce the scope without Landlock".to_owned()
-        }));
+    warnings.extend((!layout.is_under_landlock()).then(|| {
+        "under a temporary folder, the mounts and the seal enforce the scope without Landlock"
+            .to_owned()
+    }));
     warnings
 }

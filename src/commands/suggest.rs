@@ -6,11 +6,11 @@ use crate::base::stop::Stop;
 use crate::base::tree::Tree;
 use crate::base::{names, parallel, text};
 use crate::contract::{Contract, Place, Words};
-use crate::run::git::Git;
 use crate::plan::{self, Layout};
 use crate::profile::{Profile, Profiles, Suggestion, fill};
+use crate::run::git::Git;
 use crate::sandbox::Sandboxes;
-use crate::store::{Store};
+use crate::store::Store;
 use crate::survey::{Survey, System};
 use anyhow::Result;
 use serde::Serialize;
@@ -58,27 +58,61 @@ pub fn suggest(place: &Place, store: &Store) -> Result<Suggestions> {
         sandboxes.prepare(usize::from(place.root.join(".git").exists()), threads);
         Survey::take(&contract, &profiles, &system)
     })?;
-    let (layout, project) = (Layout::new(&contract, &survey, &system), Tree::open(&contract.root)?);
-    let composer = Composer { survey: &survey, project, cwd: &place.cwd, tests: Default::default() };
-    let git = Git { layout: &layout, sandboxes: &sandboxes, stop: &Stop::new()? };
+    let (layout, project) = (
+        Layout::new(&contract, &survey, &system),
+        Tree::open(&contract.root)?,
+    );
+    let composer = Composer {
+        survey: &survey,
+        project,
+        cwd: &place.cwd,
+        tests: Default::default(),
+    };
+    let git = Git {
+        layout: &layout,
+        sandboxes: &sandboxes,
+        stop: &Stop::new()?,
+    };
 
-    let in_git = |paths: &dyn Fn() -> Vec<RelPath>| if layout.is_repository() { paths() } else { Vec::new() };
+    let in_git = |paths: &dyn Fn() -> Vec<RelPath>| {
+        if layout.is_repository() {
+            paths()
+        } else {
+            Vec::new()
+        }
+    };
     let sources: [(&str, &dyn Fn() -> Vec<RelPath>); 3] = [
-        ("uncommitted changes", &|| composer.latest_first(in_git(&|| git.uncommitted()))),
+        ("uncommitted changes", &|| {
+            composer.latest_first(in_git(&|| git.uncommitted()))
+        }),
         ("recent commits", &|| in_git(&|| git.recently_committed())),
-        ("recent modification times", &|| composer.latest_first(composer.files().collect())),
+        ("recent modification times", &|| {
+            composer.latest_first(composer.files().collect())
+        }),
     ];
-    let mut found = sources.into_iter().map(|(based_on, paths)| (based_on, composer.worth_offering(paths())));
-    let (based_on, files) =
-        found.find(|(_, files)| !files.is_empty()).unwrap_or(("recent modification times", Vec::new()));
+    let mut found = sources
+        .into_iter()
+        .map(|(based_on, paths)| (based_on, composer.worth_offering(paths())));
+    let (based_on, files) = found
+        .find(|(_, files)| !files.is_empty())
+        .unwrap_or(("recent modification times", Vec::new()));
 
     let mut folders = distinct(files.iter().map(RelPath::parent));
     folders.truncate(MAX_FOLDERS);
-    let folders = folders
-        .into_iter()
-        .map(|folder| composer.scope(&folder, true, files.iter().filter(|file| file.parent() == folder)));
-    let singles = files.iter().map(|file| composer.scope(file, false, std::iter::once(file)));
-    Ok(Suggestions { based_on, scopes: folders.chain(singles).collect() })
+    let folders = folders.into_iter().map(|folder| {
+        composer.scope(
+            &folder,
+            true,
+            files.iter().filter(|file| file.parent() == folder),
+        )
+    });
+    let singles = files
+        .iter()
+        .map(|file| composer.scope(file, false, std::iter::once(file)));
+    Ok(Suggestions {
+        based_on,
+        scopes: folders.chain(singles).collect(),
+    })
 }
 
 fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
@@ -89,7 +123,11 @@ fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
 }
 
 fn stem(path: &RelPath) -> String {
-    String::from_utf8_lossy(path.name()).split('.').next().unwrap_or_default().to_owned()
+    String::from_utf8_lossy(path.name())
+        .split('.')
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 struct Composer<'a> {
@@ -117,7 +155,11 @@ impl Composer<'_> {
 
     fn latest_first(&self, paths: Vec<RelPath>) -> Vec<RelPath> {
         let (project, modified) = (&self.project, |project: &mut Tree, path: &RelPath| {
-            project.stat(path).ok().flatten().map(|stat| (stat.st_mtime, stat.st_mtime_nsec))
+            project
+                .stat(path)
+                .ok()
+                .flatten()
+                .map(|stat| (stat.st_mtime, stat.st_mtime_nsec))
         });
         let Ok(times) = parallel::try_map(
             &paths,
@@ -130,7 +172,10 @@ impl Composer<'_> {
     }
 
     fn is_test(&self, path: &RelPath) -> bool {
-        self.survey.toolchains.iter().any(|profile| profile.testing.files.matches(path))
+        self.survey
+            .toolchains
+            .iter()
+            .any(|profile| profile.testing.files.matches(path))
     }
 
     /// The first few that an agent could be given, with the tests after the rest.
@@ -153,37 +198,47 @@ impl Composer<'_> {
         files
     }
 
-    fn scope<'f>(&self, path: &RelPath, is_folder: bool, files: impl Iterator<Item = &'f RelPath>) -> Scope {
+    fn scope<'f>(
+        &self,
+        path: &RelPath,
+        is_folder: bool,
+        files: impl Iterator<Item = &'f RelPath>,
+    ) -> Scope {
         let mut probes = distinct(files.flat_map(|file| self.probes_for(file)));
         probes.retain(|probe| probe.command.parse::<Words>().is_ok());
         probes.sort_by_key(|probe| probe.kind == "suite");
         let targets = probes.iter().filter(|probe| probe.kind == "target").count();
         probes.drain(MAX_TARGETS.min(targets)..targets);
-        Scope { path: path.spelled_from(self.cwd), is_folder, probes }
+        Scope {
+            path: path.spelled_from(self.cwd),
+            is_folder,
+            probes,
+        }
     }
 
     fn probes_for(&self, file: &RelPath) -> Vec<ProbeOffer> {
         let has_rules = |profile: &Profile| !profile.testing.suggest.is_empty();
-        let around = self
-            .survey
-            .manifests
-            .iter()
-            .filter(|(manifest, profile)| has_rules(profile) && file.starts_with(&manifest.parent()));
+        let around = self.survey.manifests.iter().filter(|(manifest, profile)| {
+            has_rules(profile) && file.starts_with(&manifest.parent())
+        });
         // Where toolchains share a folder, the file's own name says whose it is.
-        let by_name = self
-            .survey
-            .toolchains
-            .iter()
-            .find(|profile| has_rules(profile) && names::any_matches(&profile.sources, file.name()));
+        let by_name = self.survey.toolchains.iter().find(|profile| {
+            has_rules(profile) && names::any_matches(&profile.sources, file.name())
+        });
         let manifest = around
             .filter(|(_, profile)| by_name.is_none_or(|own| own.name == profile.name))
             .max_by_key(|(manifest, _)| manifest.split().0.len());
-        let Some(profile) = by_name.copied().or(manifest.map(|(_, profile)| *profile)) else { return Vec::new() };
+        let Some(profile) = by_name.copied().or(manifest.map(|(_, profile)| *profile)) else {
+            return Vec::new();
+        };
         let manifest = manifest.map(|(path, _)| path);
-        let text =
-            manifest.and_then(|path| self.project.clone().read(path, MAX_CONFIG_BYTES).ok()).unwrap_or_default();
+        let text = manifest
+            .and_then(|path| self.project.clone().read(path, MAX_CONFIG_BYTES).ok())
+            .unwrap_or_default();
         let applies = |rule: &&Suggestion| {
-            rule.if_manifest_holds.as_ref().is_none_or(|word| memchr::memmem::find(&text, word.as_bytes()).is_some())
+            rule.if_manifest_holds
+                .as_ref()
+                .is_none_or(|word| memchr::memmem::find(&text, word.as_bytes()).is_some())
         };
         profile
             .testing
@@ -203,7 +258,10 @@ impl Composer<'_> {
     ) -> Vec<ProbeOffer> {
         let project = manifest.map_or(self.cwd.clone(), RelPath::parent);
         let named = |rule: &Suggestion, stem: &str| {
-            rule.tests.iter().map(|pattern| names::NamePattern::new(fill(pattern, &[("stem", stem)]))).collect::<Vec<_>>()
+            rule.tests
+                .iter()
+                .map(|pattern| names::NamePattern::new(fill(pattern, &[("stem", stem)])))
+                .collect::<Vec<_>>()
         };
         let all = self.tests.get_or_init(|| {
             let patterns: Vec<_> = self
@@ -216,26 +274,51 @@ impl Composer<'_> {
             // A name such as `price.rs` is a test's only by the folder that it is in.
             let patterns: names::NameMap<bool> = patterns
                 .iter()
-                .map(|pattern| (&pattern[..], !pattern.starts_with("*.") || pattern.ends_with('*')))
+                .map(|pattern| {
+                    (
+                        &pattern[..],
+                        !pattern.starts_with("*.") || pattern.ends_with('*'),
+                    )
+                })
                 .collect();
-            let is_telling = |path: &RelPath| patterns.find(path.name()).any(|is_telling| *is_telling);
-            self.files_named(|name| patterns.has(name)).filter(|path| is_telling(path) || self.is_test(path)).collect()
+            let is_telling =
+                |path: &RelPath| patterns.find(path.name()).any(|is_telling| *is_telling);
+            self.files_named(|name| patterns.has(name))
+                .filter(|path| is_telling(path) || self.is_test(path))
+                .collect()
         });
-        let (any, own, folders) = (named(rule, "*"), named(rule, &stem(file)), named(rule, &stem(&file.parent())));
-        let tests = all.iter().filter(|test| test.starts_with(&project) && names::any_matches(&any, test.name()));
+        let (any, own, folders) = (
+            named(rule, "*"),
+            named(rule, &stem(file)),
+            named(rule, &stem(&file.parent())),
+        );
+        let tests = all
+            .iter()
+            .filter(|test| test.starts_with(&project) && names::any_matches(&any, test.name()));
         let mut matching: Vec<_> = tests
             .clone()
-            .filter(|test| *test == file || names::any_matches(own.iter().chain(&folders), test.name()))
+            .filter(|test| {
+                *test == file || names::any_matches(own.iter().chain(&folders), test.name())
+            })
             .collect();
-        let shared = |test: &RelPath| test.components().zip(file.components()).take_while(|(a, b)| a == b).count();
+        let shared = |test: &RelPath| {
+            test.components()
+                .zip(file.components())
+                .take_while(|(a, b)| a == b)
+                .count()
+        };
         matching.sort_by_key(|test| (Reverse(shared(test)), *test));
         matching.retain(|test| self.survey.zones.scratch_over(test, false).is_none());
 
         let offer = |kind, template: &[String], test: &RelPath| {
             let inside = test.strip(&project).unwrap_or_default();
-            let spelled = [test, &project, manifest.unwrap_or(&project)].map(|path| path.spelled_from(self.cwd));
-            let (name, in_project, folder) =
-                (stem(test), inside.spelled_from(&RelPath::ROOT), inside.parent().spelled_from(&RelPath::ROOT));
+            let spelled = [test, &project, manifest.unwrap_or(&project)]
+                .map(|path| path.spelled_from(self.cwd));
+            let (name, in_project, folder) = (
+                stem(test),
+                inside.spelled_from(&RelPath::ROOT),
+                inside.parent().spelled_from(&RelPath::ROOT),
+            );
             let values = [
                 ("test", &spelled[0][..]),
                 ("project", &spelled[1]),
@@ -250,17 +333,36 @@ impl Composer<'_> {
                 if project == *self.cwd && matches!(&word[..], "{project}" | "{manifest}") {
                     argv.pop_if(|flag| flag.starts_with('-'));
                 } else {
-                    argv.push(Some(fill(word, &values)).filter(|word| word != "./.").unwrap_or(".".into()));
+                    argv.push(
+                        Some(fill(word, &values))
+                            .filter(|word| word != "./.")
+                            .unwrap_or(".".into()),
+                    );
                 }
             }
-            ProbeOffer { kind, command: text::command(&argv), argv }
+            ProbeOffer {
+                kind,
+                command: text::command(&argv),
+                argv,
+            }
         };
         // A runner that finds no test fails, unless the tests are in the source files.
-        let has_suite = profile.testing.parts.keys().any(|pattern| pattern.starts_with('*'))
-            || tests
-                .clone()
-                .any(|test| rule.discovered.as_ref().is_none_or(|names| names::any_matches(names, test.name())));
-        let targets = matching.into_iter().take(MAX_TARGETS).map(|test| offer("target", &rule.target, test));
-        targets.chain(has_suite.then(|| offer("suite", &rule.suite, &project))).collect()
+        let has_suite = profile
+            .testing
+            .parts
+            .keys()
+            .any(|pattern| pattern.starts_with('*'))
+            || tests.clone().any(|test| {
+                rule.discovered
+                    .as_ref()
+                    .is_none_or(|names| names::any_matches(names, test.name()))
+            });
+        let targets = matching
+            .into_iter()
+            .take(MAX_TARGETS)
+            .map(|test| offer("target", &rule.target, test));
+        targets
+            .chain(has_suite.then(|| offer("suite", &rule.suite, &project)))
+            .collect()
     }
 }

@@ -15,7 +15,9 @@ const RETRIES: &str = "Retries and races";
 const LIMITS: &str = "Limits";
 
 /// What an agent is to do, where it may write, and what proves it. Relative paths start at the current folder.
-#[derive(Debug, Clone, Default, PartialEq, clap::Args, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Default, PartialEq, clap::Args, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(title = "escrow contract")]
 pub struct Draft {
@@ -139,15 +141,25 @@ impl Draft {
     /// The keys that are set, as a contract file has them.
     pub fn to_table(&self) -> Result<toml::Table, toml::ser::Error> {
         let mut table = toml::Table::try_from(self)?;
-        table.retain(|_, value| value.as_bool() != Some(false) && !value.as_array().is_some_and(Vec::is_empty));
+        table.retain(|_, value| {
+            value.as_bool() != Some(false) && !value.as_array().is_some_and(Vec::is_empty)
+        });
         Ok(table)
     }
 
     /// The `escrow fix` line that says the same, if flags can.
     pub fn to_command(&self) -> Option<String> {
-        let mut words =
-            vec!["escrow".to_owned(), "fix".into(), self.goal.clone().filter(|goal| !goal.starts_with('-'))?];
-        for (key, value) in self.to_table().ok()?.into_iter().filter(|(key, _)| key != "goal" && key != "command") {
+        let mut words = vec![
+            "escrow".to_owned(),
+            "fix".into(),
+            self.goal.clone().filter(|goal| !goal.starts_with('-'))?,
+        ];
+        for (key, value) in self
+            .to_table()
+            .ok()?
+            .into_iter()
+            .filter(|(key, _)| key != "goal" && key != "command")
+        {
             for item in value.as_array().cloned().unwrap_or(vec![value]) {
                 words.push(format!("--{key}"));
                 match item {
@@ -162,7 +174,12 @@ impl Draft {
             }
         }
         words.push("--run".into());
-        words.extend((!self.command.is_empty()).then(|| "--".to_owned()).into_iter().chain(self.command.clone()));
+        words.extend(
+            (!self.command.is_empty())
+                .then(|| "--".to_owned())
+                .into_iter()
+                .chain(self.command.clone()),
+        );
         Some(text::command(&words))
     }
 

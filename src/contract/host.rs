@@ -29,13 +29,19 @@ impl FromStr for Endpoint {
         let name = name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase();
         let is_label = |label: &str| {
             (1..=63).contains(&label.len())
-                && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+                && label
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         };
         match port.parse() {
-            Ok(number @ 1..) if !port.starts_with('+') && name.len() <= 253 && name.split('.').all(is_label) => {
+            Ok(number @ 1..)
+                if !port.starts_with('+') && name.len() <= 253 && name.split('.').all(is_label) =>
+            {
                 Ok(Self { name, port: number })
             }
-            _ => Err(format!("{text:?} is not a host such as pypi.org, *.example.com or example.com:8443")),
+            _ => Err(format!(
+                "{text:?} is not a host such as pypi.org, *.example.com or example.com:8443"
+            )),
         }
     }
 }
@@ -58,7 +64,13 @@ impl HostPattern {
     pub fn allows(&self, asked: &Endpoint) -> bool {
         let prefix = asked.name.strip_suffix(&self.endpoint.name);
         asked.port == self.endpoint.port
-            && prefix.is_some_and(|prefix| if self.below { prefix.ends_with('.') } else { prefix.is_empty() })
+            && prefix.is_some_and(|prefix| {
+                if self.below {
+                    prefix.ends_with('.')
+                } else {
+                    prefix.is_empty()
+                }
+            })
     }
 }
 
@@ -71,7 +83,10 @@ impl FromStr for HostPattern {
         if domain.is_some() && !endpoint.name.contains('.') {
             return Err(format!("{text:?} would allow a whole top-level domain"));
         }
-        Ok(Self { endpoint, below: domain.is_some() })
+        Ok(Self {
+            endpoint,
+            below: domain.is_some(),
+        })
     }
 }
 
@@ -112,7 +127,10 @@ mod tests {
             ("*.example.com", "a.example.com.bad.test:443", false),
         ] {
             assert_eq!(
-                pattern.parse::<HostPattern>().unwrap().allows(&asked.parse().unwrap()),
+                pattern
+                    .parse::<HostPattern>()
+                    .unwrap()
+                    .allows(&asked.parse().unwrap()),
                 allowed,
                 "{pattern} {asked}"
             );

@@ -26,7 +26,9 @@ pub struct Words(pub Vec<String>);
 impl Words {
     fn new(argv: Vec<String>) -> Result<Self, String> {
         match argv.first() {
-            Some(_) if argv.iter().any(|word| word.contains('\0')) => Err("the command holds a NUL".into()),
+            Some(_) if argv.iter().any(|word| word.contains('\0')) => {
+                Err("the command holds a NUL".into())
+            }
             Some(program) if !program.trim().is_empty() => Ok(Self(argv)),
             _ => Err("the command is empty".into()),
         }
@@ -44,8 +46,14 @@ impl FromStr for Words {
             ));
         }
         // The splitter would drop a word that starts with `#`, and the rest with it.
-        let words = shlex::split(&text.trim().replace('#', "$")).ok_or("its quotes are unbalanced")?;
-        Self::new(words.into_iter().map(|word| word.replace('$', "#")).collect())
+        let words =
+            shlex::split(&text.trim().replace('#', "$")).ok_or("its quotes are unbalanced")?;
+        Self::new(
+            words
+                .into_iter()
+                .map(|word| word.replace('$', "#"))
+                .collect(),
+        )
     }
 }
 
@@ -70,11 +78,23 @@ pub struct Table {
 
 impl ProbeDraft {
     pub fn finish(self, timeout: Option<Span>) -> Probe {
-        let Table { argv, exit, timeout: own } = match self {
-            Self::Plain(argv) => Table { argv, exit: 0, timeout: None },
+        let Table {
+            argv,
+            exit,
+            timeout: own,
+        } = match self {
+            Self::Plain(argv) => Table {
+                argv,
+                exit: 0,
+                timeout: None,
+            },
             Self::Table(table) => table,
         };
-        Probe { argv: argv.0, exit, timeout: own.or(timeout).unwrap_or(Probe::TIMEOUT) }
+        Probe {
+            argv: argv.0,
+            exit,
+            timeout: own.or(timeout).unwrap_or(Probe::TIMEOUT),
+        }
     }
 }
 

@@ -10,19 +10,19 @@ mod stream;
 mod upstream;
 
 pub use key::Access;
-pub use model::{TokenBudget, Model};
+pub use model::{Model, TokenBudget};
 
 use crate::base::lock;
 use crate::base::stop::Stop;
 use crate::contract::HostPattern;
-use crate::plan::{Plan};
+use crate::model::{Tokens, Traffic};
+use crate::plan::Plan;
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use crate::model::{Tokens, Traffic};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, Mutex};
@@ -44,7 +44,10 @@ pub struct Rules {
 /// The two ports inside a sandbox that the gateway takes for itself: the first from 47100 that are not forwarded.
 fn own_ports(forward: &[u16]) -> (u16, u16) {
     let mut free = (47100..).filter(|port| !forward.contains(port));
-    (free.next().unwrap_or_default(), free.next().unwrap_or_default())
+    (
+        free.next().unwrap_or_default(),
+        free.next().unwrap_or_default(),
+    )
 }
 
 /// Where an agent finds its model.
@@ -56,15 +59,31 @@ impl Rules {
     /// Adds the ports to listen on, and points the command's proxy variables at the gateway.
     pub fn wire(&self, plan: &mut Plan) {
         let (model, proxy) = own_ports(&self.forward);
-        plan.ports.extend(self.forward.iter().copied().chain(self.model.as_ref().map(|_| model)));
+        plan.ports.extend(
+            self.forward
+                .iter()
+                .copied()
+                .chain(self.model.as_ref().map(|_| model)),
+        );
         // An agent gets the proxy even with no host allowed, so that the receipt can say what it tried to reach.
         if !self.hosts.is_empty() || self.model.is_some() {
             plan.ports.push(proxy);
-            let (url, direct) = (format!("http://127.0.0.1:{proxy}"), "localhost,127.0.0.1,::1");
-            for (name, value) in [("HTTPS_PROXY", &url[..]), ("HTTP_PROXY", &url), ("NO_PROXY", direct)] {
-                plan.command.env.extend([name.to_owned(), name.to_lowercase()].map(|name| (name, value.to_owned())));
+            let (url, direct) = (
+                format!("http://127.0.0.1:{proxy}"),
+                "localhost,127.0.0.1,::1",
+            );
+            for (name, value) in [
+                ("HTTPS_PROXY", &url[..]),
+                ("HTTP_PROXY", &url),
+                ("NO_PROXY", direct),
+            ] {
+                plan.command.env.extend(
+                    [name.to_owned(), name.to_lowercase()].map(|name| (name, value.to_owned())),
+                );
             }
-            plan.command.env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+            plan.command
+                .env
+                .insert("NODE_USE_ENV_PROXY".into(), "1".into());
         }
     }
 }
@@ -79,8 +98,16 @@ struct Shared {
 impl Shared {
     fn note(&self, host: impl ToString, is_reached: bool) {
         let traffic = &mut *lock(&self.traffic);
-        let list = if is_reached { &mut traffic.reached } else { &mut traffic.refused };
-        list.insert(if list.len() < MAX_HOSTS_LISTED { host.to_string() } else { "and more".into() });
+        let list = if is_reached {
+            &mut traffic.reached
+        } else {
+            &mut traffic.refused
+        };
+        list.insert(if list.len() < MAX_HOSTS_LISTED {
+            host.to_string()
+        } else {
+            "and more".into()
+        });
     }
 }
 
@@ -92,14 +119,31 @@ pub struct Gateway {
 
 impl Gateway {
     /// Serves `listeners` on a thread of its own. It fires `stop` if the key is refused.
-    pub fn start(listeners: Vec<(u16, std::net::TcpListener)>, rules: Rules, stop: Stop) -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (shared, slots) =
-            (Arc::new(Shared { rules, stop, traffic: Mutex::default() }), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    pub fn start(
+        listeners: Vec<(u16, std::net::TcpListener)>,
+        rules: Rules,
+        stop: Stop,
+    ) -> io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let (shared, slots) = (
+            Arc::new(Shared {
+                rules,
+                stop,
+                traffic: Mutex::default(),
+            }),
+            Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+        );
         for (port, listener) in listeners {
             listener.set_nonblocking(true)?;
             let _inside = runtime.enter();
-            runtime.spawn(accept(TcpListener::from_std(listener)?, port, shared.clone(), slots.clone()));
+            runtime.spawn(accept(
+                TcpListener::from_std(listener)?,
+                port,
+                shared.clone(),
+                slots.clone(),
+            ));
         }
         let (end, ended) = oneshot::channel();
         let thread = std::thread::spawn(move || {
@@ -107,7 +151,11 @@ impl Gateway {
             // A name look-up cannot be cancelled, and need not be waited for.
             runtime.shutdown_background();
         });
-        Ok(Self { shared, end, thread })
+        Ok(Self {
+            shared,
+            end,
+            thread,
+        })
     }
 
     pub fn finish(self) -> Traffic {
@@ -124,23 +172,37 @@ async fn accept(listener: TcpListener, port: u16, shared: Arc<Shared>, slots: Ar
             continue;
         };
         // Past the limit a connection waits for another to end, and the rest wait in the kernel's queue.
-        let Ok(slot) = slots.clone().acquire_owned().await else { return };
+        let Ok(slot) = slots.clone().acquire_owned().await else {
+            return;
+        };
         _ = client.set_nodelay(true);
         tokio::spawn(serve(client, port, shared.clone(), Arc::new(slot)));
     }
 }
 
-async fn serve(mut client: TcpStream, port: u16, shared: Arc<Shared>, slot: Arc<OwnedSemaphorePermit>) {
+async fn serve(
+    mut client: TcpStream,
+    port: u16,
+    shared: Arc<Shared>,
+    slot: Arc<OwnedSemaphorePermit>,
+) {
     if shared.rules.forward.contains(&port) {
-        let loopback =
-            [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].map(|address| (address, port).into());
+        let loopback = [
+            IpAddr::from(Ipv4Addr::LOCALHOST),
+            Ipv6Addr::LOCALHOST.into(),
+        ]
+        .map(|address| (address, port).into());
         if let Ok(mut service) = upstream::dial(&loopback).await {
             shared.note(format!("localhost:{port}"), true);
             _ = tokio::io::copy_bidirectional(&mut client, &mut service).await;
         }
         return;
     }
-    let model = shared.rules.model.clone().filter(|_| port == own_ports(&shared.rules.forward).0);
+    let model = shared
+        .rules
+        .model
+        .clone()
+        .filter(|_| port == own_ports(&shared.rules.forward).0);
     let kept = upstream::Kept::default();
     let service = hyper::service::service_fn(|request: Request<Incoming>| async {
         Ok::<_, std::convert::Infallible>(match &model {
@@ -149,20 +211,32 @@ async fn serve(mut client: TcpStream, port: u16, shared: Arc<Shared>, slot: Arc<
         })
     });
     let mut server = hyper::server::conn::http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(600)).max_buf_size(MAX_HEADER_BYTES);
-    _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
+    server
+        .timer(TokioTimer::new())
+        .header_read_timeout(Duration::from_secs(600))
+        .max_buf_size(MAX_HEADER_BYTES);
+    _ = server
+        .serve_connection(TokioIo::new(client), service)
+        .with_upgrades()
+        .await;
 }
 
 type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 
 /// The gateway's own answer, in the shape that the providers' clients show to people.
 fn refusal(status: StatusCode, message: impl std::fmt::Display) -> Response<Body> {
-    let error = serde_json::json!({"type": "escrow_gateway", "message": format!("escrow: {message}")});
+    let error =
+        serde_json::json!({"type": "escrow_gateway", "message": format!("escrow: {message}")});
     let body = serde_json::json!({"type": "error", "error": error});
-    let mut response = Response::new(Full::from(body.to_string()).map_err(Into::into).boxed_unsync());
+    let mut response = Response::new(
+        Full::from(body.to_string())
+            .map_err(Into::into)
+            .boxed_unsync(),
+    );
     *response.status_mut() = status;
-    response
-        .headers_mut()
-        .insert(hyper::header::CONTENT_TYPE, hyper::header::HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(
+        hyper::header::CONTENT_TYPE,
+        hyper::header::HeaderValue::from_static("application/json"),
+    );
     response
 }

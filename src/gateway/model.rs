@@ -15,9 +15,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const MAX_REQUEST_BYTES: usize = 128 << 20;
-const OVERRIDES: [&str; 6] =
-    ["x-http-method", "x-method-override", "x-original-", "x-rewrite-", "x-forwarded-", "forwarded"];
-const CREDENTIAL_HEADERS: [&str; 5] = ["authorization", "x-api-key", "x-goog-api-key", "api-key", "cookie"];
+const OVERRIDES: [&str; 6] = [
+    "x-http-method",
+    "x-method-override",
+    "x-original-",
+    "x-rewrite-",
+    "x-forwarded-",
+    "forwarded",
+];
+const CREDENTIAL_HEADERS: [&str; 5] = [
+    "authorization",
+    "x-api-key",
+    "x-goog-api-key",
+    "api-key",
+    "cookie",
+];
 
 /// The tokens that all the lanes of a run may use together.
 pub struct TokenBudget {
@@ -28,18 +40,29 @@ pub struct TokenBudget {
 
 impl TokenBudget {
     pub fn new(limit: Option<u64>, stop: Stop) -> Self {
-        Self { limit, used: AtomicU64::new(0), stop }
+        Self {
+            limit,
+            used: AtomicU64::new(0),
+            stop,
+        }
     }
 
     pub(super) fn spend(&self, tokens: u64) {
-        self.used.fetch_add(tokens.min(u64::from(u32::MAX)), Ordering::Relaxed);
+        self.used
+            .fetch_add(tokens.min(u64::from(u32::MAX)), Ordering::Relaxed);
     }
 
     /// Stops the agents if the budget is used up. It is asked before each request, so an answer in flight is finished.
     pub fn is_spent(&self) -> bool {
-        let spent = self.limit.filter(|limit| self.used.load(Ordering::Relaxed) >= *limit);
+        let spent = self
+            .limit
+            .filter(|limit| self.used.load(Ordering::Relaxed) >= *limit);
         spent
-            .inspect(|limit| self.stop.fire(Reason::Limit(format!("the run used its budget of {limit} tokens"))))
+            .inspect(|limit| {
+                self.stop.fire(Reason::Limit(format!(
+                    "the run used its budget of {limit} tokens"
+                )))
+            })
             .is_some()
     }
 }
@@ -59,13 +82,25 @@ pub async fn forward(
     let (method, path) = (request.method().as_str(), request.uri().path());
     if request.headers().contains_key(header::UPGRADE) {
         // Clients that try a WebSocket first take this answer as the cue to fall back.
-        return refusal(StatusCode::UPGRADE_REQUIRED, "the gateway speaks plain HTTP only");
+        return refusal(
+            StatusCode::UPGRADE_REQUIRED,
+            "the gateway speaks plain HTTP only",
+        );
     } else if !policy::is_endpoint(&model.provider.endpoints, method, path) {
-        return refusal(StatusCode::NOT_FOUND, "that is not one of the provider's model endpoints");
+        return refusal(
+            StatusCode::NOT_FOUND,
+            "that is not one of the provider's model endpoints",
+        );
     } else if request.body().size_hint().lower() > MAX_REQUEST_BYTES as u64 {
-        return refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request may have at most 128 MiB");
+        return refusal(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "a request may have at most 128 MiB",
+        );
     } else if model.budget.is_spent() {
-        return refusal(StatusCode::TOO_MANY_REQUESTS, "the run's token budget is used up");
+        return refusal(
+            StatusCode::TOO_MANY_REQUESTS,
+            "the run's token budget is used up",
+        );
     }
     let secret = match model.access.secret() {
         Ok(secret) => secret,
@@ -80,8 +115,15 @@ pub async fn forward(
     let (host, port) = upstream::host_and_port(&model.access.base);
     let mut response = match send(request, model, kept).await {
         Ok(response) => response,
-        Err(error) if error.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_user) => {
-            return refusal(StatusCode::BAD_REQUEST, "the request's body is malformed, or larger than 128 MiB");
+        Err(error)
+            if error
+                .downcast_ref::<hyper::Error>()
+                .is_some_and(hyper::Error::is_user) =>
+        {
+            return refusal(
+                StatusCode::BAD_REQUEST,
+                "the request's body is malformed, or larger than 128 MiB",
+            );
         }
         Err(error) => {
             let message = format!("cannot reach {host}:{port}: {error:#}");
@@ -96,9 +138,16 @@ pub async fn forward(
         (status.as_u16() >= 400 && !is_refused).then(|| format!("{host} answered {status}"));
     if is_refused {
         // Some agents retry this for minutes, and some exit 0.
-        shared.stop.fire(Reason::Limit(format!("{host} refused the key with {status}; {}", model.access.remedy())));
+        shared.stop.fire(Reason::Limit(format!(
+            "{host} refused the key with {status}; {}",
+            model.access.remedy()
+        )));
     }
-    if response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+    if response
+        .headers()
+        .get(header::CONTENT_ENCODING)
+        .is_some_and(|encoding| encoding != "identity")
+    {
         return refusal(
             StatusCode::BAD_GATEWAY,
             format!("{host} compressed its answer unasked, so it cannot be checked for the key"),
@@ -117,25 +166,55 @@ pub async fn forward(
     response.map(|body| Watched::new(body, redactor, model.clone(), shared.clone()).boxed_unsync())
 }
 
-fn readdress(request: Request<Incoming>, model: &Model, secret: &Secret) -> anyhow::Result<Request<Body>> {
+fn readdress(
+    request: Request<Incoming>,
+    model: &Model,
+    secret: &Secret,
+) -> anyhow::Result<Request<Body>> {
     let (mut head, body) = request.into_parts();
-    let (base, path) = (model.access.base.path().trim_end_matches('/'), head.uri.path());
+    let (base, path) = (
+        model.access.base.path().trim_end_matches('/'),
+        head.uri.path(),
+    );
     // People write a base URL with and without its version.
-    let version = path.match_indices('/').nth(1).map(|(end, _)| &path[..end]).filter(|version| base.ends_with(version));
-    let path = path.strip_prefix(version.unwrap_or(&model.provider.base_path)).unwrap_or(path);
+    let version = path
+        .match_indices('/')
+        .nth(1)
+        .map(|(end, _)| &path[..end])
+        .filter(|version| base.ends_with(version));
+    let path = path
+        .strip_prefix(version.unwrap_or(&model.provider.base_path))
+        .unwrap_or(path);
     let own = head
         .uri
         .query()
         .unwrap_or_default()
         .split('&')
-        .filter(|pair| !pair.is_empty() && !pair.starts_with("key=") && !pair.starts_with(['$', '%']));
-    let query = model.access.base.query().into_iter().chain(own).collect::<Vec<_>>().join("&");
-    head.uri = format!("{base}{path}{}{query}", if query.is_empty() { "" } else { "?" }).parse()?;
+        .filter(|pair| {
+            !pair.is_empty() && !pair.starts_with("key=") && !pair.starts_with(['$', '%'])
+        });
+    let query = model
+        .access
+        .base
+        .query()
+        .into_iter()
+        .chain(own)
+        .collect::<Vec<_>>()
+        .join("&");
+    head.uri = format!(
+        "{base}{path}{}{query}",
+        if query.is_empty() { "" } else { "?" }
+    )
+    .parse()?;
 
     let headers = &mut head.headers;
     upstream::strip_hop_headers(headers);
     // Some servers let these choose another endpoint than the one that was checked.
-    let is_override = |name: &&HeaderName| OVERRIDES.iter().any(|start| name.as_str().starts_with(start));
+    let is_override = |name: &&HeaderName| {
+        OVERRIDES
+            .iter()
+            .any(|start| name.as_str().starts_with(start))
+    };
     headers
         .keys()
         .filter(is_override)
@@ -143,18 +222,45 @@ fn readdress(request: Request<Incoming>, model: &Model, secret: &Secret) -> anyh
         .collect::<Vec<_>>()
         .into_iter()
         .for_each(|name| _ = headers.remove(name));
-    CREDENTIAL_HEADERS.into_iter().for_each(|name| _ = headers.remove(name));
-    let authority = model.access.base.authority().map(|authority| authority.as_str()).unwrap_or_default();
-    headers.insert(header::HOST, authority.rsplit('@').next().unwrap_or_default().parse()?);
-    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let scheme = if secret.header.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" };
-    for (name, value) in [(secret.header.clone(), format!("{scheme}{}", secret.key))].iter().chain(&secret.more) {
+    CREDENTIAL_HEADERS
+        .into_iter()
+        .for_each(|name| _ = headers.remove(name));
+    let authority = model
+        .access
+        .base
+        .authority()
+        .map(|authority| authority.as_str())
+        .unwrap_or_default();
+    headers.insert(
+        header::HOST,
+        authority.rsplit('@').next().unwrap_or_default().parse()?,
+    );
+    headers.insert(
+        header::ACCEPT_ENCODING,
+        HeaderValue::from_static("identity"),
+    );
+    let scheme = if secret.header.eq_ignore_ascii_case("authorization") {
+        "Bearer "
+    } else {
+        ""
+    };
+    for (name, value) in [(secret.header.clone(), format!("{scheme}{}", secret.key))]
+        .iter()
+        .chain(&secret.more)
+    {
         headers.insert(name.parse::<HeaderName>()?, value.parse()?);
     }
-    Ok(Request::from_parts(head, Limited::new(body, MAX_REQUEST_BYTES).boxed_unsync()))
+    Ok(Request::from_parts(
+        head,
+        Limited::new(body, MAX_REQUEST_BYTES).boxed_unsync(),
+    ))
 }
 
-async fn send(request: Request<Body>, model: &Model, kept: &Kept) -> anyhow::Result<Response<Incoming>> {
+async fn send(
+    request: Request<Body>,
+    model: &Model,
+    kept: &Kept,
+) -> anyhow::Result<Response<Incoming>> {
     let mut kept = kept.lock().await;
     let is_open = match kept.as_mut() {
         Some(sender) => sender.ready().await.is_ok(),

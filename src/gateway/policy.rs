@@ -9,7 +9,11 @@ pub fn is_public(address: IpAddr) -> bool {
         IpAddr::V4(address) => {
             let is_special = matches!(
                 address.octets(),
-                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..] | [168, 63, 129, 16]
+                [0 | 224.., ..]
+                    | [100, 64..=127, ..]
+                    | [192, 0, 0, _]
+                    | [198, 18 | 19, ..]
+                    | [168, 63, 129, 16]
             );
             !(is_special
                 || address.is_loopback()
@@ -18,11 +22,14 @@ pub fn is_public(address: IpAddr) -> bool {
                 || address.is_documentation())
         }
         IpAddr::V6(address) => {
-            let embedded =
-                |high: u16, low: u16| is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into());
+            let embedded = |high: u16, low: u16| {
+                is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
+            };
             match address.segments() {
                 // NAT64 and 6to4 carry an IPv4 address.
-                [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
+                [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                    embedded(high, low)
+                }
                 // Teredo, and documentation.
                 [0x2001, 0 | 0xdb8, ..] => false,
                 [first, ..] => first & 0xe000 == 0x2000,
@@ -36,14 +43,18 @@ pub fn is_endpoint(endpoints: &[String], method: &str, path: &str) -> bool {
     // Escapes and dot segments could make another endpoint of it upstream.
     let is_plain = |segment: &str| {
         !segment.starts_with('.')
-            && segment.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:@".contains(&byte))
+            && segment
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.:@".contains(&byte))
     };
     let matches = |pattern: &str| {
         pattern.split('/').count() == path.split('/').count()
             && pattern
                 .split('/')
                 .zip(path.split('/'))
-                .all(|(pattern, segment)| is_plain(segment) && NamePattern::new(pattern).matches(segment.as_bytes()))
+                .all(|(pattern, segment)| {
+                    is_plain(segment) && NamePattern::new(pattern).matches(segment.as_bytes())
+                })
     };
     endpoints
         .iter()
@@ -53,10 +64,19 @@ pub fn is_endpoint(endpoints: &[String], method: &str, path: &str) -> bool {
 
 /// Whether a `NO_PROXY` list names `host`.
 pub fn is_direct(list: &str, host: &str) -> bool {
-    let names = |entry: &str| host.strip_suffix(entry).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    let names = |entry: &str| {
+        host.strip_suffix(entry)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    };
     let mut entries = list.split([',', ' ']).filter(|entry| !entry.is_empty());
-    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-    is_local || entries.any(|entry| entry == "*" || names(&entry.trim_start_matches(['*', '.']).to_ascii_lowercase()))
+    let is_local = host == "localhost"
+        || host
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback());
+    is_local
+        || entries.any(|entry| {
+            entry == "*" || names(&entry.trim_start_matches(['*', '.']).to_ascii_lowercase())
+        })
 }
 
 #[cfg(test)]
@@ -67,9 +87,13 @@ mod tests {
     fn only_public_addresses_pass() {
         let private = "127.0.0.1 127.8.8.8 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.169.254 100.100.100.200 224.0.0.1 \
             255.255.255.255 168.63.129.16 :: ::1 fe80::1 fd00:ec2::254 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
-        for (addresses, expected) in
-            [(private, false), ("1.1.1.1 172.32.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808", true)]
-        {
+        for (addresses, expected) in [
+            (private, false),
+            (
+                "1.1.1.1 172.32.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808",
+                true,
+            ),
+        ] {
             for address in addresses.split_whitespace() {
                 assert_eq!(is_public(address.parse().unwrap()), expected, "{address}");
             }
@@ -78,8 +102,14 @@ mod tests {
 
     #[test]
     fn only_model_endpoints_pass() {
-        let endpoints = ["POST /v1/messages".to_owned(), "GET /v1/models/*".to_owned()];
-        assert!(is_endpoint(&endpoints, "POST", "/v1/messages") && is_endpoint(&endpoints, "GET", "/v1/models/a-1.5"));
+        let endpoints = [
+            "POST /v1/messages".to_owned(),
+            "GET /v1/models/*".to_owned(),
+        ];
+        assert!(
+            is_endpoint(&endpoints, "POST", "/v1/messages")
+                && is_endpoint(&endpoints, "GET", "/v1/models/a-1.5")
+        );
         for path in [
             "/v1/files",
             "/v1/messages",
@@ -96,7 +126,9 @@ mod tests {
     #[test]
     fn no_proxy_matches_whole_labels() {
         assert!(
-            is_direct("a.test, .corp.test", "git.corp.test") && is_direct("", "127.0.0.1") && is_direct("*", "b.test")
+            is_direct("a.test, .corp.test", "git.corp.test")
+                && is_direct("", "127.0.0.1")
+                && is_direct("*", "b.test")
         );
         assert!(!is_direct("corp.test", "notcorp.test"));
     }

@@ -20,23 +20,30 @@ impl Redactor {
     pub fn new(key: &[u8]) -> Self {
         // A server that needs no key is given any word, which may well occur in an answer.
         const SHORTEST_REAL_KEY: usize = 12;
-        Self { key: (key.len() >= SHORTEST_REAL_KEY).then(|| Finder::new(key).into_owned()), held: Vec::new() }
+        Self {
+            key: (key.len() >= SHORTEST_REAL_KEY).then(|| Finder::new(key).into_owned()),
+            held: Vec::new(),
+        }
     }
 
     pub fn is_in(&self, bytes: &[u8]) -> bool {
-        self.key.as_ref().is_some_and(|key| key.find(bytes).is_some())
+        self.key
+            .as_ref()
+            .is_some_and(|key| key.find(bytes).is_some())
     }
 
     /// The bytes that can go on. The length stays the same overall, so a `Content-Length` holds.
     fn pass(&mut self, chunk: &[u8]) -> Vec<u8> {
         let mut bytes = [&std::mem::take(&mut self.held), chunk].concat();
-        let Some(finder) = &self.key else { return bytes };
+        let Some(finder) = &self.key else {
+            return bytes;
+        };
         let key = finder.needle();
         for at in finder.find_iter(&bytes).collect::<Vec<_>>() {
             bytes[at..at + key.len()].fill(b'*');
         }
-        let start =
-            (bytes.len().saturating_sub(key.len() - 1)..bytes.len()).find(|&start| key.starts_with(&bytes[start..]));
+        let start = (bytes.len().saturating_sub(key.len() - 1)..bytes.len())
+            .find(|&start| key.starts_with(&bytes[start..]));
         self.held = bytes.split_off(start.unwrap_or(bytes.len()));
         bytes
     }
@@ -56,10 +63,18 @@ impl Numbers {
         let bytes = [&self.overlap, chunk].concat();
         for key in keys {
             for at in memmem::find_iter(&bytes, key).filter(|&at| bytes[..at].ends_with(b"\"")) {
-                let Some(value) = bytes[at + key.len()..].strip_prefix(b"\":") else { continue };
-                let digits = value.trim_ascii_start().iter().take_while(|byte| byte.is_ascii_digit());
-                let number = digits
-                    .fold(0u64, |number, digit| number.saturating_mul(10).saturating_add(u64::from(digit - b'0')));
+                let Some(value) = bytes[at + key.len()..].strip_prefix(b"\":") else {
+                    continue;
+                };
+                let digits = value
+                    .trim_ascii_start()
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_digit());
+                let number = digits.fold(0u64, |number, digit| {
+                    number
+                        .saturating_mul(10)
+                        .saturating_add(u64::from(digit - b'0'))
+                });
                 let largest = self.largest.entry(key.clone()).or_default();
                 *largest = number.max(*largest);
             }
@@ -87,18 +102,36 @@ pub struct Watched {
 
 impl Watched {
     pub fn new(body: Incoming, redactor: Redactor, model: Arc<Model>, shared: Arc<Shared>) -> Self {
-        Self { body, is_done: false, redactor, numbers: Numbers::default(), counted: Tokens::default(), model, shared }
+        Self {
+            body,
+            is_done: false,
+            redactor,
+            numbers: Numbers::default(),
+            counted: Tokens::default(),
+            model,
+            shared,
+        }
     }
 
     fn count(&mut self, chunk: &[u8]) {
         let provider = &self.model.provider;
-        self.numbers.see(chunk, provider.input_tokens.iter().chain(&provider.output_tokens).flatten());
+        self.numbers.see(
+            chunk,
+            provider
+                .input_tokens
+                .iter()
+                .chain(&provider.output_tokens)
+                .flatten(),
+        );
         let now = Tokens {
             input: self.numbers.sum(&provider.input_tokens),
             output: self.numbers.sum(&provider.output_tokens),
         };
         if now != self.counted {
-            let more = Tokens { input: now.input - self.counted.input, output: now.output - self.counted.output };
+            let more = Tokens {
+                input: now.input - self.counted.input,
+                output: now.output - self.counted.output,
+            };
             lock(&self.shared.traffic).count(more);
             self.model.budget.spend(more.total());
             self.counted = now;
@@ -115,7 +148,10 @@ impl Body for Watched {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         while !self.is_done {
-            let bytes = match ready!(Pin::new(&mut self.body).poll_frame(context)).transpose()?.map(Frame::into_data) {
+            let bytes = match ready!(Pin::new(&mut self.body).poll_frame(context))
+                .transpose()?
+                .map(Frame::into_data)
+            {
                 Some(Ok(chunk)) => {
                     self.count(&chunk);
                     self.redactor.pass(&chunk)
@@ -144,8 +180,11 @@ mod tests {
             br#"{"text":"\"input_tokens\":999","error":"sk-sk-0123456789ab","usage":{"input_tokens": 120}} sk-0"#;
         let keys = vec!["input_tokens".to_owned()];
         for size in 1..answer.len() {
-            let (mut redactor, mut numbers, mut passed) =
-                (Redactor::new(b"sk-0123456789ab"), Numbers::default(), Vec::new());
+            let (mut redactor, mut numbers, mut passed) = (
+                Redactor::new(b"sk-0123456789ab"),
+                Numbers::default(),
+                Vec::new(),
+            );
             for chunk in answer.chunks(size) {
                 passed.extend(redactor.pass(chunk));
                 numbers.see(chunk, keys.iter());

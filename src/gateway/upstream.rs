@@ -24,7 +24,9 @@ pub async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     const PATIENCE: Duration = Duration::from_secs(10);
     let mut error = io::Error::other("the name has no address");
     for address in addresses {
-        match tokio::time::timeout(PATIENCE, TcpStream::connect(address)).await.unwrap_or_else(|late| Err(late.into()))
+        match tokio::time::timeout(PATIENCE, TcpStream::connect(address))
+            .await
+            .unwrap_or_else(|late| Err(late.into()))
         {
             Ok(stream) => return stream.set_nodelay(true).map(|()| stream),
             Err(last) => error = last,
@@ -39,7 +41,15 @@ pub async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
 
 pub fn host_and_port(url: &Uri) -> (&str, u16) {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    (host, url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 }))
+    (
+        host,
+        url.port_u16()
+            .unwrap_or(if url.scheme_str() == Some("https") {
+                443
+            } else {
+                80
+            }),
+    )
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -50,9 +60,16 @@ fn variable(name: &str) -> Option<String> {
 
 /// The user's proxy, if connections to `host` go through it.
 pub fn proxy_for(host: &str) -> io::Result<Option<Uri>> {
-    let proxy = variable("HTTPS_PROXY").filter(|_| !policy::is_direct(&variable("NO_PROXY").unwrap_or_default(), host));
+    let proxy = variable("HTTPS_PROXY")
+        .filter(|_| !policy::is_direct(&variable("NO_PROXY").unwrap_or_default(), host));
     let parse = |text: String| {
-        let url = if text.contains("://") { text } else { format!("http://{text}") }.parse::<Uri>().ok();
+        let url = if text.contains("://") {
+            text
+        } else {
+            format!("http://{text}")
+        }
+        .parse::<Uri>()
+        .ok();
         url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
             .ok_or_else(|| io::Error::other("HTTPS_PROXY is no http or https URL"))
     };
@@ -63,22 +80,42 @@ pub fn proxy_for(host: &str) -> io::Result<Option<Uri>> {
 pub async fn through(proxy: &Uri, host: &str, port: u16) -> io::Result<Stream> {
     let (proxy_host, proxy_port) = host_and_port(proxy);
     let stream = Box::new(dial(&resolve(proxy_host, proxy_port).await?).await?);
-    let target = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    let target = if host.contains(':') {
+        format!("[{host}]:{port}")
+    } else {
+        format!("{host}:{port}")
+    };
     let mut request = Request::connect(&target).header(header::HOST, &target);
-    if let Some((login, _)) = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')) {
+    if let Some((login, _)) = proxy
+        .authority()
+        .and_then(|authority| authority.as_str().rsplit_once('@'))
+    {
         let login: Vec<u8> = percent_encoding::percent_decode_str(login).collect();
         request = request.header(
             header::PROXY_AUTHORIZATION,
-            format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(login)),
+            format!(
+                "Basic {}",
+                base64::engine::general_purpose::STANDARD.encode(login)
+            ),
         );
     }
     let request = request.body(Body::default()).map_err(io::Error::other)?;
-    let response =
-        speak_http(secure(stream, proxy).await?).await?.send_request(request).await.map_err(io::Error::other)?;
+    let response = speak_http(secure(stream, proxy).await?)
+        .await?
+        .send_request(request)
+        .await
+        .map_err(io::Error::other)?;
     if !response.status().is_success() {
-        return Err(io::Error::other(format!("the proxy answered {}", response.status())));
+        return Err(io::Error::other(format!(
+            "the proxy answered {}",
+            response.status()
+        )));
     }
-    Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await.map_err(io::Error::other)?)))
+    Ok(Box::new(TokioIo::new(
+        hyper::upgrade::on(response)
+            .await
+            .map_err(io::Error::other)?,
+    )))
 }
 
 /// Connects to a base URL that the user or a profile named. Such a one may well be private.
@@ -118,13 +155,22 @@ async fn secure(stream: Stream, url: &Uri) -> io::Result<Stream> {
             .into())
     });
     let connector = connector.clone().map_err(io::Error::other)?;
-    let name = rustls::pki_types::ServerName::try_from(host_and_port(url).0.to_owned()).map_err(io::Error::other)?;
+    let name = rustls::pki_types::ServerName::try_from(host_and_port(url).0.to_owned())
+        .map_err(io::Error::other)?;
     Ok(Box::new(connector.connect(name, stream).await?))
 }
 
 /// Drops the headers that belong to one connection and not to the message.
 pub fn strip_hop_headers(headers: &mut hyper::HeaderMap) {
-    for name in ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "upgrade", "expect"] {
+    for name in [
+        "connection",
+        "keep-alive",
+        "proxy-connection",
+        "proxy-authorization",
+        "te",
+        "upgrade",
+        "expect",
+    ] {
         headers.remove(name);
     }
 }

@@ -15,4 +15,3 @@ pub fn is_opaque(folder: impl AsFd) -> bool {
     let mut value = [0];
     rustix::fs::fgetxattr(folder, OPAQUE, &mut value[..]).is_ok() && value == *b"y"
 }
-

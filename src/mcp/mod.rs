@@ -3,12 +3,13 @@
 mod tools;
 
 use crate::base::error::Failure;
+use crate::base::progress::Progress;
 use crate::base::stop::{Reason, Stop};
 use crate::contract::Draft;
-use crate::base::progress::Progress;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -23,8 +24,18 @@ const INSTRUCTIONS: &str = "escrow has a sandboxed agent work toward a goal, and
 
 pub fn serve(flags: Draft) -> anyhow::Result<()> {
     let server = Server(Arc::new(Tools::new(flags)));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(async { anyhow::Ok(server.serve(rmcp::transport::stdio()).await?.waiting().await?) });
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let served = runtime.block_on(async {
+        anyhow::Ok(
+            server
+                .serve(rmcp::transport::stdio())
+                .await?
+                .waiting()
+                .await?,
+        )
+    });
     // Runs that are still going have been told to stop, and store their receipts.
     runtime.shutdown_timeout(Duration::from_secs(10));
     served.map(drop)
@@ -74,13 +85,22 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         const HEARTBEAT: Duration = Duration::from_secs(5);
-        let internal = |error: &dyn std::fmt::Display| ErrorData::internal_error(error.to_string(), None);
-        let (tools, stop, (sender, mut latest)) =
-            (self.0.clone(), StopOnDrop(Stop::new().map_err(|error| internal(&error))?), watch::channel(String::new()));
+        let internal =
+            |error: &dyn std::fmt::Display| ErrorData::internal_error(error.to_string(), None);
+        let (tools, stop, (sender, mut latest)) = (
+            self.0.clone(),
+            StopOnDrop(Stop::new().map_err(|error| internal(&error))?),
+            watch::channel(String::new()),
+        );
         let (progress, own_stop) = (Arc::new(Latest(sender)), stop.0.clone());
         let reporter = progress.clone();
         let mut call = tokio::task::spawn_blocking(move || {
-            tools.call(&request.name, request.arguments.unwrap_or_default().into(), &*reporter, &own_stop)
+            tools.call(
+                &request.name,
+                request.arguments.unwrap_or_default().into(),
+                &*reporter,
+                &own_stop,
+            )
         });
         let mut steps = 0.0;
         let answer = loop {
@@ -102,7 +122,9 @@ impl ServerHandler for Server {
                 result.structured_content = data;
                 result
             }
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(Failure::from_error(error).describe())]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(
+                Failure::from_error(error).describe(),
+            )]),
         }
         .into())
     }

@@ -1,16 +1,16 @@
 //! The MCP tools. The caller is a model, so nothing that it sends can widen the sandbox beyond the server's own flags.
 
 use crate::base::error::Failure;
+use crate::base::progress::Progress;
 use crate::base::stop::Stop;
 use crate::base::{lock, text};
-use crate::contract::{Draft, Place, Purpose};
-use crate::base::progress::Progress;
 use crate::commands::fix::PreparedRun;
-use crate::receipt::{self, Receipt, diff};
-use crate::store::{Run, Store};
-use crate::merge;
 use crate::commands::suggest;
-use crate::run::record::{Record};
+use crate::contract::{Draft, Place, Purpose};
+use crate::merge;
+use crate::receipt::{self, Receipt, diff};
+use crate::run::record::Record;
+use crate::store::{Run, Store};
 use anyhow::{Result, bail};
 use rmcp::model::{Tool, ToolAnnotations};
 use schemars::JsonSchema;
@@ -76,9 +76,15 @@ pub struct Answer {
 impl Answer {
     /// Some clients show a model only the data, so the text is in there too.
     fn of(text: &str, data: &impl serde::Serialize) -> Result<Self> {
-        let (text, mut data) = (anstream::adapter::strip_str(text).to_string(), serde_json::to_value(data)?);
+        let (text, mut data) = (
+            anstream::adapter::strip_str(text).to_string(),
+            serde_json::to_value(data)?,
+        );
         data["text"] = json!(text);
-        Ok(Self { text, data: Some(data) })
+        Ok(Self {
+            text,
+            data: Some(data),
+        })
     }
 }
 
@@ -89,7 +95,10 @@ pub struct Tools {
 
 impl Tools {
     pub fn new(flags: Draft) -> Self {
-        Self { flags, previewed: Mutex::default() }
+        Self {
+            flags,
+            previewed: Mutex::default(),
+        }
     }
 
     pub fn list() -> Vec<Tool> {
@@ -112,11 +121,20 @@ impl Tools {
                 "Carry out a previewed contract, merge the changes if the probes verify them, and return the receipt.",
             ),
             tool::<RunSelector>("show", "The receipt of a stored run of this project."),
-            tool::<RunSelector>("diff", "The changes of a stored run of this project, as a patch."),
+            tool::<RunSelector>(
+                "diff",
+                "The changes of a stored run of this project, as a patch.",
+            ),
         ]
     }
 
-    pub fn call(&self, name: &str, arguments: Value, progress: &dyn Progress, stop: &Stop) -> Result<Answer> {
+    pub fn call(
+        &self,
+        name: &str,
+        arguments: Value,
+        progress: &dyn Progress,
+        stop: &Stop,
+    ) -> Result<Answer> {
         fn parse<T: serde::de::DeserializeOwned>(arguments: Value) -> Result<T, Failure> {
             serde_json::from_value(arguments).map_err(Failure::usage)
         }
@@ -124,14 +142,20 @@ impl Tools {
             "suggest" => {
                 let (Nothing {}, (place, store)) = (parse(arguments)?, self.open()?);
                 let suggestions = suggest::suggest(&place, &store)?;
-                Ok(Answer { text: text::json(&suggestions)?, data: Some(serde_json::to_value(suggestions)?) })
+                Ok(Answer {
+                    text: text::json(&suggestions)?,
+                    data: Some(serde_json::to_value(suggestions)?),
+                })
             }
             "preview" => self.preview(parse(arguments)?),
             "run" => self.run(&parse(arguments)?, progress, stop),
             "show" => {
                 let run = self.find(&parse(arguments)?)?;
                 let (record, status) = Record::load(&run)?;
-                self.answer(record.receipt(&run, &status, status.lane)?, !record.contract.holdout.is_empty())
+                self.answer(
+                    record.receipt(&run, &status, status.lane)?,
+                    !record.contract.holdout.is_empty(),
+                )
             }
             "diff" => patch(&self.find(&parse(arguments)?)?),
             _ => bail!(Failure::usage(format!("there is no tool {name:?}"))),
@@ -162,17 +186,40 @@ impl Tools {
     }
 
     fn prepare(&self, terms: Terms) -> Result<(PreparedRun, Draft)> {
-        let Terms { goal, scope, probes, agent, model, hold, attempts, protect, holdout } = terms;
+        let Terms {
+            goal,
+            scope,
+            probes,
+            agent,
+            model,
+            hold,
+            attempts,
+            protect,
+            holdout,
+        } = terms;
         let (flags, probe) = (
             &self.flags,
-            probes.iter().map(|probe| probe.parse()).collect::<Result<_, String>>().map_err(Failure::usage)?,
+            probes
+                .iter()
+                .map(|probe| probe.parse())
+                .collect::<Result<_, String>>()
+                .map_err(Failure::usage)?,
         );
-        if agent.as_ref().is_some_and(|agent| !flags.agent.is_empty() && !flags.agent.contains(agent)) {
-            bail!(Failure::usage(format!("this server runs only {}", flags.agent.join(", "))));
+        if agent
+            .as_ref()
+            .is_some_and(|agent| !flags.agent.is_empty() && !flags.agent.contains(agent))
+        {
+            bail!(Failure::usage(format!(
+                "this server runs only {}",
+                flags.agent.join(", ")
+            )));
         } else if model.as_ref().is_some_and(|model| model.starts_with('-')) {
             bail!(Failure::usage("a model's name cannot start with -"));
         }
-        let (model, attempts) = (flags.model.clone().or(model), flags.attempts.into_iter().chain(attempts).min());
+        let (model, attempts) = (
+            flags.model.clone().or(model),
+            flags.attempts.into_iter().chain(attempts).min(),
+        );
         let asked = Draft {
             goal: Some(goal),
             scope,
@@ -185,14 +232,30 @@ impl Tools {
             holdout,
             ..Draft::default()
         };
-        let draft = Draft { scope: Vec::new(), ..flags.clone() }.with(asked);
+        let draft = Draft {
+            scope: Vec::new(),
+            ..flags.clone()
+        }
+        .with(asked);
         let mut ready = PreparedRun::new(draft.clone(), Purpose::Fix)?;
         ready.contract.untrusted = true;
 
         let place = Place::find(flags.root.as_deref())?;
-        let bounds = flags.scope.iter().map(|path| place.inside("--scope", path)).collect::<Result<Vec<_>, _>>()?;
-        if let Some(path) = ready.contract.scope.iter().find(|path| !bounds.is_empty() && !path.is_in_any(&bounds)) {
-            bail!(Failure::usage(format!("{path} is outside this server's scope, {}", text::few(&bounds, 10))));
+        let bounds = flags
+            .scope
+            .iter()
+            .map(|path| place.inside("--scope", path))
+            .collect::<Result<Vec<_>, _>>()?;
+        if let Some(path) = ready
+            .contract
+            .scope
+            .iter()
+            .find(|path| !bounds.is_empty() && !path.is_in_any(&bounds))
+        {
+            bail!(Failure::usage(format!(
+                "{path} is outside this server's scope, {}",
+                text::few(&bounds, 10)
+            )));
         }
         Ok((ready, draft))
     }
@@ -204,34 +267,63 @@ impl Tools {
         previewed.push_front((preview.digest.clone(), terms));
         previewed.truncate(MAX_PREVIEWS);
         // The server's own --env may hold a secret.
-        let command = Draft { env: ready.contract.env_names().map(str::to_owned).collect(), ..draft }
-            .to_command()
-            .unwrap_or_default();
+        let command = Draft {
+            env: ready.contract.env_names().map(str::to_owned).collect(),
+            ..draft
+        }
+        .to_command()
+        .unwrap_or_default();
         let mut data = serde_json::to_value(&preview)?;
         data["command"] = json!(command);
-        Answer::of(&format!("{command}\n\n{}\ndigest: {}\n", preview.render(), preview.digest), &data)
+        Answer::of(
+            &format!(
+                "{command}\n\n{}\ndigest: {}\n",
+                preview.render(),
+                preview.digest
+            ),
+            &data,
+        )
     }
 
-    fn run(&self, Previewed { digest }: &Previewed, progress: &dyn Progress, stop: &Stop) -> Result<Answer> {
-        let terms = lock(&self.previewed).iter().find(|(known, _)| known == digest).map(|(_, terms)| terms.clone());
-        let (ready, _) = self.prepare(
-            terms.ok_or(Failure::usage("no contract with that digest was previewed").hint("call preview first"))?,
-        )?;
+    fn run(
+        &self,
+        Previewed { digest }: &Previewed,
+        progress: &dyn Progress,
+        stop: &Stop,
+    ) -> Result<Answer> {
+        let terms = lock(&self.previewed)
+            .iter()
+            .find(|(known, _)| known == digest)
+            .map(|(_, terms)| terms.clone());
+        let (ready, _) = self.prepare(terms.ok_or(
+            Failure::usage("no contract with that digest was previewed").hint("call preview first"),
+        )?)?;
         if ready.contract.digest() != *digest {
-            bail!(Failure::usage("that contract no longer means what was previewed").hint("call preview again"));
+            bail!(
+                Failure::usage("that contract no longer means what was previewed")
+                    .hint("call preview again")
+            );
         }
-        self.answer(ready.run(progress, stop)?.receipt, !ready.contract.holdout.is_empty())
+        self.answer(
+            ready.run(progress, stop)?.receipt,
+            !ready.contract.holdout.is_empty(),
+        )
     }
 }
 
 fn patch(run: &Run) -> Result<Answer> {
     let ((record, status), mut text) = (Record::load(&run)?, String::new());
-    diff::write(&record.lane(status.lane)?.patch(), &run.blobs()?, false, &mut |_, line| {
-        if text.len() < MAX_DIFF_BYTES {
-            text += &(text::block(&String::from_utf8_lossy(line)) + "\n");
-        }
-        Ok(())
-    })?;
+    diff::write(
+        &record.lane(status.lane)?.patch(),
+        &run.blobs()?,
+        false,
+        &mut |_, line| {
+            if text.len() < MAX_DIFF_BYTES {
+                text += &(text::block(&String::from_utf8_lossy(line)) + "\n");
+            }
+            Ok(())
+        },
+    )?;
     if text.len() >= MAX_DIFF_BYTES {
         text.truncate(text.floor_char_boundary(MAX_DIFF_BYTES));
         text += &format!("\n[cut here: `escrow diff {}` has all of it]\n", run.id());

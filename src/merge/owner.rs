@@ -3,10 +3,10 @@
 use crate::base::tree::{self, Tree};
 use crate::base::{file, parallel, text};
 use crate::model::{ChangeSet, Node};
+use crate::model::{Owner, Owners};
 use rustix::fs::{self, Gid, Uid, XattrFlags};
 use rustix::io::Errno;
 use rustix::process::geteuid;
-use crate::model::{Owner, Owners};
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -15,13 +15,20 @@ const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
 
 /// The owners of what `changes` replaces or removes.
 pub fn read(changes: &ChangeSet, project: &Tree) -> io::Result<Owners> {
-    let (old, plain): (Vec<_>, _) =
-        (changes.iter().filter(|change| change.before.is_some()).collect(), Owner::default());
+    let (old, plain): (Vec<_>, _) = (
+        changes
+            .iter()
+            .filter(|change| change.before.is_some())
+            .collect(),
+        Owner::default(),
+    );
     let owners = parallel::try_map(
         &old,
         || project.clone(),
         |project, change| {
-            let Some(stat) = project.stat(&change.path)? else { return Ok(None) };
+            let Some(stat) = project.stat(&change.path)? else {
+                return Ok(None);
+            };
             let open: Option<OwnedFd> = match change.before {
                 Some(Node::File { .. }) => Some(project.file(&change.path)?.into()),
                 Some(Node::Folder { .. }) => Some(project.folder(&change.path)?),
@@ -30,15 +37,27 @@ pub fn read(changes: &ChangeSet, project: &Tree) -> io::Result<Owners> {
             let mut attributes = BTreeMap::new();
             // File capabilities and integrity hashes belong to the old bytes, as they do when a file is written in
             // place.
-            let is_kept = |name: &Vec<u8>| !name.starts_with(b"security.") || name == b"security.selinux";
+            let is_kept =
+                |name: &Vec<u8>| !name.starts_with(b"security.") || name == b"security.selinux";
             for (open, name) in open.iter().flat_map(|open| {
-                file::attribute_names(open).into_iter().flatten().filter(is_kept).map(move |name| (open, name))
+                file::attribute_names(open)
+                    .into_iter()
+                    .flatten()
+                    .filter(is_kept)
+                    .map(move |name| (open, name))
             }) {
                 let mut value = vec![0; 64 << 10];
                 let size = fs::fgetxattr(open, &name, &mut value[..])?;
-                attributes.insert(text::encode(&name).into_owned(), text::encode(&value[..size]).into_owned());
+                attributes.insert(
+                    text::encode(&name).into_owned(),
+                    text::encode(&value[..size]).into_owned(),
+                );
             }
-            let owner = Owner { uid: stat.st_uid, gid: stat.st_gid, attributes };
+            let owner = Owner {
+                uid: stat.st_uid,
+                gid: stat.st_gid,
+                attributes,
+            };
             io::Result::Ok((owner != plain).then(|| (change.path.clone(), owner)))
         },
     )?;
@@ -63,14 +82,16 @@ impl Owner {
             return Ok(());
         }
         // The folder's default ACL may have given it one that the old entry did not have.
-        for inherited in
-            file::attribute_names(entry)?.iter().filter(|name| ACLS.iter().any(|acl| acl.as_bytes() == *name))
+        for inherited in file::attribute_names(entry)?
+            .iter()
+            .filter(|name| ACLS.iter().any(|acl| acl.as_bytes() == *name))
         {
             fs::fremovexattr(entry, inherited)?;
         }
         for (name, value) in &self.attributes {
-            let (raw, value) =
-                text::decode(name.clone()).zip(text::decode(value.clone())).ok_or(io::ErrorKind::InvalidData)?;
+            let (raw, value) = text::decode(name.clone())
+                .zip(text::decode(value.clone()))
+                .ok_or(io::ErrorKind::InvalidData)?;
             match fs::fsetxattr(entry, raw, &value, XattrFlags::empty()) {
                 Err(Errno::PERM | Errno::ACCESS | Errno::NOTSUP) if !ACLS.contains(&&name[..]) => {}
                 set => set?,

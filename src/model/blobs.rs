@@ -17,7 +17,10 @@ pub struct Blobs {
 
 impl Blobs {
     pub fn open(folder: &Path) -> io::Result<Self> {
-        Ok(Self { tree: Tree::open(folder)?, next: AtomicU32::new(0) })
+        Ok(Self {
+            tree: Tree::open(folder)?,
+            next: AtomicU32::new(0),
+        })
     }
 
     pub fn folder(&self) -> BorrowedFd<'_> {
@@ -51,7 +54,9 @@ impl Blobs {
     /// A file's bytes or a link's target, if they are text of at most `most` bytes. Nothing, and a folder, are empty.
     pub fn text(&self, node: Option<&Node>, most: u64) -> io::Result<Option<Vec<u8>>> {
         match node {
-            Some(Node::File { contents, blob, .. }) if contents.lines.is_some() && contents.size <= most => {
+            Some(Node::File { contents, blob, .. })
+                if contents.lines.is_some() && contents.size <= most =>
+            {
                 file::head(self.file(*blob)?, most).map(Some)
             }
             Some(Node::File { .. }) => Ok(None),

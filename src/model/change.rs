@@ -20,7 +20,9 @@ impl Serialize for Hash {
 
 impl<'de> Deserialize<'de> for Hash {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        blake3::Hash::from_hex(String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+        blake3::Hash::from_hex(String::deserialize(deserializer)?)
+            .map(Self)
+            .map_err(serde::de::Error::custom)
     }
 }
 
@@ -36,24 +38,39 @@ pub struct Contents {
 
 impl Contents {
     pub fn of(file: &File) -> io::Result<Self> {
-        let (mut lines, mut invisible, mut is_first, mut last, mut cut) = (Some(0), 0, true, b'\n', Vec::new());
+        let (mut lines, mut invisible, mut is_first, mut last, mut cut) =
+            (Some(0), 0, true, b'\n', Vec::new());
         let (hash, size) = file::hash_with(file, |piece| {
             lines = lines
                 .filter(|_| memchr::memchr(0, piece).is_none())
                 .map(|lines| lines + memchr::memchr_iter(b'\n', piece).count() as u64);
             if lines.is_some() && !piece.is_ascii() {
                 // A byte-order mark is at home at the very start. A character may be cut between two pieces.
-                cut.extend(piece.strip_prefix("\u{feff}".as_bytes()).filter(|_| is_first).unwrap_or(piece));
+                cut.extend(
+                    piece
+                        .strip_prefix("\u{feff}".as_bytes())
+                        .filter(|_| is_first)
+                        .unwrap_or(piece),
+                );
                 invisible += cut
                     .utf8_chunks()
                     .flat_map(|chunk| chunk.valid().chars())
                     .filter(|&c| text::is_invisible(c))
                     .count() as u64;
-                cut = cut.utf8_chunks().last().map(|chunk| chunk.invalid().to_vec()).unwrap_or_default();
+                cut = cut
+                    .utf8_chunks()
+                    .last()
+                    .map(|chunk| chunk.invalid().to_vec())
+                    .unwrap_or_default();
             }
             (is_first, last) = (false, piece[piece.len() - 1]);
         })?;
-        Ok(Self { hash: Hash(hash), size, lines: lines.map(|lines| lines + u64::from(last != b'\n')), invisible })
+        Ok(Self {
+            hash: Hash(hash),
+            size,
+            lines: lines.map(|lines| lines + u64::from(last != b'\n')),
+            invisible,
+        })
     }
 }
 
@@ -80,11 +97,19 @@ impl Node {
     }
 
     pub fn mode(&self) -> Option<u32> {
-        if let Self::File { mode, .. } | Self::Folder { mode } = self { Some(*mode) } else { None }
+        if let Self::File { mode, .. } | Self::Folder { mode } = self {
+            Some(*mode)
+        } else {
+            None
+        }
     }
 
     pub fn contents(&self) -> Option<&Contents> {
-        if let Self::File { contents, .. } = self { Some(contents) } else { None }
+        if let Self::File { contents, .. } = self {
+            Some(contents)
+        } else {
+            None
+        }
     }
 
     /// The hash of a file's contents or of a link's target.
@@ -98,16 +123,20 @@ impl Node {
 
     /// Whether this is what stands at `path`. Of a folder, only the mode counts.
     pub fn stands_at(&self, tree: &mut Tree, path: &RelPath) -> io::Result<bool> {
-        let Some(stat) =
-            tree.stat(path)?.filter(|stat| self.mode().is_none_or(|mode| (mode ^ stat.st_mode) & 0o777 == 0))
-        else {
+        let Some(stat) = tree.stat(path)?.filter(|stat| {
+            self.mode()
+                .is_none_or(|mode| (mode ^ stat.st_mode) & 0o777 == 0)
+        }) else {
             return Ok(false);
         };
         Ok(match (self, tree::kind(&stat)) {
             (Self::Folder { .. }, FileType::Directory) => true,
-            (Self::Link { target }, FileType::Symlink) => tree.link(path)?.as_os_str() == target.as_os_str(),
+            (Self::Link { target }, FileType::Symlink) => {
+                tree.link(path)?.as_os_str() == target.as_os_str()
+            }
             (Self::File { contents, .. }, FileType::RegularFile) => {
-                contents.size == stat.st_size as u64 && file::hash(&tree.file(path)?)? == contents.hash.0
+                contents.size == stat.st_size as u64
+                    && file::hash(&tree.file(path)?)? == contents.hash.0
             }
             _ => false,
         })
@@ -130,4 +159,3 @@ impl Change {
         self.after.as_ref().is_some_and(Node::is_folder)
     }
 }
-

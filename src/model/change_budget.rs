@@ -21,7 +21,10 @@ impl ChangeBudget {
 
     fn check(used: u64, most: u64, what: &str) -> io::Result<()> {
         if used > most {
-            Err(io::Error::new(Self::EXCEEDED, format!("the changes pass the limit of {what}")))
+            Err(io::Error::new(
+                Self::EXCEEDED,
+                format!("the changes pass the limit of {what}"),
+            ))
         } else {
             Ok(())
         }
@@ -29,8 +32,16 @@ impl ChangeBudget {
 
     pub fn add_entry(&self, path: &RelPath) -> io::Result<()> {
         let length = path.bytes().len() as u64;
-        Self::check(self.entries.fetch_add(1, Ordering::Relaxed) + 1, Self::MAX_ENTRIES, "250,000 entries")?;
-        Self::check(path.components().count() as u64, Self::MAX_DEPTH, "4,096 nested folders")?;
+        Self::check(
+            self.entries.fetch_add(1, Ordering::Relaxed) + 1,
+            Self::MAX_ENTRIES,
+            "250,000 entries",
+        )?;
+        Self::check(
+            path.components().count() as u64,
+            Self::MAX_DEPTH,
+            "4,096 nested folders",
+        )?;
         Self::check(
             self.name_bytes.fetch_add(length, Ordering::Relaxed) + length,
             Self::MAX_NAME_BYTES,
@@ -41,7 +52,10 @@ impl ChangeBudget {
     /// Holes count, since they are hashed.
     pub fn add_bytes(&self, size: u64) -> io::Result<()> {
         let size = size.min(Self::MAX_BYTES + 1);
-        Self::check(self.bytes.fetch_add(size, Ordering::Relaxed) + size, Self::MAX_BYTES, "64 GiB of contents")
+        Self::check(
+            self.bytes.fetch_add(size, Ordering::Relaxed) + size,
+            Self::MAX_BYTES,
+            "64 GiB of contents",
+        )
     }
 }
-

@@ -21,10 +21,18 @@ impl Identity {
     /// The user's own ids. Root takes those of the project's owner, since it keeps no capability to write there.
     pub fn for_owner(owner: u32, group: u32) -> Self {
         let privileged = geteuid().is_root();
-        let (host_uid, host_gid) =
-            if privileged && owner != 0 { (owner, group) } else { (geteuid().as_raw(), getegid().as_raw()) };
+        let (host_uid, host_gid) = if privileged && owner != 0 {
+            (owner, group)
+        } else {
+            (geteuid().as_raw(), getegid().as_raw())
+        };
         let inside = |id: u32| if id == 0 { ORDINARY } else { id };
-        Self { uid: inside(host_uid), gid: inside(host_gid), host_uid, host_gid, privileged }
+        Self {
+            uid: inside(host_uid),
+            gid: inside(host_gid),
+            host_uid,
+            host_gid,
+            privileged,
+        }
     }
 }
-

@@ -13,4 +13,3 @@ pub struct Limits {
     pub processes: u64,
     pub disk: Size,
 }
-

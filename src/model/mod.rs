@@ -22,7 +22,7 @@ pub use identity::Identity;
 pub use limits::Limits;
 pub use owner::{Owner, Owners};
 pub use path_note::PathNote;
-pub use probe::{TestCount, ProbeStatus};
+pub use probe::{ProbeStatus, TestCount};
 pub use run_state::RunState;
 pub use sandbox_paths::{BRIEF, HOME, PRIVATE};
 pub use traffic::{Tokens, Traffic};
@@ -30,4 +30,3 @@ pub use verdict::Verdict;
 
 /// The version of receipts, stored runs, journals and bundles.
 pub const FORMAT: u32 = 1;
-

@@ -17,7 +17,10 @@ pub struct Owner {
 
 impl Default for Owner {
     fn default() -> Self {
-        Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), attributes: BTreeMap::new() }
+        Self {
+            uid: geteuid().as_raw(),
+            gid: getegid().as_raw(),
+            attributes: BTreeMap::new(),
+        }
     }
 }
-

@@ -13,7 +13,10 @@ pub struct PathNote {
 
 impl PathNote {
     pub fn new(path: RelPath, reason: impl ToString) -> Self {
-        Self { path, reason: Some(reason.to_string()) }
+        Self {
+            path,
+            reason: Some(reason.to_string()),
+        }
     }
 }
 
@@ -22,4 +25,3 @@ impl From<RelPath> for PathNote {
         Self { path, reason: None }
     }
 }
-

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct Tokens {
     pub input: u64,
     pub output: u64,
@@ -29,14 +31,18 @@ pub struct Traffic {
 impl Traffic {
     pub fn count(&mut self, more: Tokens) {
         let tokens = self.tokens.get_or_insert_default();
-        (tokens.input, tokens.output) =
-            (tokens.input.saturating_add(more.input), tokens.output.saturating_add(more.output));
+        (tokens.input, tokens.output) = (
+            tokens.input.saturating_add(more.input),
+            tokens.output.saturating_add(more.output),
+        );
     }
 
     pub fn add(&mut self, other: &Self) {
         self.reached.extend(other.reached.iter().cloned());
         self.refused.extend(other.refused.iter().cloned());
-        other.tokens.into_iter().for_each(|tokens| self.count(tokens));
+        other
+            .tokens
+            .into_iter()
+            .for_each(|tokens| self.count(tokens));
     }
 }
-

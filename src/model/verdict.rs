@@ -3,7 +3,19 @@
 use serde::{Deserialize, Serialize};
 
 /// Ordered from the best to the worst, which is how a race picks among its lanes.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug,
+    Default,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Verified,
@@ -20,7 +32,11 @@ pub enum Verdict {
 
 impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(serde_json::to_value(self).unwrap_or_default().as_str().unwrap_or_default())
+        f.pad(
+            serde_json::to_value(self)
+                .unwrap_or_default()
+                .as_str()
+                .unwrap_or_default(),
+        )
     }
 }
-

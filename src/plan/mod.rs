@@ -7,8 +7,8 @@ pub use host::{HOSTNAME, base};
 pub use project::{Layers, Layout, View};
 
 use crate::base::path::{AnyPath, RelPath};
-use serde::{Deserialize, Serialize};
 use crate::model::Identity;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// One step in building a sandbox's root. `at` is a path inside it that passes through no link.

@@ -3,9 +3,9 @@
 //! The real tree is bound read-only. Only what is written to, or has changed, comes from an overlay.
 
 use super::{Command, Op, Overlay, Plan, Watch, host};
-use crate::model::{HOME, PRIVATE};
 use crate::base::path::{AnyPath, RelPath};
 use crate::contract::Contract;
+use crate::model::{HOME, PRIVATE};
 use crate::survey::{Mask, Program, Scratch, Survey, System};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -81,7 +81,11 @@ impl<'a> Layout<'a> {
         let (zones, folders) = (&survey.zones, &survey.baseline.folders);
         let (mut roots, mut ahead) = (BTreeMap::new(), vec![RelPath::ROOT]);
         while let Some(path) = ahead.pop() {
-            let below: Vec<_> = survey.mounts.iter().filter(|mount| mount.is_below(&path)).collect();
+            let below: Vec<_> = survey
+                .mounts
+                .iter()
+                .filter(|mount| mount.is_below(&path))
+                .collect();
             if !below.is_empty() {
                 let listed = folders
                     .get(&path)
@@ -93,53 +97,88 @@ impl<'a> Layout<'a> {
             roots.insert(path, below.is_empty());
         }
 
-        let (caches, mut scratch): (Vec<_>, Vec<_>) = zones
-            .scratch
-            .iter()
-            .partition(|(path, scratch)| **scratch == Scratch::Cache && !zones.missing.contains_key(path));
+        let (caches, mut scratch): (Vec<_>, Vec<_>) =
+            zones.scratch.iter().partition(|(path, scratch)| {
+                **scratch == Scratch::Cache && !zones.missing.contains_key(path)
+            });
         scratch.extend(caches.into_iter().take(MAX_CACHES));
         let mut scratch: Vec<RelPath> = scratch.into_iter().map(|(path, _)| path.clone()).collect();
         if zones.has_ignore_files() {
-            scratch.extend(folders.keys().filter(|path| zones.scratch_at(path, true).is_some()).cloned());
+            scratch.extend(
+                folders
+                    .keys()
+                    .filter(|path| zones.scratch_at(path, true).is_some())
+                    .cloned(),
+            );
         }
         scratch.sort();
         scratch.dedup_by(|later, earlier| later.starts_with(earlier));
         scratch.truncate(MAX_SCRATCH);
-        Self { contract, survey, system, roots, scratch }
+        Self {
+            contract,
+            survey,
+            system,
+            roots,
+            scratch,
+        }
     }
 
     /// The nearest folder that exists, at or above `path`.
     fn nearest_folder(&self, path: &RelPath) -> RelPath {
-        path.ancestors().find(|above| self.survey.baseline.folders.contains_key(above)).unwrap_or_default()
+        path.ancestors()
+            .find(|above| self.survey.baseline.folders.contains_key(above))
+            .unwrap_or_default()
     }
 
     /// The folders that are writable for the sake of a file or a new path in them.
     fn opened(&self) -> BTreeSet<RelPath> {
-        let folders = self.contract.scope.iter().map(|scope| self.nearest_folder(scope));
-        folders.filter(|folder| !self.survey.zones.in_scope(folder)).collect()
+        let folders = self
+            .contract
+            .scope
+            .iter()
+            .map(|scope| self.nearest_folder(scope));
+        folders
+            .filter(|folder| !self.survey.zones.in_scope(folder))
+            .collect()
     }
 
     fn is_crowded(&self, folder: &RelPath) -> bool {
-        self.survey.baseline.folders.get(folder).is_some_and(|folder| folder.entries().nth(MAX_PINS).is_some())
+        self.survey
+            .baseline
+            .folders
+            .get(folder)
+            .is_some_and(|folder| folder.entries().nth(MAX_PINS).is_some())
     }
 
     /// Opened folders with too many entries to bind. There only the seal holds the agent to its scope.
     pub fn crowded(&self) -> Vec<RelPath> {
-        self.opened().into_iter().filter(|folder| self.is_crowded(folder)).collect()
+        self.opened()
+            .into_iter()
+            .filter(|folder| self.is_crowded(folder))
+            .collect()
     }
 
     pub fn is_repository(&self) -> bool {
-        self.survey.repositories.iter().any(|repository| repository.work_tree.is_root())
+        self.survey
+            .repositories
+            .iter()
+            .any(|repository| repository.work_tree.is_root())
     }
 
     /// Whether the project lies outside every folder that Landlock grants for the sandbox's own use.
     pub fn is_under_landlock(&self) -> bool {
-        !PRIVATE.iter().any(|private| self.contract.root.starts_with(private))
+        !PRIVATE
+            .iter()
+            .any(|private| self.contract.root.starts_with(private))
     }
 
     /// Whether the agent could write at or below `path`, or has to pass through it to write.
     pub fn is_on_the_way(&self, path: &RelPath) -> bool {
-        self.contract.scope.iter().chain(&self.scratch).any(|area| area.starts_with(path) || path.starts_with(area))
+        self.contract
+            .scope
+            .iter()
+            .chain(&self.scratch)
+            .any(|area| area.starts_with(path) || path.starts_with(area))
     }
 
     fn sources(&self, view: View, layers: &Layers) -> BTreeMap<RelPath, Source> {
@@ -159,14 +198,25 @@ impl<'a> Layout<'a> {
             *slot = source.max(*slot);
         };
         if whole != Source::Writable {
-            let scope = if is_agent { Source::Writable } else { Source::Overlay };
+            let scope = if is_agent {
+                Source::Writable
+            } else {
+                Source::Overlay
+            };
             let has_scope = is_agent || layers.over.is_some();
-            let mut opened: BTreeMap<_, _> =
-                zones.missing.keys().map(|path| (self.nearest_folder(path), Source::Overlay)).collect();
+            let mut opened: BTreeMap<_, _> = zones
+                .missing
+                .keys()
+                .map(|path| (self.nearest_folder(path), Source::Overlay))
+                .collect();
             opened.retain(|folder, _| !(has_scope && zones.in_scope(folder)));
             if has_scope {
                 opened.extend(self.opened().into_iter().map(|folder| (folder, scope)));
-                let folders = self.contract.scope.iter().filter(|path| self.survey.baseline.folders.contains_key(path));
+                let folders = self
+                    .contract
+                    .scope
+                    .iter()
+                    .filter(|path| self.survey.baseline.folders.contains_key(path));
                 folders.for_each(|folder| raise(folder.clone(), scope));
             }
             for (path, source) in opened {
@@ -179,7 +229,9 @@ impl<'a> Layout<'a> {
                     .filter(|_| !self.is_crowded(&path))
                     .into_iter()
                     .flat_map(|folder| folder.entries());
-                for (entry, is_folder) in entries.map(|(name, is_folder)| (path.join(name), is_folder)) {
+                for (entry, is_folder) in
+                    entries.map(|(name, is_folder)| (path.join(name), is_folder))
+                {
                     if (is_folder || source == Source::Writable)
                         && !(has_scope && zones.in_scope(&entry))
                         && (is_folder || zones.scratch_at(&entry, false).is_none())
@@ -189,7 +241,10 @@ impl<'a> Layout<'a> {
                 }
                 raise(path, source);
             }
-            self.scratch.iter().chain(&layers.made).for_each(|path| raise(path.clone(), Source::Writable));
+            self.scratch
+                .iter()
+                .chain(&layers.made)
+                .for_each(|path| raise(path.clone(), Source::Writable));
         }
         if is_agent {
             sources.extend(zones.protected.iter().map(|path| (path.clone(), whole)));
@@ -204,8 +259,12 @@ impl<'a> Layout<'a> {
         for path in paths {
             above.retain(|(folder, _)| path.starts_with(folder));
             let inherited = above.last().map(|(_, source)| *source);
-            let Some(source) = sources.get(path).copied().or(inherited) else { continue };
-            if Some(source) != inherited || (source != Source::Real && self.roots.contains_key(path)) {
+            let Some(source) = sources.get(path).copied().or(inherited) else {
+                continue;
+            };
+            if Some(source) != inherited
+                || (source != Source::Real && self.roots.contains_key(path))
+            {
                 kept.insert(path.clone(), source);
                 above.push((path, source));
             }
@@ -230,16 +289,28 @@ impl<'a> Layout<'a> {
             View::Probe | View::WritableProbe => !mask.spares_probes(),
             View::Inspect => *mask == Mask::Unsafe,
         };
-        let masks: Vec<_> =
-            self.survey.zones.masks.iter().filter(|(_, mask)| is_masked(mask)).map(|(path, _)| path).collect();
+        let masks: Vec<_> = self
+            .survey
+            .zones
+            .masks
+            .iter()
+            .filter(|(_, mask)| is_masked(mask))
+            .map(|(path, _)| path)
+            .collect();
         plan.mounts.extend(host::settings(tools, self.system, root));
-        plan.mounts.extend(masks.iter().map(|path| host::cover(&path.under(root), "")));
-        let seeds = self.survey.toolchains.iter().flat_map(|profile| &profile.home).collect::<BTreeMap<_, _>>();
-        plan.mounts.extend(
-            seeds
-                .into_iter()
-                .map(|(path, text)| Op::File { at: path.under(Path::new(HOME)).into(), text: text.clone() }),
-        );
+        plan.mounts
+            .extend(masks.iter().map(|path| host::cover(&path.under(root), "")));
+        let seeds = self
+            .survey
+            .toolchains
+            .iter()
+            .flat_map(|profile| &profile.home)
+            .collect::<BTreeMap<_, _>>();
+        plan.mounts
+            .extend(seeds.into_iter().map(|(path, text)| Op::File {
+                at: path.under(Path::new(HOME)).into(),
+                text: text.clone(),
+            }));
 
         let scratch = self
             .scratch
@@ -252,30 +323,55 @@ impl<'a> Layout<'a> {
             .into_iter()
             .map(|(path, source)| (path, source == Source::Writable))
             .chain(masks.into_iter().map(|path| (path.clone(), false)));
-        let watch = Watch { root: root.clone(), mounts: mounts.collect(), scratch };
+        let watch = Watch {
+            root: root.clone(),
+            mounts: mounts.collect(),
+            scratch,
+        };
         plan.watch = (view != View::Inspect).then_some(watch);
         plan
     }
 
     fn command(&self, view: View, argv: &[String]) -> Command {
-        let (tools, cwd) =
-            (&self.survey.tools, if view == View::Inspect { &RelPath::ROOT } else { &self.contract.cwd });
+        let (tools, cwd) = (
+            &self.survey.tools,
+            if view == View::Inspect {
+                &RelPath::ROOT
+            } else {
+                &self.contract.cwd
+            },
+        );
         let cwd = AnyPath::from(cwd.under(&self.contract.root));
         let mut env = host::environment(&cwd);
         let is_probe = matches!(view, View::Probe | View::WritableProbe);
-        let is_offline = is_probe || (self.contract.allow_hosts.is_empty() && self.contract.forward.is_empty());
+        let is_offline =
+            is_probe || (self.contract.allow_hosts.is_empty() && self.contract.forward.is_empty());
         let layers = [
             (&tools.env, true),
             (&tools.probe_env, is_probe),
             (&tools.offline_env, is_offline),
             (&tools.own_env, true),
         ];
-        env.extend(layers.into_iter().filter(|(_, applies)| *applies).flat_map(|(variables, _)| variables.clone()));
-        let program = argv.first().and_then(|name| tools.programs.get(name)).and_then(|program| match program {
-            Program::At(path) => Some(path.into()),
-            Program::Unknown | Program::OutOfSight(_) => None,
-        });
-        Command { program, argv: argv.to_vec(), env, cwd, drops_errors: view == View::Inspect }
+        env.extend(
+            layers
+                .into_iter()
+                .filter(|(_, applies)| *applies)
+                .flat_map(|(variables, _)| variables.clone()),
+        );
+        let program = argv
+            .first()
+            .and_then(|name| tools.programs.get(name))
+            .and_then(|program| match program {
+                Program::At(path) => Some(path.into()),
+                Program::Unknown | Program::OutOfSight(_) => None,
+            });
+        Command {
+            program,
+            argv: argv.to_vec(),
+            env,
+            cwd,
+            drops_errors: view == View::Inspect,
+        }
     }
 
     fn add_stores(&self, plan: &mut Plan, view: View, layers: &Layers) {
@@ -286,14 +382,22 @@ impl<'a> Layout<'a> {
                 continue;
             }
             let is_cold = !store.exists || (store.is_build && layers.blind.is_some());
-            let mut lowers: Vec<AnyPath> =
-                layers.earlier.iter().map(|slot| Layers::store(slot, index).into()).collect();
+            let mut lowers: Vec<AnyPath> = layers
+                .earlier
+                .iter()
+                .map(|slot| Layers::store(slot, index).into())
+                .collect();
             lowers.extend((!is_cold).then(|| at.clone()));
             // Naming a layer, though none is there, asks for an overlay.
-            lowers.extend((!self.system.state_is_plain).then(|| layers.slot.with_extension("none").into()));
+            lowers.extend(
+                (!self.system.state_is_plain).then(|| layers.slot.with_extension("none").into()),
+            );
             let upper = (
                 Layers::store(&layers.slot, index).into(),
-                layers.slot.with_extension(format!("work{}", plan.overlays.len())).into(),
+                layers
+                    .slot
+                    .with_extension(format!("work{}", plan.overlays.len()))
+                    .into(),
             );
             plan.mounts.push(Op::Layer {
                 overlay: plan.overlays.len(),
@@ -301,17 +405,26 @@ impl<'a> Layout<'a> {
                 at: at.clone(),
                 writable: true,
             });
-            plan.overlays.push(Overlay { lowers, upper: Some(upper) });
+            plan.overlays.push(Overlay {
+                lowers,
+                upper: Some(upper),
+            });
             plan.writable.push(at);
         }
     }
 
     fn add_project(&self, plan: &mut Plan, sources: &BTreeMap<RelPath, Source>, layers: &Layers) {
         let root = &self.contract.root;
-        let overlay_of =
-            |path: &RelPath| path.ancestors().find(|above| self.roots.contains_key(above)).unwrap_or_default();
+        let overlay_of = |path: &RelPath| {
+            path.ancestors()
+                .find(|above| self.roots.contains_key(above))
+                .unwrap_or_default()
+        };
         let mut used = BTreeMap::<RelPath, bool>::new();
-        for (path, source) in sources.iter().filter(|(_, source)| **source != Source::Real) {
+        for (path, source) in sources
+            .iter()
+            .filter(|(_, source)| **source != Source::Real)
+        {
             *used.entry(overlay_of(path)).or_default() |= *source == Source::Writable;
         }
         let mut indexes = BTreeMap::new();
@@ -328,21 +441,34 @@ impl<'a> Layout<'a> {
                 .chain(self.roots[&folder].then(|| root.to_path_buf()))
                 .map(|tree| folder.under(&tree).into())
                 .collect();
-            let work = layers.slot.with_extension(format!("work{}", plan.overlays.len()));
-            let upper = is_written.then(|| (folder.under(&Layers::upper(&layers.slot)).into(), work.into()));
+            let work = layers
+                .slot
+                .with_extension(format!("work{}", plan.overlays.len()));
+            let upper = is_written.then(|| {
+                (
+                    folder.under(&Layers::upper(&layers.slot)).into(),
+                    work.into(),
+                )
+            });
             indexes.insert(folder, plan.overlays.len());
             plan.overlays.push(Overlay { lowers, upper });
         }
         for (path, &source) in sources {
-            let (at, folder, writable) =
-                (AnyPath::from(path.under(root)), overlay_of(path), source == Source::Writable);
+            let (at, folder, writable) = (
+                AnyPath::from(path.under(root)),
+                overlay_of(path),
+                source == Source::Writable,
+            );
             plan.writable.extend(writable.then(|| at.clone()));
             plan.mounts.push(match source {
                 Source::Real if path.is_root() => Op::Bind { at },
                 Source::Real => Op::Pin { at },
-                _ => {
-                    Op::Layer { overlay: indexes[&folder], path: path.strip(&folder).unwrap_or_default(), at, writable }
-                }
+                _ => Op::Layer {
+                    overlay: indexes[&folder],
+                    path: path.strip(&folder).unwrap_or_default(),
+                    at,
+                    writable,
+                },
             });
         }
     }

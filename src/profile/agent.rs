@@ -91,8 +91,9 @@ pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let mut parts = template.split('{');
     let mut out = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let known =
-            part.split_once('}').and_then(|(name, rest)| Some((values.iter().find(|value| value.0 == name)?.1, rest)));
+        let known = part
+            .split_once('}')
+            .and_then(|(name, rest)| Some((values.iter().find(|value| value.0 == name)?.1, rest)));
         let (value, rest) = known.unwrap_or(("{", part));
         out.extend([value, rest]);
     }

@@ -21,8 +21,24 @@ use std::path::PathBuf;
 macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../sandbox-profiles/", $name, ".toml")))),*] };
 }
-const BUILT_IN: &[(&str, &str)] =
-    built_in!("base", "python", "rust", "node", "go", "make", "maven", "claude", "codex", "gemini", "aider", "opencode", "mini", "anthropic", "openai", "google");
+const BUILT_IN: &[(&str, &str)] = built_in!(
+    "base",
+    "python",
+    "rust",
+    "node",
+    "go",
+    "make",
+    "maven",
+    "claude",
+    "codex",
+    "gemini",
+    "aider",
+    "opencode",
+    "mini",
+    "anthropic",
+    "openai",
+    "google"
+);
 
 /// One profile. `docs/profiles.md` explains each key.
 #[derive(Debug, Default, Deserialize)]
@@ -108,7 +124,10 @@ pub struct Config {
 
 impl Config {
     pub fn load() -> Result<Self, Failure> {
-        match config_folder().map(|folder| folder.join("config.toml")).filter(|file| file.exists()) {
+        match config_folder()
+            .map(|folder| folder.join("config.toml"))
+            .filter(|file| file.exists())
+        {
             Some(file) => file::parse_toml(&path::shown(&file), &file::read_config(&file)?),
             None => Ok(Self::default()),
         }
@@ -116,7 +135,12 @@ impl Config {
 }
 
 fn config_folder() -> Option<PathBuf> {
-    Some(etcetera::choose_base_strategy().ok()?.config_dir().join("escrow"))
+    Some(
+        etcetera::choose_base_strategy()
+            .ok()?
+            .config_dir()
+            .join("escrow"),
+    )
 }
 
 #[derive(Debug)]
@@ -125,9 +149,17 @@ pub struct Profiles(Vec<Profile>);
 impl Profiles {
     pub fn built_in() -> Result<Self, Failure> {
         let parse = |&(name, text): &(&str, &'static str)| {
-            Ok(Profile { name: name.into(), text: text.into(), ..file::parse_toml(name, text)? })
+            Ok(Profile {
+                name: name.into(),
+                text: text.into(),
+                ..file::parse_toml(name, text)?
+            })
         };
-        BUILT_IN.iter().map(parse).collect::<Result<_, _>>().map(Self)
+        BUILT_IN
+            .iter()
+            .map(parse)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     /// The built-in profiles and the user's. One of the user's replaces a built-in one of the same name.
@@ -136,16 +168,30 @@ impl Profiles {
         for file in user_files()? {
             let text = file::read_config(&file)?;
             let mut profile: Profile = file::parse_toml(&path::shown(&file), &text)?;
-            let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let name = file
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
             if let Some(index) = profiles.iter().position(|known| known.name == name) {
                 let replaced = profiles.remove(index);
                 profile.testing.inherit_command_rules(replaced.testing);
             }
-            profiles.push(Profile { name, text: text.into(), file: Some(file), ..profile });
+            profiles.push(Profile {
+                name,
+                text: text.into(),
+                file: Some(file),
+                ..profile
+            });
         }
         let profiles = Self(profiles);
-        profiles.all().filter(|profile| profile.file.is_some()).try_for_each(Profile::check)?;
-        profiles.all().try_for_each(|profile| profile.check_routes(&profiles))?;
+        profiles
+            .all()
+            .filter(|profile| profile.file.is_some())
+            .try_for_each(Profile::check)?;
+        profiles
+            .all()
+            .try_for_each(|profile| profile.check_routes(&profiles))?;
         Ok(profiles)
     }
 
@@ -154,7 +200,10 @@ impl Profiles {
     }
 
     /// One key's values, from every profile.
-    pub fn every<'a, T: 'a>(&'a self, key: impl Fn(&'a Profile) -> &'a Vec<T>) -> impl Iterator<Item = &'a T> {
+    pub fn every<'a, T: 'a>(
+        &'a self,
+        key: impl Fn(&'a Profile) -> &'a Vec<T>,
+    ) -> impl Iterator<Item = &'a T> {
         self.0.iter().flat_map(key)
     }
 
@@ -163,22 +212,36 @@ impl Profiles {
     }
 
     pub fn agents(&self) -> impl Iterator<Item = (&Profile, &AgentProfile)> {
-        self.0.iter().filter_map(|profile| Some((profile, profile.agent.as_ref()?)))
+        self.0
+            .iter()
+            .filter_map(|profile| Some((profile, profile.agent.as_ref()?)))
     }
 }
 
 fn user_files() -> Result<Vec<PathBuf>, Failure> {
-    let Some(folder) = config_folder().map(|folder| folder.join("profiles")).filter(|folder| folder.exists()) else {
+    let Some(folder) = config_folder()
+        .map(|folder| folder.join("profiles"))
+        .filter(|folder| folder.exists())
+    else {
         return Ok(Vec::new());
     };
-    let listed = folder
-        .read_dir()
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
-    let mut files = listed.map_err(|error| Failure::usage(format!("cannot read {}: {error}", path::shown(&folder))))?;
+    let listed = folder.read_dir().and_then(|entries| {
+        entries
+            .map(|entry| Ok(entry?.path()))
+            .collect::<std::io::Result<Vec<_>>>()
+    });
+    let mut files = listed.map_err(|error| {
+        Failure::usage(format!("cannot read {}: {error}", path::shown(&folder)))
+    })?;
     // Editors keep their locks and backups in hidden files.
-    let is_hidden = |file: &PathBuf| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let is_hidden = |file: &PathBuf| {
+        file.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
     files.retain(|file| {
-        file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !is_hidden(file)
+        file.extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+            && !is_hidden(file)
     });
     files.sort();
     Ok(files)
@@ -189,11 +252,19 @@ impl Profile {
     /// `None` if there is neither; `${NAME?}` is then left empty.
     pub fn expand(&self, template: &str) -> Option<String> {
         let (mut out, mut rest) = match template.strip_prefix("~/") {
-            Some(_) => (etcetera::home_dir().ok()?.to_str()?.trim_end_matches('/').to_owned(), &template[1..]),
+            Some(_) => (
+                etcetera::home_dir()
+                    .ok()?
+                    .to_str()?
+                    .trim_end_matches('/')
+                    .to_owned(),
+                &template[1..],
+            ),
             None => (String::new(), template),
         };
-        while let Some((before, (name, after))) =
-            rest.split_once("${").and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
+        while let Some((before, (name, after))) = rest
+            .split_once("${")
+            .and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
         {
             out += before;
             out += &match name.strip_suffix('?') {
@@ -207,13 +278,21 @@ impl Profile {
 
     pub fn variable(&self, name: &str) -> Option<String> {
         // A default may use the user's variables but no other default, so that none can refer to itself.
-        let choose = |choices: &String| choices.split('|').find_map(|choice| Self::default().expand(choice));
+        let choose = |choices: &String| {
+            choices
+                .split('|')
+                .find_map(|choice| Self::default().expand(choice))
+        };
         let saved = || {
             let variable = self.saved_variables.as_ref()?;
-            let text =
-                std::fs::read_to_string(std::env::var(variable).ok().or_else(|| choose(self.folders.get(variable)?))?)
-                    .ok()?;
-            text.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+            let text = std::fs::read_to_string(
+                std::env::var(variable)
+                    .ok()
+                    .or_else(|| choose(self.folders.get(variable)?))?,
+            )
+            .ok()?;
+            text.lines()
+                .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
         };
         std::env::var(name)
             .ok()
@@ -238,10 +317,20 @@ mod tests {
 
     #[test]
     fn every_file_in_the_folder_is_compiled_in_and_valid() {
-        let mut on_disk: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sandbox-profiles"))
-            .unwrap()
-            .map(|entry| entry.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned())
-            .collect();
+        let mut on_disk: Vec<_> =
+            std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sandbox-profiles"))
+                .unwrap()
+                .map(|entry| {
+                    entry
+                        .unwrap()
+                        .path()
+                        .file_stem()
+                        .unwrap()
+                        .to_str()
+                        .unwrap()
+                        .to_owned()
+                })
+                .collect();
         let mut compiled = Vec::new();
         for (name, text) in BUILT_IN {
             file::parse_toml::<Profile>(name, text).unwrap();

@@ -37,7 +37,10 @@ impl TryFrom<String> for Glob {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let anywhere = format!("**/{text}");
-        GlobBuilder::new(&anywhere).literal_separator(true).build().map(Self)
+        GlobBuilder::new(&anywhere)
+            .literal_separator(true)
+            .build()
+            .map(Self)
     }
 }
 
@@ -61,6 +64,8 @@ impl Globs {
         for Glob(glob) in &self.globs {
             builder.add(glob.clone());
         }
-        builder.build().expect("each glob was checked when its profile was read")
+        builder
+            .build()
+            .expect("each glob was checked when its profile was read")
     }
 }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::io;
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum ChangeKind {
     Added,
@@ -43,34 +45,55 @@ pub struct ChangeRow {
 }
 
 /// For each added file that is a deleted one under another path, that deletion.
-pub fn renames<'a>(changes: &'a ChangeSet, blobs: &Blobs) -> io::Result<HashMap<&'a RelPath, &'a Change>> {
+pub fn renames<'a>(
+    changes: &'a ChangeSet,
+    blobs: &Blobs,
+) -> io::Result<HashMap<&'a RelPath, &'a Change>> {
     /// Telling whether two files are alike takes a diff.
     const MAX_COMPARED: usize = 200;
-    let file =
-        |node: &Option<Node>| node.as_ref().and_then(Node::contents).map(|contents| (contents.hash, contents.size));
-    let mut gone: Vec<_> =
-        changes.iter().filter(|change| change.after.is_none() && file(&change.before).is_some()).collect();
+    let file = |node: &Option<Node>| {
+        node.as_ref()
+            .and_then(Node::contents)
+            .map(|contents| (contents.hash, contents.size))
+    };
+    let mut gone: Vec<_> = changes
+        .iter()
+        .filter(|change| change.after.is_none() && file(&change.before).is_some())
+        .collect();
     let (mut renames, mut compared) = (HashMap::new(), 0);
     // The same name and contents first, then the same contents, then the same name and half of the lines.
     for (by_name, by_contents) in [(true, true), (false, true), (true, false)] {
-        let key =
-            |path: &'a RelPath, node: &Option<Node>| (by_name.then(|| path.name()), file(node).filter(|_| by_contents));
+        let key = |path: &'a RelPath, node: &Option<Node>| {
+            (
+                by_name.then(|| path.name()),
+                file(node).filter(|_| by_contents),
+            )
+        };
         let mut candidates = HashMap::<_, Vec<&Change>>::new();
-        gone.drain(..)
-            .rev()
-            .for_each(|change| candidates.entry(key(&change.path, &change.before)).or_default().push(change));
+        gone.drain(..).rev().for_each(|change| {
+            candidates
+                .entry(key(&change.path, &change.before))
+                .or_default()
+                .push(change)
+        });
         for new in changes.iter().filter(|change| {
-            change.before.is_none() && file(&change.after).is_some_and(|(_, size)| by_name || size > 0)
+            change.before.is_none()
+                && file(&change.after).is_some_and(|(_, size)| by_name || size > 0)
         }) {
-            let Some(olds) =
-                candidates.get_mut(&key(&new.path, &new.after)).filter(|_| !renames.contains_key(&new.path))
+            let Some(olds) = candidates
+                .get_mut(&key(&new.path, &new.after))
+                .filter(|_| !renames.contains_key(&new.path))
             else {
                 continue;
             };
             if let Some(old) = olds.last().filter(|_| !by_contents) {
                 compared += 1;
-                let lines =
-                    old.before.as_ref().and_then(Node::contents).and_then(|contents| contents.lines).unwrap_or(0);
+                let lines = old
+                    .before
+                    .as_ref()
+                    .and_then(Node::contents)
+                    .and_then(|contents| contents.lines)
+                    .unwrap_or(0);
                 if compared > MAX_COMPARED
                     || lines == 0
                     || !diff::count(blobs, old.before.as_ref(), new.after.as_ref())
@@ -91,8 +114,9 @@ pub fn rows(changes: &ChangeSet, blobs: &Blobs) -> io::Result<Vec<ChangeRow>> {
     let renames = renames(changes, blobs)?;
     let targets: HashMap<_, _> = renames.iter().map(|(new, old)| (&old.path, *new)).collect();
     // A folder that comes or goes with its contents is told by them.
-    let is_told =
-        |index: usize, change: &Change| changes.has_below(index) && (change.before.is_none() || change.after.is_none());
+    let is_told = |index: usize, change: &Change| {
+        changes.has_below(index) && (change.before.is_none() || change.after.is_none())
+    };
     let shown: Vec<_> = changes
         .iter()
         .enumerate()
@@ -100,10 +124,24 @@ pub fn rows(changes: &ChangeSet, blobs: &Blobs) -> io::Result<Vec<ChangeRow>> {
         .map(|(_, change)| change)
         .collect();
     let row = |(): &mut (), change: &&Change| {
-        let Change { path, before, after } = change;
-        let (source, renamed_to) = (renames.get(path), targets.get(path).map(|&path| path.clone()));
-        let (old, new) = (source.map_or(before, |source| &source.before).as_ref(), after.as_ref());
-        let (lines_added, lines_removed) = if renamed_to.is_some() { (0, 0) } else { diff::count(blobs, old, new)? };
+        let Change {
+            path,
+            before,
+            after,
+        } = change;
+        let (source, renamed_to) = (
+            renames.get(path),
+            targets.get(path).map(|&path| path.clone()),
+        );
+        let (old, new) = (
+            source.map_or(before, |source| &source.before).as_ref(),
+            after.as_ref(),
+        );
+        let (lines_added, lines_removed) = if renamed_to.is_some() {
+            (0, 0)
+        } else {
+            diff::count(blobs, old, new)?
+        };
         let (old_file, new_file) = (old.and_then(Node::contents), new.and_then(Node::contents));
         let is_executable = |node: Option<&Node>| matches!(node, Some(Node::File { mode, .. }) if mode & 0o111 != 0);
         let hash = |node: &Option<Node>| Some(node.as_ref()?.hash()?.0.to_hex().to_string());
@@ -124,7 +162,8 @@ pub fn rows(changes: &ChangeSet, blobs: &Blobs) -> io::Result<Vec<ChangeRow>> {
             renamed_to,
             binary: new_file.is_some_and(|new| new.lines.is_none() && old_file != Some(new)),
             new_executable: is_executable(new) && !is_executable(old),
-            invisible_unicode: new_file.is_some_and(|new| new.invisible > old_file.map_or(0, |old| old.invisible)),
+            invisible_unicode: new_file
+                .is_some_and(|new| new.invisible > old_file.map_or(0, |old| old.invisible)),
         })
     };
     parallel::try_map(&shown, || (), row)

@@ -50,8 +50,13 @@ pub fn render(receipt: &Receipt, changes: &ChangeSet, blobs: &Blobs) -> anyhow::
         Ok(())
     });
     let is_diff_cut = bytes > MAX_DIFF_BYTES || written.map(|_| false)?;
-    let end =
-        receipt.timeline.iter().map(|phase| phase.start_ms.saturating_add(phase.duration_ms)).max().unwrap_or(0).max(1);
+    let end = receipt
+        .timeline
+        .iter()
+        .map(|phase| phase.start_ms.saturating_add(phase.duration_ms))
+        .max()
+        .unwrap_or(0)
+        .max(1);
     let percent = |milliseconds: u64| (u128::from(milliseconds) * 100 / u128::from(end)) as u64;
     let bar = |phase: &super::Phase| Bar {
         name: text::line(&phase.name),
@@ -67,7 +72,10 @@ pub fn render(receipt: &Receipt, changes: &ChangeSet, blobs: &Blobs) -> anyhow::
         diff: lines,
         is_diff_cut,
         timeline: receipt.timeline.iter().map(bar).collect(),
-        next: text::line(&receipt.next_action).split('`').map(str::to_owned).collect(),
+        next: text::line(&receipt.next_action)
+            .split('`')
+            .map(str::to_owned)
+            .collect(),
     };
     Ok(page.render()? + "\n")
 }

@@ -11,15 +11,15 @@ pub use changes::{ChangeKind, ChangeRow};
 
 use crate::base::path::{AnyPath, RelPath};
 use crate::base::units::{Size, Span};
-use crate::model::{Tokens, Traffic};
-use crate::model::{TestCount, ProbeStatus};
-use crate::run::probes::{Outcome};
+use crate::model::Verdict;
 use crate::model::{Blobs, ChangeSet, PathNote};
-use crate::run::context::RunContext;
 use crate::model::{FORMAT, RunState};
+use crate::model::{ProbeStatus, TestCount};
+use crate::model::{Tokens, Traffic};
+use crate::run::context::RunContext;
+use crate::run::probes::Outcome;
 use crate::survey::Moment;
 use crate::verdict;
-use crate::model::{Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -154,15 +154,46 @@ pub struct AttemptRow {
 
 impl AttemptRow {
     pub fn of(receipt: &Receipt, attempt: usize, duration_ms: u64, tokens: Option<Tokens>) -> Self {
-        let Receipt { lane, verdict, agent, changes, probes, .. } = receipt;
-        let ((lines_added, lines_removed), probed) =
-            (receipt.lines(), probes.iter().any(|probe| probe.status != ProbeStatus::Skipped));
+        let Receipt {
+            lane,
+            verdict,
+            agent,
+            changes,
+            probes,
+            ..
+        } = receipt;
+        let ((lines_added, lines_removed), probed) = (
+            receipt.lines(),
+            probes
+                .iter()
+                .any(|probe| probe.status != ProbeStatus::Skipped),
+        );
         let in_probes = || {
-            probes.iter().filter_map(|probe| probe.reason.clone()).find(|why| why.starts_with(crate::run::probes::STOPPED))
+            probes
+                .iter()
+                .filter_map(|probe| probe.reason.clone())
+                .find(|why| why.starts_with(crate::run::probes::STOPPED))
         };
-        let (lane, verdict, stopped, agent, files) =
-            (*lane, *verdict, agent.stopped.clone().or_else(in_probes), agent.name.clone(), changes.len());
-        Self { lane, attempt, agent, verdict, stopped, files, lines_added, lines_removed, duration_ms, tokens, probed }
+        let (lane, verdict, stopped, agent, files) = (
+            *lane,
+            *verdict,
+            agent.stopped.clone().or_else(in_probes),
+            agent.name.clone(),
+            changes.len(),
+        );
+        Self {
+            lane,
+            attempt,
+            agent,
+            verdict,
+            stopped,
+            files,
+            lines_added,
+            lines_removed,
+            duration_ms,
+            tokens,
+            probed,
+        }
     }
 }
 
@@ -221,7 +252,11 @@ impl Receipt {
             probes: contract
                 .probes
                 .iter()
-                .map(|probe| ProbeRow { argv: probe.argv.clone(), expected_exit: probe.exit, ..ProbeRow::default() })
+                .map(|probe| ProbeRow {
+                    argv: probe.argv.clone(),
+                    expected_exit: probe.exit,
+                    ..ProbeRow::default()
+                })
                 .collect(),
             allow_test_changes: contract.allow_test_changes,
             ..Self::default()
@@ -235,26 +270,48 @@ impl Receipt {
 
     /// Lines added and removed.
     pub fn lines(&self) -> (u64, u64) {
-        self.changes.iter().fold((0, 0), |(added, removed), row| (added + row.lines_added, removed + row.lines_removed))
+        self.changes.iter().fold((0, 0), |(added, removed), row| {
+            (added + row.lines_added, removed + row.lines_removed)
+        })
     }
 
     /// At a conflict the old side is the user's version, and a count of lines would blame the run for their edit.
-    pub fn describe(&mut self, changes: &ChangeSet, conflicts: &[RelPath], blobs: &Blobs) -> std::io::Result<()> {
+    pub fn describe(
+        &mut self,
+        changes: &ChangeSet,
+        conflicts: &[RelPath],
+        blobs: &Blobs,
+    ) -> std::io::Result<()> {
         self.changes = changes::rows(changes, blobs)?;
-        for row in self.changes.iter_mut().filter(|row| conflicts.binary_search(&row.path).is_ok()) {
+        for row in self
+            .changes
+            .iter_mut()
+            .filter(|row| conflicts.binary_search(&row.path).is_ok())
+        {
             (row.before, row.lines_added, row.lines_removed) = (None, 0, 0);
         }
         // What the user put into a folder that the run deleted is a conflict, and no change of the run's.
-        self.changes.retain(|row| row.kind != ChangeKind::Deleted || conflicts.binary_search(&row.path).is_err());
+        self.changes.retain(|row| {
+            row.kind != ChangeKind::Deleted || conflicts.binary_search(&row.path).is_err()
+        });
         Ok(())
     }
 
     pub fn mark(&mut self, name: &str, start_ms: u64, stage: &RunContext) {
-        self.timeline.push(Phase { name: name.into(), start_ms, duration_ms: stage.elapsed_ms() - start_ms });
+        self.timeline.push(Phase {
+            name: name.into(),
+            start_ms,
+            duration_ms: stage.elapsed_ms() - start_ms,
+        });
     }
 
     pub fn record_probes(&mut self, before: &[Outcome], after: &[Outcome]) {
-        for ((row, before), after) in self.probes.iter_mut().zip(before).zip(after.iter().cloned()) {
+        for ((row, before), after) in self
+            .probes
+            .iter_mut()
+            .zip(before)
+            .zip(after.iter().cloned())
+        {
             *row = ProbeRow {
                 before: before.status,
                 status: after.status,
@@ -262,7 +319,11 @@ impl Receipt {
                 duration_ms: after.duration_ms,
                 reason: after.reason,
                 tail: Some(after.tail).filter(|tail| !tail.is_empty()),
-                view: if after.writable { ProbeView::Writable } else { ProbeView::ReadOnly },
+                view: if after.writable {
+                    ProbeView::Writable
+                } else {
+                    ProbeView::ReadOnly
+                },
                 tests_before: before.totals.count(),
                 tests: after.totals.count(),
                 needs_read: after.needs_read,
@@ -284,22 +345,31 @@ impl Receipt {
 
     /// Whether another attempt could end better. A skipped probe or a stopped agent would be so again.
     pub fn is_worth_retrying(&self) -> bool {
-        matches!(self.verdict, Verdict::Failed | Verdict::NeedsReview | Verdict::Violation)
-            && self.agent.stopped.is_none()
+        matches!(
+            self.verdict,
+            Verdict::Failed | Verdict::NeedsReview | Verdict::Violation
+        ) && self.agent.stopped.is_none()
             && self.conflicts.is_empty()
-            && self.probes.iter().all(|probe| probe.status != ProbeStatus::Skipped)
+            && self
+                .probes
+                .iter()
+                .all(|probe| probe.status != ProbeStatus::Skipped)
     }
 
     /// Draws the conclusions from the facts.
     pub fn conclude(&mut self) {
         let (verdict, decided_by) = verdict::decide(self);
         (self.verdict, self.decided_by) = (verdict, decided_by.into());
-        (self.uncertainty, self.next_action) = (verdict::uncertainty(self), verdict::next_action(self));
+        (self.uncertainty, self.next_action) =
+            (verdict::uncertainty(self), verdict::next_action(self));
     }
 
     /// Brings the receipt up to date with what has become of the run.
     pub fn settle(&mut self, state: RunState) {
-        (self.state, self.merged) = (state, matches!(state, RunState::Merged | RunState::PartlyMerged));
+        (self.state, self.merged) = (
+            state,
+            matches!(state, RunState::Merged | RunState::PartlyMerged),
+        );
         self.next_action = verdict::next_action(self);
     }
 }
@@ -314,7 +384,14 @@ impl Receipt {
     /// A copy for someone who may not see what the probes printed.
     #[must_use]
     pub fn without_probe_output(self) -> Self {
-        let probes = self.probes.into_iter().map(|probe| ProbeRow { tail: None, ..probe }).collect();
+        let probes = self
+            .probes
+            .into_iter()
+            .map(|probe| ProbeRow {
+                tail: None,
+                ..probe
+            })
+            .collect();
         Self { probes, ..self }
     }
 

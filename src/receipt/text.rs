@@ -20,11 +20,22 @@ pub fn style(tone: Tone) -> Style {
 pub fn render(receipt: &Receipt) -> String {
     const WIDTH: usize = 78;
     const MAX_CHANGES: usize = 50;
-    let (verdict, title, run) =
-        (receipt.verdict.to_string().to_uppercase(), text::line(receipt.title()), text::line(&receipt.run));
-    let gap = WIDTH.saturating_sub(verdict.len() + title.chars().count() + run.len() + 6).max(2);
-    let (tone, body) = (style(receipt.verdict.into()).bold(), render_sections(&sections(receipt, MAX_CHANGES)));
-    let (next, decided_by) = (text::line(&receipt.next_action), text::line(&receipt.decided_by));
+    let (verdict, title, run) = (
+        receipt.verdict.to_string().to_uppercase(),
+        text::line(receipt.title()),
+        text::line(&receipt.run),
+    );
+    let gap = WIDTH
+        .saturating_sub(verdict.len() + title.chars().count() + run.len() + 6)
+        .max(2);
+    let (tone, body) = (
+        style(receipt.verdict.into()).bold(),
+        render_sections(&sections(receipt, MAX_CHANGES)),
+    );
+    let (next, decided_by) = (
+        text::line(&receipt.next_action),
+        text::line(&receipt.decided_by),
+    );
     format!(
         "{tone}{verdict}{tone:#}  {title}{:gap$}run {run}\n\n{body}\n{BOLD}Next:{BOLD:#} {next}\n{decided_by}\n",
         ""
@@ -47,9 +58,14 @@ pub fn render_row(row: &Row) -> String {
         1 => format!("{tone}{}{tone:#} ", row.mark),
         _ => format!("{tone}{}{tone:#}  ", row.mark),
     };
-    let gap = if row.subject.is_empty() || row.note.is_empty() { "" } else { "  " };
+    let gap = if row.subject.is_empty() || row.note.is_empty() {
+        ""
+    } else {
+        "  "
+    };
     // The bar keeps a program's output from passing for a line of the receipt.
-    row.excerpt
-        .lines()
-        .fold(format!("  {mark}{}{gap}{}\n", row.subject, row.note), |out, line| format!("{out}    | {line}\n"))
+    row.excerpt.lines().fold(
+        format!("  {mark}{}{gap}{}\n", row.subject, row.note),
+        |out, line| format!("{out}    | {line}\n"),
+    )
 }

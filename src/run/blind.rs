@@ -3,7 +3,7 @@
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
 use crate::base::{lock, names};
-use crate::layers::{Layer};
+use crate::layers::Layer;
 use crate::run::context::RunContext;
 use crate::survey::Scratch;
 use std::io;
@@ -26,16 +26,28 @@ impl RunContext<'_> {
 
     fn blind(&self, for_holdouts: bool) -> io::Result<PathBuf> {
         let path = self.work.slot();
-        self.layer(&path, |layer| self.hide(layer, for_holdouts)).map(|()| path)
+        self.layer(&path, |layer| self.hide(layer, for_holdouts))
+            .map(|()| path)
     }
 
     fn hide(&self, layer: &mut Layer, for_holdouts: bool) -> io::Result<()> {
-        let (zones, mut project, mut ahead) =
-            (&self.survey.zones, Tree::open(&self.contract.root)?, vec![RelPath::ROOT]);
+        let (zones, mut project, mut ahead) = (
+            &self.survey.zones,
+            Tree::open(&self.contract.root)?,
+            vec![RelPath::ROOT],
+        );
         let is_copy = |entry: &RelPath| {
-            let mut beside = self.contract.holdout.iter().filter(|holdout| holdout.split().0 == entry.split().0);
+            let mut beside = self
+                .contract
+                .holdout
+                .iter()
+                .filter(|holdout| holdout.split().0 == entry.split().0);
             // As in `t.py~`, `.t.py.swp`, `#t.py#` and `t.py.orig`.
-            let bare = entry.name().strip_prefix(b".").or(entry.name().strip_prefix(b"#")).unwrap_or(entry.name());
+            let bare = entry
+                .name()
+                .strip_prefix(b".")
+                .or(entry.name().strip_prefix(b"#"))
+                .unwrap_or(entry.name());
             beside.any(|holdout| {
                 bare.strip_prefix(holdout.name())
                     .is_some_and(|rest| rest.first().is_some_and(|next| b"~.#".contains(next)))
@@ -45,15 +57,23 @@ impl RunContext<'_> {
             for (name, kind) in project.names(&folder)? {
                 let entry = folder.join(&name);
                 match zones.scratch_at(&entry, kind.is_dir()) {
-                    _ if zones.mask_over(&entry).is_some_and(|mask| for_holdouts || !mask.spares_probes()) => {}
+                    _ if zones
+                        .mask_over(&entry)
+                        .is_some_and(|mask| for_holdouts || !mask.spares_probes()) => {}
                     Some(Scratch::Git) => {}
                     Some(Scratch::Named) if !for_holdouts => {}
                     Some(Scratch::Dependency) => {
                         let is_cache = |name: &[u8]| {
-                            names::any_matches(self.profiles.every(|profile| &profile.dependency_caches), name)
+                            names::any_matches(
+                                self.profiles.every(|profile| &profile.dependency_caches),
+                                name,
+                            )
                         };
-                        let mut caches =
-                            project.names(&entry).unwrap_or_default().into_iter().filter(|(name, _)| is_cache(name));
+                        let mut caches = project
+                            .names(&entry)
+                            .unwrap_or_default()
+                            .into_iter()
+                            .filter(|(name, _)| is_cache(name));
                         caches.try_for_each(|(name, _)| layer.whiteout(&entry.join(&name)))?;
                     }
                     Some(_) if kind.is_dir() => layer.opaque(&entry)?,
@@ -61,7 +81,9 @@ impl RunContext<'_> {
                     None if kind.is_dir() => ahead.push(entry),
                     None if for_holdouts && is_copy(&entry) => layer.whiteout(&entry)?,
                     None if !zones.products.is_empty()
-                        && project.file(&entry).is_ok_and(|file| zones.is_build_product(&file)) =>
+                        && project
+                            .file(&entry)
+                            .is_ok_and(|file| zones.is_build_product(&file)) =>
                     {
                         layer.whiteout(&entry)?
                     }

@@ -1,19 +1,19 @@
 //! What all the sandboxes of a run stand on: the survey, the layout, the scaffold and the work folder.
 
 use crate::base::path::RelPath;
+use crate::base::progress::Progress;
 use crate::base::stop::Stop;
 use crate::base::tree::Tree;
 use crate::base::{lock, text};
 use crate::contract::Contract;
 use crate::gateway::{Gateway, Rules};
-use crate::model::{Traffic};
+use crate::layers::Layer;
+use crate::model::Blobs;
+use crate::model::Traffic;
 use crate::plan::{self, Layers, Layout, Plan};
 use crate::profile::Profiles;
-use crate::base::progress::Progress;
 use crate::receipt::{Guards, Limits};
 use crate::sandbox::{self, Ended, Input, Sandboxes, hosts};
-use crate::model::{Blobs};
-use crate::layers::{Layer};
 use crate::store::{Run, Store, WorkFolder};
 use crate::survey::{Scratch, Survey, System};
 use anyhow::{Context, Result};
@@ -46,7 +46,9 @@ pub struct Phases {
 
 impl Phases {
     pub fn end(&self) {
-        [&self.decided, &self.probing, &self.underway].iter().for_each(|phase| _ = phase.set(()));
+        [&self.decided, &self.probing, &self.underway]
+            .iter()
+            .for_each(|phase| _ = phase.set(()));
     }
 }
 
@@ -75,8 +77,18 @@ pub struct RunContext<'a> {
 
 impl RunContext<'_> {
     /// Surveys the project and calls `body`. When this returns, nothing runs in any sandbox.
-    pub fn with<T>(setting: RunInputs, work: &WorkFolder, run: &Run, body: impl FnOnce(&RunContext) -> Result<T>) -> Result<T> {
-        let RunInputs { contract, profiles, store, progress } = setting;
+    pub fn with<T>(
+        setting: RunInputs,
+        work: &WorkFolder,
+        run: &Run,
+        body: impl FnOnce(&RunContext) -> Result<T>,
+    ) -> Result<T> {
+        let RunInputs {
+            contract,
+            profiles,
+            store,
+            progress,
+        } = setting;
         let (started, limits) = (Instant::now(), contract.limits());
         hosts::check_state(work.path(), store.path())?;
         hosts::check_project(&contract.root)?;
@@ -86,7 +98,11 @@ impl RunContext<'_> {
             sandboxes.prepare(contract.lanes().len().max(1), threads);
             let survey = &Survey::take(contract, profiles, system)?;
             progress.detail("surveyed");
-            let (layout, blobs, scaffold) = (Layout::new(contract, survey, system), run.blobs()?, work.slot());
+            let (layout, blobs, scaffold) = (
+                Layout::new(contract, survey, system),
+                run.blobs()?,
+                work.slot(),
+            );
             let (forwarded, phases, agents_started, holdouts_blind, seen) = Default::default();
             let stage = RunContext {
                 contract,
@@ -108,8 +124,13 @@ impl RunContext<'_> {
                 scaffold,
                 seen,
             };
-            stage.build_scaffold().context("cannot prepare the project's layers")?;
-            survey.baseline.start.wait_out(std::fs::File::open(work.path())?)?;
+            stage
+                .build_scaffold()
+                .context("cannot prepare the project's layers")?;
+            survey
+                .baseline
+                .start
+                .wait_out(std::fs::File::open(work.path())?)?;
             body(&stage)
         })
     }
@@ -128,11 +149,18 @@ impl RunContext<'_> {
     }
 
     pub fn layers(&self) -> Layers {
-        Layers { scaffold: self.scaffold.clone(), ..Layers::default() }
+        Layers {
+            scaffold: self.scaffold.clone(),
+            ..Layers::default()
+        }
     }
 
     /// Makes a layer at `path` with what `fill` puts in it.
-    pub fn layer(&self, path: &Path, fill: impl FnOnce(&mut Layer) -> io::Result<()>) -> io::Result<()> {
+    pub fn layer(
+        &self,
+        path: &Path,
+        fill: impl FnOnce(&mut Layer) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut layer = Layer::new(path, &self.contract.root, self.system.identity)?;
         fill(&mut layer)?;
         layer.finish()
@@ -143,26 +171,47 @@ impl RunContext<'_> {
         let project = Tree::open(root)?;
         let mut copies = self.foreign_folders();
         for (folder, _) in self.layout.roots.iter().filter(|(_, is_layer)| !**is_layer) {
-            copies.extend(project.names(folder)?.into_iter().map(|(name, _)| folder.join(&name)));
+            copies.extend(
+                project
+                    .names(folder)?
+                    .into_iter()
+                    .map(|(name, _)| folder.join(&name)),
+            );
         }
         if copies.is_empty() && survey.zones.missing.is_empty() && survey.zones.copies.is_empty() {
             return Ok(());
         }
         self.layer(&self.scaffold, |layer| {
             // Unlike a mask, a whiteout leaves the build free to write the file again.
-            survey.zones.copies.iter().try_for_each(|path| layer.whiteout(path))?;
-            copies.iter().filter(|path| !survey.zones.copies.contains(path)).try_for_each(|path| layer.copy(path))?;
-            survey.zones.missing.iter().try_for_each(|(path, &is_folder)| {
-                if is_folder { layer.folder(path) } else { layer.empty_file(path).map(drop) }
-            })
+            survey
+                .zones
+                .copies
+                .iter()
+                .try_for_each(|path| layer.whiteout(path))?;
+            copies
+                .iter()
+                .filter(|path| !survey.zones.copies.contains(path))
+                .try_for_each(|path| layer.copy(path))?;
+            survey
+                .zones
+                .missing
+                .iter()
+                .try_for_each(|(path, &is_folder)| {
+                    if is_folder {
+                        layer.folder(path)
+                    } else {
+                        layer.empty_file(path).map(drop)
+                    }
+                })
         })
     }
 
     /// The folders that the overlay could not copy up, or the agent not write to, because of their owner or group.
     fn foreign_folders(&self) -> Vec<RelPath> {
         let (identity, root) = (self.system.identity, &self.contract.root);
-        let is_foreign =
-            |uid: u32, gid: u32| uid != identity.host_uid || (gid != identity.host_gid && !identity.privileged);
+        let is_foreign = |uid: u32, gid: u32| {
+            uid != identity.host_uid || (gid != identity.host_gid && !identity.privileged)
+        };
         let surveyed = self
             .survey
             .baseline
@@ -170,7 +219,9 @@ impl RunContext<'_> {
             .iter()
             .filter(|(_, folder)| is_foreign(folder.uid, folder.gid))
             .map(|(path, _)| path.clone());
-        let mut folders: Vec<_> = surveyed.filter(|path| !path.is_root() && self.layout.is_on_the_way(path)).collect();
+        let mut folders: Vec<_> = surveyed
+            .filter(|path| !path.is_root() && self.layout.is_on_the_way(path))
+            .collect();
         let unsurveyed = self
             .survey
             .zones
@@ -178,8 +229,10 @@ impl RunContext<'_> {
             .iter()
             .filter(|(_, scratch)| **scratch != Scratch::Cache)
             .map(|(path, _)| path.under(root));
-        for top in unsurveyed.filter(|top| top.symlink_metadata().is_ok_and(|meta| is_foreign(meta.uid(), meta.gid())))
-        {
+        for top in unsurveyed.filter(|top| {
+            top.symlink_metadata()
+                .is_ok_and(|meta| is_foreign(meta.uid(), meta.gid()))
+        }) {
             let entries = walkdir::WalkDir::new(top)
                 .follow_root_links(false)
                 .into_iter()
@@ -188,7 +241,8 @@ impl RunContext<'_> {
             folders.extend(entries.filter_map(|entry| RelPath::within(root, entry.path())));
         }
         folders.retain(|path| {
-            identity.privileged || rustix::fs::access(path.under(root), rustix::fs::Access::READ_OK).is_ok()
+            identity.privileged
+                || rustix::fs::access(path.under(root), rustix::fs::Access::READ_OK).is_ok()
         });
         folders
     }
@@ -203,7 +257,9 @@ impl RunContext<'_> {
         let (own, identity) = (Layers::upper(&layers.slot), self.system.identity);
         let mut folders = Vec::new();
         for overlay in &plan.overlays {
-            let Some((upper, work)) = &overlay.upper else { continue };
+            let Some((upper, work)) = &overlay.upper else {
+                continue;
+            };
             if !overlay.lowers.is_empty() {
                 std::fs::create_dir(&**work)?;
             }
@@ -211,14 +267,23 @@ impl RunContext<'_> {
                 Some(folder) => folders.push(folder),
                 None => {
                     std::fs::create_dir(&**upper)?;
-                    std::os::unix::fs::chown(&**upper, identity.privileged.then_some(identity.host_uid), None)?;
+                    std::os::unix::fs::chown(
+                        &**upper,
+                        identity.privileged.then_some(identity.host_uid),
+                        None,
+                    )?;
                 }
             }
         }
         if folders.is_empty() {
             return Ok(());
         }
-        self.layer(&own, |layer| folders.iter().try_for_each(|folder| layer.folder(folder)).and_then(|()| fill(layer)))
+        self.layer(&own, |layer| {
+            folders
+                .iter()
+                .try_for_each(|folder| layer.folder(folder))
+                .and_then(|()| fill(layer))
+        })
     }
 
     /// Runs a plan whose uppers are made, with a gateway if `rules` allow anything.
@@ -237,7 +302,9 @@ impl RunContext<'_> {
         self.progress.detail(&format!("started {name}"));
         started();
         let listeners = std::mem::take(&mut running.listeners);
-        let gateway = (!listeners.is_empty()).then(|| Gateway::start(listeners, rules, stop.clone())).transpose()?;
+        let gateway = (!listeners.is_empty())
+            .then(|| Gateway::start(listeners, rules, stop.clone()))
+            .transpose()?;
         let ended = running.wait(stop, sink);
         let (ended, traffic) = (ended?, gateway.map(Gateway::finish).unwrap_or_default());
         self.progress.detail(&format!("ended {name}"));

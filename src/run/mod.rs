@@ -8,5 +8,5 @@ mod lane;
 pub mod pipeline;
 pub mod probes;
 pub mod record;
-pub mod user_changes;
 mod test_edits;
+pub mod user_changes;

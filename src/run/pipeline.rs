@@ -7,20 +7,25 @@
 //! ```
 
 use crate::base::stop::Stop;
-use crate::run::user_changes;
-use crate::run::lane::Race;
 use crate::merge::{Direction, Merge};
-use crate::receipt::Receipt;
-use crate::model::{PathNote};
-use crate::run::context::{RunInputs, RunContext};
+use crate::model::PathNote;
+use crate::model::Verdict;
 use crate::model::{FORMAT, RunState};
-use crate::run::record::{Record};
-use crate::store::{Run, HistoryLine, WorkFolder};
-use crate::model::{Verdict};
+use crate::receipt::Receipt;
+use crate::run::context::{RunContext, RunInputs};
+use crate::run::lane::Race;
+use crate::run::record::Record;
+use crate::run::user_changes;
+use crate::store::{HistoryLine, Run, WorkFolder};
 use anyhow::{Context, Result};
 
 pub fn run(setting: RunInputs, work: &WorkFolder, stop: &Stop) -> Result<Receipt> {
-    let RunInputs { contract, profiles, store, .. } = setting;
+    let RunInputs {
+        contract,
+        profiles,
+        store,
+        ..
+    } = setting;
     let stop = &stop.child(Some(contract.timeout().0))?;
     let run = Run::begin(work, &contract.root)?;
 
@@ -41,7 +46,11 @@ pub fn run(setting: RunInputs, work: &WorkFolder, stop: &Stop) -> Result<Receipt
         bystanders.report(stage, stop, &mut lanes, chosen, &race)?;
 
         // The run is stored before the project is touched.
-        let record = Record { format: FORMAT, contract: contract.clone(), lanes };
+        let record = Record {
+            format: FORMAT,
+            contract: contract.clone(),
+            lanes,
+        };
         let (status, lane) = (record.first_status(chosen), record.lane(chosen)?);
         run.publish(store, &record, &status)?;
         let mut receipt = lane.receipt.clone();
@@ -55,8 +64,18 @@ pub fn run(setting: RunInputs, work: &WorkFolder, stop: &Stop) -> Result<Receipt
         }
 
         // Merge.
-        let merged = |owners| HistoryLine { state: RunState::Merged, owners, ..status.clone() };
-        let merge = Merge { store, run: &run, root: &contract.root, changes: &lane.changes, profiles };
+        let merged = |owners| HistoryLine {
+            state: RunState::Merged,
+            owners,
+            ..status.clone()
+        };
+        let merge = Merge {
+            store,
+            run: &run,
+            root: &contract.root,
+            changes: &lane.changes,
+            profiles,
+        };
         let conflicts = merge
             .run(Direction::Apply, merged)
             .with_context(|| format!("run {} is verified and kept, but not merged", run.id()))?;
@@ -66,7 +85,11 @@ pub fn run(setting: RunInputs, work: &WorkFolder, stop: &Stop) -> Result<Receipt
         } else {
             receipt.conflicts = conflicts.into_iter().map(PathNote::from).collect();
             receipt.conclude();
-            run.append(&HistoryLine { verdict: receipt.verdict, receipt: Some(run.add_receipt(&receipt)?), ..status })?;
+            run.append(&HistoryLine {
+                verdict: receipt.verdict,
+                receipt: Some(run.add_receipt(&receipt)?),
+                ..status
+            })?;
         }
         Ok(receipt)
     })

@@ -5,7 +5,7 @@ use crate::base::path::{RelPath, shown};
 use crate::contract::Contract;
 use crate::model::{ChangeSet, FORMAT, Owners, RunState};
 use crate::receipt::Receipt;
-use crate::store::{Run, HistoryLine};
+use crate::store::{HistoryLine, Run};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,11 @@ impl Record {
         let status = run.status()?;
         let record: Self = run.read_record()?;
         let has_lane = record.lane(status.lane).is_ok();
-        ensure!(has_lane, "{} is damaged, and was left alone: a lane is missing", shown(&run.record_path()));
+        ensure!(
+            has_lane,
+            "{} is damaged, and was left alone: a lane is missing",
+            shown(&run.record_path())
+        );
         Ok((record, status))
     }
 
@@ -43,13 +47,20 @@ impl Record {
     pub fn first_status(&self, lane: usize) -> HistoryLine {
         const MAX_TITLE_CHARACTERS: usize = 100;
         let receipt = &self.lanes[lane - 1].receipt;
-        let is_empty = self.lanes.iter().all(|lane| lane.changes.is_empty() && lane.receipt.discarded.is_empty());
+        let is_empty = self
+            .lanes
+            .iter()
+            .all(|lane| lane.changes.is_empty() && lane.receipt.discarded.is_empty());
         HistoryLine {
             format: FORMAT,
             root: self.contract.root.clone(),
             title: receipt.title().chars().take(MAX_TITLE_CHARACTERS).collect(),
             verdict: receipt.verdict,
-            state: if is_empty { RunState::Empty } else { RunState::Held },
+            state: if is_empty {
+                RunState::Empty
+            } else {
+                RunState::Held
+            },
             lane,
             changes: receipt.changes.len(),
             merge: None,
@@ -61,8 +72,15 @@ impl Record {
 
     /// Lanes count from 1.
     pub fn lane(&self, number: usize) -> Result<&StoredLane, Failure> {
-        let lane = number.checked_sub(1).and_then(|index| self.lanes.get(index));
-        lane.ok_or_else(|| Failure::usage(format!("there is no lane {number}: the run has {}", self.lanes.len())))
+        let lane = number
+            .checked_sub(1)
+            .and_then(|index| self.lanes.get(index));
+        lane.ok_or_else(|| {
+            Failure::usage(format!(
+                "there is no lane {number}: the run has {}",
+                self.lanes.len()
+            ))
+        })
     }
 }
 
@@ -79,7 +97,8 @@ pub struct StoredLane {
 impl StoredLane {
     /// The changes that a patch may show. At a conflict it would take the user's own edit back.
     pub fn patch(&self) -> ChangeSet {
-        self.changes.clone().without(&self.conflicts.iter().cloned().collect())
+        self.changes
+            .clone()
+            .without(&self.conflicts.iter().cloned().collect())
     }
 }
-

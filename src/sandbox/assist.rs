@@ -1,7 +1,7 @@
 //! Does for a process what an unprivileged overlay refuses. Pid 1 has no more rights than the process itself.
 
 use crate::base::{file, random_id};
-use crate::model::{Identity};
+use crate::model::Identity;
 use rustix::fs::{Access, CWD, RenameFlags};
 use rustix::io::Errno;
 use std::fs::{self, File, Metadata};
@@ -10,7 +10,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub fn is_empty(folder: &Path) -> bool {
-    folder.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+    folder
+        .read_dir()
+        .is_ok_and(|mut entries| entries.next().is_none())
 }
 
 /// Replaces a file that has another owner or group with a copy of the process's own. The overlay cannot copy up a
@@ -47,7 +49,12 @@ fn carry(from: &Path, to: &Path) -> io::Result<()> {
     let meta = from.symlink_metadata()?;
     if meta.is_dir() {
         fs::create_dir(to)?;
-        crate::base::tree::unlock_at(CWD, crate::base::path::bytes(from), &rustix::fs::lstat(from)?, 0o700)?;
+        crate::base::tree::unlock_at(
+            CWD,
+            crate::base::path::bytes(from),
+            &rustix::fs::lstat(from)?,
+            0o700,
+        )?;
         for entry in from.read_dir()?.collect::<io::Result<Vec<_>>>()? {
             rename(&entry.path(), &to.join(entry.file_name()), 0)?;
         }
@@ -65,7 +72,10 @@ fn copy_over(from: &Path, meta: &Metadata, to: &Path) -> io::Result<()> {
             std::os::unix::fs::symlink(from.read_link()?, &spare)?;
         } else {
             let copy = File::create_new(&spare)?;
-            file::copy(&crate::base::tree::file_at(CWD, crate::base::path::bytes(from))?, &copy)?;
+            file::copy(
+                &crate::base::tree::file_at(CWD, crate::base::path::bytes(from))?,
+                &copy,
+            )?;
             copy.set_modified(meta.modified()?)?;
             copy.set_permissions(meta.permissions())?;
         }

@@ -6,7 +6,10 @@ use nix::unistd::Pid;
 use std::io::IoSliceMut;
 
 fn read(pid: Pid, address: usize, buffer: &mut [u8]) -> Option<usize> {
-    let remote = [RemoteIoVec { base: address, len: buffer.len() }];
+    let remote = [RemoteIoVec {
+        base: address,
+        len: buffer.len(),
+    }];
     process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &remote).ok()
 }
 
@@ -18,12 +21,14 @@ impl Call {
 
     pub(super) fn path(&self, address: u64) -> Option<Vec<u8>> {
         // Most paths are short, and every further page has to be pinned.
-        [256, libc::PATH_MAX as usize].into_iter().find_map(|length| {
-            let mut path = vec![0; length];
-            let got = self.read(address, &mut path)?;
-            path.truncate(memchr::memchr(0, &path[..got])?);
-            Some(path)
-        })
+        [256, libc::PATH_MAX as usize]
+            .into_iter()
+            .find_map(|length| {
+                let mut path = vec![0; length];
+                let got = self.read(address, &mut path)?;
+                path.truncate(memchr::memchr(0, &path[..got])?);
+                Some(path)
+            })
     }
 
     /// The link to the folder that a relative path starts from.

@@ -4,11 +4,11 @@ use super::mounts::handle;
 use super::wire::{During, Fault, Step};
 use crate::base::path::AnyPath;
 use crate::base::tree;
-use crate::model::{Identity};
+use crate::model::Identity;
 use caps::CapSet;
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, LandlockStatus, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreatedAttr, RulesetStatus, Scope,
+    ABI, Access, AccessFs, CompatLevel, Compatible, LandlockStatus, PathBeneath, Ruleset,
+    RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
 };
 use nix::unistd::{Gid, Uid};
 use rustix::fs::{self, Mode, OFlags};
@@ -66,7 +66,9 @@ pub fn restrict_writes(writable: &[AnyPath]) -> Result<u32, Fault> {
         let root = fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         for path in writable {
             // A grant on a layer would not apply to the merged view, so these are opened after mounting.
-            let Some(entry) = tree::found(handle(&root, path))? else { continue };
+            let Some(entry) = tree::found(handle(&root, path))? else {
+                continue;
+            };
             let mut access = handled;
             if !tree::kind(&fs::fstat(&entry)?).is_dir() {
                 access &= AccessFs::from_file(NEWEST);
@@ -75,7 +77,10 @@ pub fn restrict_writes(writable: &[AnyPath]) -> Result<u32, Fault> {
         }
         let status = rules.restrict_self()?;
         match status.landlock {
-            LandlockStatus::Available { effective_abi, kernel_abi } if status.ruleset != RulesetStatus::NotEnforced => {
+            LandlockStatus::Available {
+                effective_abi,
+                kernel_abi,
+            } if status.ruleset != RulesetStatus::NotEnforced => {
                 Ok(kernel_abi.map_or(effective_abi as u32, |abi| abi as u32))
             }
             _ => anyhow::bail!("the kernel did not enforce the rules"),

@@ -28,13 +28,33 @@ const DENIED: &[(i64, When, i32)] = &[
     (libc::SYS_io_uring_enter, When::Always, ENOSYS),
     (libc::SYS_io_uring_register, When::Always, ENOSYS),
     // Typing into a terminal.
-    (libc::SYS_ioctl, When::Equals(1, libc::TIOCSTI as u32), EPERM),
-    (libc::SYS_ioctl, When::Equals(1, libc::TIOCLINUX as u32), EPERM),
+    (
+        libc::SYS_ioctl,
+        When::Equals(1, libc::TIOCSTI as u32),
+        EPERM,
+    ),
+    (
+        libc::SYS_ioctl,
+        When::Equals(1, libc::TIOCLINUX as u32),
+        EPERM,
+    ),
     // vsock reaches a virtual machine's host from any network namespace.
-    (libc::SYS_socket, When::Equals(0, libc::AF_VSOCK as u32), EPERM),
+    (
+        libc::SYS_socket,
+        When::Equals(0, libc::AF_VSOCK as u32),
+        EPERM,
+    ),
     // A new user namespace brings capabilities back. clone3 hides its flags in memory; on ENOSYS libc uses clone.
-    (libc::SYS_unshare, When::HasAny(0, libc::CLONE_NEWUSER as u32), EPERM),
-    (libc::SYS_clone, When::HasAny(0, libc::CLONE_NEWUSER as u32), EPERM),
+    (
+        libc::SYS_unshare,
+        When::HasAny(0, libc::CLONE_NEWUSER as u32),
+        EPERM,
+    ),
+    (
+        libc::SYS_clone,
+        When::HasAny(0, libc::CLONE_NEWUSER as u32),
+        EPERM,
+    ),
     (libc::SYS_clone3, When::Always, ENOSYS),
     (libc::SYS_setns, When::Always, EPERM),
     // The kernel's log, and opening a file by handle instead of through the mounts.
@@ -58,15 +78,27 @@ pub fn install(observe: bool) -> Result<Option<Listener>, Fault> {
     if observe && let Ok(listener) = Listener::install(&compile(true)) {
         return Ok(Some(listener));
     }
-    seccomp::install(&compile(false)).during(Step::Seccomp).map(|()| None)
+    seccomp::install(&compile(false))
+        .during(Step::Seccomp)
+        .map(|()| None)
 }
 
 fn step(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
-    sock_filter { code: code as u16, jt, jf, k }
+    sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    }
 }
 
 fn load(offset: usize) -> sock_filter {
-    step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0)
+    step(
+        libc::BPF_LD | libc::BPF_W | libc::BPF_ABS,
+        offset as u32,
+        0,
+        0,
+    )
 }
 
 fn jump(test: u32, k: u32, yes: usize, no: usize) -> sock_filter {
@@ -81,10 +113,16 @@ fn answer(action: u32) -> sock_filter {
 fn compile(observe: bool) -> Vec<sock_filter> {
     let fail = |errno: i32| libc::SECCOMP_RET_ERRNO | errno as u32;
     let observed = WRITING_CALLS.iter().map(|&(number, does, _)| match does {
-        Does::Open { flags } => (number, When::HasAny(flags, WRITING_FLAGS), libc::SECCOMP_RET_USER_NOTIF),
+        Does::Open { flags } => (
+            number,
+            When::HasAny(flags, WRITING_FLAGS),
+            libc::SECCOMP_RET_USER_NOTIF,
+        ),
         _ => (number, When::Always, libc::SECCOMP_RET_USER_NOTIF),
     });
-    let denied = DENIED.iter().map(|&(number, when, errno)| (number, when, fail(errno)));
+    let denied = DENIED
+        .iter()
+        .map(|&(number, when, errno)| (number, when, fail(errno)));
     let mut rules: Vec<_> = denied.chain(observed.filter(|_| observe)).collect();
     rules.sort_by_key(|&(number, ..)| number);
 
@@ -96,7 +134,9 @@ fn compile(observe: bool) -> Vec<sock_filter> {
         jump(libc::BPF_JGE, FOREIGN_NUMBERS, 0, 1),
         answer(fail(ENOSYS)),
     ];
-    program.extend(search(&rules.chunk_by(|a, b| a.0 == b.0).collect::<Vec<_>>()));
+    program.extend(search(
+        &rules.chunk_by(|a, b| a.0 == b.0).collect::<Vec<_>>(),
+    ));
     program
 }
 
@@ -106,15 +146,28 @@ fn search(calls: &[&[(i64, When, u32)]]) -> Vec<sock_filter> {
     if calls.len() > FEW {
         let (low, high) = calls.split_at(calls.len() / 2);
         let (middle, low) = (high[0][0].0 as u32, search(low));
-        return [vec![jump(libc::BPF_JGE, middle, low.len(), 0)], low, search(high)].concat();
+        return [
+            vec![jump(libc::BPF_JGE, middle, low.len(), 0)],
+            low,
+            search(high),
+        ]
+        .concat();
     }
     let argument = |index: usize| load(offset_of!(seccomp_data, args) + 8 * index);
     let mut program = Vec::new();
     for rules in calls {
         let test = |&(_, when, action): &(i64, When, u32)| match when {
             When::Always => vec![answer(action)],
-            When::Equals(index, value) => vec![argument(index), jump(libc::BPF_JEQ, value, 0, 1), answer(action)],
-            When::HasAny(index, bits) => vec![argument(index), jump(libc::BPF_JSET, bits, 0, 1), answer(action)],
+            When::Equals(index, value) => vec![
+                argument(index),
+                jump(libc::BPF_JEQ, value, 0, 1),
+                answer(action),
+            ],
+            When::HasAny(index, bits) => vec![
+                argument(index),
+                jump(libc::BPF_JSET, bits, 0, 1),
+                answer(action),
+            ],
         };
         let mut body: Vec<_> = rules.iter().flat_map(test).collect();
         body.extend((body.len() > 1).then(|| answer(libc::SECCOMP_RET_ALLOW)));

@@ -30,24 +30,39 @@ impl Host {
             .into_iter()
             .map(|kind| format!("user.max_{kind}_namespaces"));
         let engines = [("/run/.containerenv", "podman"), ("/.dockerenv", "docker")];
-        let asked_for =
-            || read("/proc/cmdline")?.split(' ').find_map(|word| word.strip_prefix("lsm=")).map(str::to_owned);
+        let asked_for = || {
+            read("/proc/cmdline")?
+                .split(' ')
+                .find_map(|word| word.strip_prefix("lsm="))
+                .map(str::to_owned)
+        };
         Self {
             apparmor_restricts: is("kernel.apparmor_restrict_unprivileged_userns", "1"),
             clone_is_off: is("kernel.unprivileged_userns_clone", "0"),
             exhausted: limits.find(|name| is(name, "0")),
-            container: engines.into_iter().find(|(file, _)| Path::new(file).exists()).map(|(_, engine)| engine),
+            container: engines
+                .into_iter()
+                .find(|(file, _)| Path::new(file).exists())
+                .map(|(_, engine)| engine),
             security_modules: read("/sys/kernel/security/lsm").or_else(asked_for),
-            binary: std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
+            binary: std::env::current_exe()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
         }
     }
 
     /// The likely cause, where the errno does not tell it, and the fix.
     fn advise(&self, fault: &Fault) -> (&'static str, String) {
-        let is_early = matches!(fault.step, Step::UserNamespace | Step::IdMaps | Step::Namespaces);
+        let is_early = matches!(
+            fault.step,
+            Step::UserNamespace | Step::IdMaps | Step::Namespaces
+        );
         let is_denied = matches!(fault.errno, Some(libc::EPERM | libc::EACCES));
         let sysctl = |setting: &str| {
-            format!("sudo sysctl -w {setting}, and add that line to /etc/sysctl.d/60-escrow.conf to keep it")
+            format!(
+                "sudo sysctl -w {setting}, and add that line to /etc/sysctl.d/60-escrow.conf to keep it"
+            )
         };
         match (fault.step, self.container, &self.exhausted) {
             (_, _, Some(limit)) if is_early => ("this host allows none", sysctl(&format!("{limit}=15000"))),
@@ -108,15 +123,25 @@ impl Host {
     }
 }
 
-const STATE_FIX: &str = "set ESCROW_STATE_DIR to a folder on ext4, xfs or btrfs (in a container, on a volume)";
+const STATE_FIX: &str =
+    "set ESCROW_STATE_DIR to a folder on ext4, xfs or btrfs (in a container, on a volume)";
 
 fn unfit(check: &'static str, message: String, hint: impl std::fmt::Display) -> Failure {
-    Failure { check: Some(check), ..Failure::new(FailureKind::Host, message).hint(hint) }
+    Failure {
+        check: Some(check),
+        ..Failure::new(FailureKind::Host, message).hint(hint)
+    }
 }
 
 pub fn explain(fault: &Fault) -> Failure {
-    let is_full = fault.errno == Some(libc::ENOSPC) && matches!(fault.step, Step::Overlay | Step::Mount);
-    if is_full || matches!(fault.errno, Some(libc::EDQUOT | libc::EIO | libc::EMFILE | libc::ENOMEM)) {
+    let is_full =
+        fault.errno == Some(libc::ENOSPC) && matches!(fault.step, Step::Overlay | Step::Mount);
+    if is_full
+        || matches!(
+            fault.errno,
+            Some(libc::EDQUOT | libc::EIO | libc::EMFILE | libc::ENOMEM)
+        )
+    {
         return Failure::new(FailureKind::Io, fault);
     }
     let (cause, fix) = Host::read().advise(fault);
@@ -129,7 +154,15 @@ pub fn explain(fault: &Fault) -> Failure {
         Step::Landlock => "landlock",
         Step::Seccomp => "seccomp",
     };
-    unfit(check, if cause.is_empty() { fault.to_string() } else { format!("{fault}; {cause}") }, fix)
+    unfit(
+        check,
+        if cause.is_empty() {
+            fault.to_string()
+        } else {
+            format!("{fault}; {cause}")
+        },
+        fix,
+    )
 }
 
 fn filesystem(path: &Path) -> Option<&'static str> {
@@ -151,9 +184,20 @@ pub fn check_state(work: &Path, state: &Path) -> Result<(), Failure> {
     let try_out = || {
         let folder = tempfile::tempdir_in(work)?;
         let open = tree::Tree::open(folder.path())?;
-        fs::fsetxattr(open.root(), crate::layers::OPAQUE, b"y", XattrFlags::empty())?;
+        fs::fsetxattr(
+            open.root(),
+            crate::layers::OPAQUE,
+            b"y",
+            XattrFlags::empty(),
+        )?;
         tree::create_at(open.root(), b"a", 0o600)?;
-        std::io::Result::Ok(fs::renameat_with(open.root(), "a", open.root(), "b", RenameFlags::WHITEOUT)?)
+        std::io::Result::Ok(fs::renameat_with(
+            open.root(),
+            "a",
+            open.root(),
+            "b",
+            RenameFlags::WHITEOUT,
+        )?)
     };
     let cause = match filesystem(work) {
         Some("ext4" | "xfs" | "btrfs") => return Ok(()),
@@ -165,17 +209,33 @@ pub fn check_state(work: &Path, state: &Path) -> Result<(), Failure> {
     };
     Err(unfit(
         "state folder",
-        format!("the state folder {} cannot hold an overlay's upper layer: {cause}", shown(state)),
+        format!(
+            "the state folder {} cannot hold an overlay's upper layer: {cause}",
+            shown(state)
+        ),
         STATE_FIX,
     ))
 }
 
 /// Refuses a project that could not be guarded or merged into.
 pub fn check_project(root: &Path) -> Result<(), Failure> {
-    let Some(name @ ("NFS" | "9p" | "eCryptfs" | "SMB")) = filesystem(root) else { return Ok(()) };
-    let wsl = if name == "9p" { "; under WSL2, that is your Linux home folder and not /mnt/c" } else { "" };
-    let message = format!("the project {} is on {name}, which cannot exchange two files in one step", shown(root));
-    Err(unfit("merge", message, format!("move the project to a local filesystem{wsl}")))
+    let Some(name @ ("NFS" | "9p" | "eCryptfs" | "SMB")) = filesystem(root) else {
+        return Ok(());
+    };
+    let wsl = if name == "9p" {
+        "; under WSL2, that is your Linux home folder and not /mnt/c"
+    } else {
+        ""
+    };
+    let message = format!(
+        "the project {} is on {name}, which cannot exchange two files in one step",
+        shown(root)
+    );
+    Err(unfit(
+        "merge",
+        message,
+        format!("move the project to a local filesystem{wsl}"),
+    ))
 }
 
 #[cfg(test)]
@@ -187,33 +247,66 @@ mod tests {
         let plain = Host::default;
         for (host, step, errno, fix) in [
             (
-                Host { apparmor_restricts: true, binary: "/opt/my tools/escrow".into(), ..plain() },
+                Host {
+                    apparmor_restricts: true,
+                    binary: "/opt/my tools/escrow".into(),
+                    ..plain()
+                },
                 Step::IdMaps,
                 libc::EPERM,
                 "profile escrow \"/opt/my tools/escrow\"",
             ),
-            (Host { apparmor_restricts: true, ..plain() }, Step::Namespaces, libc::EACCES, "userns,"),
             (
-                Host { clone_is_off: true, ..plain() },
+                Host {
+                    apparmor_restricts: true,
+                    ..plain()
+                },
+                Step::Namespaces,
+                libc::EACCES,
+                "userns,",
+            ),
+            (
+                Host {
+                    clone_is_off: true,
+                    ..plain()
+                },
                 Step::UserNamespace,
                 libc::EPERM,
                 "kernel.unprivileged_userns_clone=1",
             ),
             (
-                Host { exhausted: Some("user.max_net_namespaces".into()), ..plain() },
+                Host {
+                    exhausted: Some("user.max_net_namespaces".into()),
+                    ..plain()
+                },
                 Step::Namespaces,
                 libc::ENOSPC,
                 "user.max_net_namespaces=15000",
             ),
             (
-                Host { container: Some("docker"), apparmor_restricts: true, ..plain() },
+                Host {
+                    container: Some("docker"),
+                    apparmor_restricts: true,
+                    ..plain()
+                },
                 Step::UserNamespace,
                 libc::EPERM,
                 "docker run --security-opt seccomp=unconfined",
             ),
-            (Host { container: Some("podman"), ..plain() }, Step::Proc, libc::EPERM, "unmask=ALL"),
             (
-                Host { security_modules: Some("capability,yama,bpf".into()), ..plain() },
+                Host {
+                    container: Some("podman"),
+                    ..plain()
+                },
+                Step::Proc,
+                libc::EPERM,
+                "unmask=ALL",
+            ),
+            (
+                Host {
+                    security_modules: Some("capability,yama,bpf".into()),
+                    ..plain()
+                },
                 Step::Landlock,
                 0,
                 "lsm=landlock,yama,bpf",
@@ -221,7 +314,12 @@ mod tests {
             (plain(), Step::Overlay, libc::ENODEV, "modprobe overlay"),
             (plain(), Step::Overlay, libc::EINVAL, "ESCROW_STATE_DIR"),
         ] {
-            let (_, advice) = host.advise(&Fault { step, path: None, errno: Some(errno), cause: String::new() });
+            let (_, advice) = host.advise(&Fault {
+                step,
+                path: None,
+                errno: Some(errno),
+                cause: String::new(),
+            });
             assert!(advice.contains(fix), "{advice}");
         }
     }

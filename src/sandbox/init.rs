@@ -6,8 +6,8 @@ use super::wire::{self, During, Fault, Order, Report, Step};
 use super::{Ended, Exit, confine, filter, limits};
 use crate::base::lock;
 use crate::base::path::AnyPath;
+use crate::model::Identity;
 use crate::plan::{Base, Command, HOSTNAME, Watch};
-use crate::model::{Identity};
 use crate::sys;
 use nix::sched::CloneFlags;
 use nix::sys::signal::{SigSet, Signal, kill};
@@ -36,13 +36,17 @@ pub fn main(channel: UnixStream) -> io::Result<()> {
 }
 
 fn serve(channel: &UnixStream) -> Result<Ended, Fault> {
-    let namespaces =
-        CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
+    let namespaces = CloneFlags::CLONE_NEWNS
+        | CloneFlags::CLONE_NEWNET
+        | CloneFlags::CLONE_NEWIPC
+        | CloneFlags::CLONE_NEWUTS;
     // With a session of its own, it has no way to the user's terminal.
     nix::unistd::setsid().during(Step::Namespaces)?;
     nix::sched::unshare(namespaces).during(Step::Namespaces)?;
     nix::unistd::sethostname(HOSTNAME).during(Step::Namespaces)?;
-    UnixDatagram::unbound().and_then(|socket| sys::raise_loopback(socket.as_fd())).during(Step::Network)?;
+    UnixDatagram::unbound()
+        .and_then(|socket| sys::raise_loopback(socket.as_fd()))
+        .during(Step::Network)?;
     confine::empty_bounding_set()?;
 
     // The supervisor sends this once it has written the id maps and chosen the cgroup.
@@ -57,12 +61,25 @@ fn serve(channel: &UnixStream) -> Result<Ended, Fault> {
 
     limits.apply().during(Step::Privileges)?;
     confine::drop_privileges(base.identity)?;
-    let terminal = plan.terminal.then(|| open_terminal(&mut stdio)).transpose().during(Step::Terminal)?;
+    let terminal = plan
+        .terminal
+        .then(|| open_terminal(&mut stdio))
+        .transpose()
+        .during(Step::Terminal)?;
     let ended = Arc::new(Mutex::new(Ended::default()));
     let (landlock_abi, observed) = guard_calls(&plan.writable, plan.watch, base.identity, &ended)?;
 
     let handed: Vec<_> = terminal.iter().chain(&listeners).map(AsFd::as_fd).collect();
-    wire::send(channel, &Report::Ready { landlock_abi, observed, ports }, &handed).during(Step::Network)?;
+    wire::send(
+        channel,
+        &Report::Ready {
+            landlock_abi,
+            observed,
+            ports,
+        },
+        &handed,
+    )
+    .during(Step::Network)?;
     drop((terminal, listeners));
 
     let started = Instant::now();
@@ -72,7 +89,12 @@ fn serve(channel: &UnixStream) -> Result<Ended, Fault> {
     };
     // The layers must be still when they are sealed.
     observe::stop();
-    Ok(Ended { exit, limit, duration_ms: started.elapsed().as_millis() as u64, ..std::mem::take(&mut lock(&ended)) })
+    Ok(Ended {
+        exit,
+        limit,
+        duration_ms: started.elapsed().as_millis() as u64,
+        ..std::mem::take(&mut lock(&ended))
+    })
 }
 
 /// Puts Landlock and the filter in force. Returns the former's ABI, and whether writes are observed.
@@ -89,10 +111,13 @@ fn guard_calls(
     if let Some(watch) = watch {
         let observer = Observer::new(watch, identity, ended.clone());
         // It must not take the signal that the main thread waits for.
-        SigSet::from(Signal::SIGCHLD).thread_block().during(Step::Seccomp)?;
+        SigSet::from(Signal::SIGCHLD)
+            .thread_block()
+            .during(Step::Seccomp)?;
         std::thread::spawn(move || listener.recv().map(|listener| observer.serve(&listener)));
     }
-    let observed = filter::install(watching)?.is_some_and(|listener| hand_over.send(listener).is_ok());
+    let observed =
+        filter::install(watching)?.is_some_and(|listener| hand_over.send(listener).is_ok());
     Ok((abi, observed))
 }
 
@@ -100,7 +125,9 @@ fn guard_calls(
 fn listen(ports: &[u16]) -> io::Result<(Vec<u16>, Vec<OwnedFd>)> {
     let mut listeners = Vec::new();
     for &port in ports {
-        let bind = |address: IpAddr| TcpListener::bind((address, port)).map(|listener| (port, OwnedFd::from(listener)));
+        let bind = |address: IpAddr| {
+            TcpListener::bind((address, port)).map(|listener| (port, OwnedFd::from(listener)))
+        };
         listeners.push(bind(Ipv4Addr::LOCALHOST.into())?);
         listeners.extend(bind(Ipv6Addr::LOCALHOST.into()));
     }
@@ -122,16 +149,30 @@ fn open_terminal(stdio: &mut Vec<OwnedFd>) -> io::Result<OwnedFd> {
 }
 
 fn start(command: &Command, stdio: Vec<OwnedFd>, terminal: bool) -> io::Result<Pid> {
-    let ([stdin, stdout, stderr], [name, args @ ..]) =
-        (<[OwnedFd; 3]>::try_from(stdio).or(Err(io::ErrorKind::InvalidInput))?, &command.argv[..])
-    else {
+    let ([stdin, stdout, stderr], [name, args @ ..]) = (
+        <[OwnedFd; 3]>::try_from(stdio).or(Err(io::ErrorKind::InvalidInput))?,
+        &command.argv[..],
+    ) else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
     SigSet::empty().thread_set_mask()?;
-    sys::signal::restore_defaults(&[Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGCHLD]);
+    sys::signal::restore_defaults(&[
+        Signal::SIGHUP,
+        Signal::SIGINT,
+        Signal::SIGQUIT,
+        Signal::SIGTERM,
+        Signal::SIGCHLD,
+    ]);
     std::env::set_current_dir(&*command.cwd)?;
     let mut child = std::process::Command::new(command.program.as_deref().unwrap_or(name.as_ref()));
-    child.arg0(name).args(args).env_clear().envs(&command.env).stdin(stdin).stdout(stdout).stderr(stderr);
+    child
+        .arg0(name)
+        .args(args)
+        .env_clear()
+        .envs(&command.env)
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr);
     if command.drops_errors {
         child.stderr(std::process::Stdio::null());
     }
@@ -146,12 +187,17 @@ fn start(command: &Command, stdio: Vec<OwnedFd>, terminal: bool) -> io::Result<P
 ///
 /// It also ends everything when the channel closes: the supervisor asks for that, or has died. Unlike a parent-death
 /// signal, this cannot miss an early death.
-fn supervise(command: Pid, channel: &UnixStream, limits: &limits::Inside) -> io::Result<(Exit, Option<String>)> {
+fn supervise(
+    command: Pid,
+    channel: &UnixStream,
+    limits: &limits::Inside,
+) -> io::Result<(Exit, Option<String>)> {
     const TICK: Duration = Duration::from_millis(200);
     let children = SigSet::from(Signal::SIGCHLD);
     children.thread_block()?;
     let deaths = SignalFd::with_flags(&children, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-    let (mut exit, mut limit, mut is_over, mut next_tick) = (None, None, false, Instant::now() + TICK);
+    let (mut exit, mut limit, mut is_over, mut next_tick) =
+        (None, None, false, Instant::now() + TICK);
     loop {
         if is_over || exit.is_some() {
             _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
@@ -165,9 +211,19 @@ fn supervise(command: Pid, channel: &UnixStream, limits: &limits::Inside) -> io:
             }
         };
         // The channel and the limits get their turn however fast children die.
-        let patience = if is_idle { next_tick.saturating_duration_since(Instant::now()) } else { Duration::ZERO };
-        let mut polled = [PollFd::new(&deaths, PollFlags::IN), PollFd::new(channel, PollFlags::IN)];
-        _ = poll(&mut polled[..if is_over { 1 } else { 2 }], patience.try_into().ok().as_ref());
+        let patience = if is_idle {
+            next_tick.saturating_duration_since(Instant::now())
+        } else {
+            Duration::ZERO
+        };
+        let mut polled = [
+            PollFd::new(&deaths, PollFlags::IN),
+            PollFd::new(channel, PollFlags::IN),
+        ];
+        _ = poll(
+            &mut polled[..if is_over { 1 } else { 2 }],
+            patience.try_into().ok().as_ref(),
+        );
         is_over |= !polled[1].revents().is_empty();
         _ = deaths.read_signal();
         if Instant::now() >= next_tick {
@@ -180,9 +236,13 @@ fn supervise(command: Pid, channel: &UnixStream, limits: &limits::Inside) -> io:
 fn exit_of(command: Pid, status: nix::Result<WaitStatus>) -> Option<Exit> {
     match status {
         Ok(WaitStatus::Exited(pid, code)) if pid == command => Some(Exit::Code(code)),
-        Ok(WaitStatus::Signaled(pid, signal, _)) if pid == command => Some(Exit::Signal(signal as i32)),
+        Ok(WaitStatus::Signaled(pid, signal, _)) if pid == command => {
+            Some(Exit::Signal(signal as i32))
+        }
         // A real-time signal has no name in `WaitStatus`.
-        Err(nix::Error::EINVAL) if kill(command, None).is_err() => Some(Exit::Signal(libc::SIGRTMIN())),
+        Err(nix::Error::EINVAL) if kill(command, None).is_err() => {
+            Some(Exit::Signal(libc::SIGRTMIN()))
+        }
         _ => None,
     }
 }

@@ -47,8 +47,14 @@ impl Launcher {
     pub(super) fn launch(&mut self) -> Result<(Pid, UnixStream), Fault> {
         let (channel, theirs) = UnixStream::pair().during(Step::UserNamespace)?;
         wire::send(&self.requests, &(), &[theirs.as_fd()]).during(Step::UserNamespace)?;
-        let (pid, _) = wire::receive::<Result<i32, Fault>>(&self.requests).during(Step::UserNamespace)?;
-        Ok((Pid::from_raw(pid?).ok_or(io::ErrorKind::InvalidData).during(Step::UserNamespace)?, channel))
+        let (pid, _) =
+            wire::receive::<Result<i32, Fault>>(&self.requests).during(Step::UserNamespace)?;
+        Ok((
+            Pid::from_raw(pid?)
+                .ok_or(io::ErrorKind::InvalidData)
+                .during(Step::UserNamespace)?,
+            channel,
+        ))
     }
 }
 
@@ -76,6 +82,12 @@ pub fn main() -> io::Result<()> {
             drop(requests);
             return super::init::main(channel.into());
         };
-        wire::send(&requests, &forked.map(|pid| pid.as_raw_nonzero().get()).during(Step::UserNamespace), &[])?;
+        wire::send(
+            &requests,
+            &forked
+                .map(|pid| pid.as_raw_nonzero().get())
+                .during(Step::UserNamespace),
+            &[],
+        )?;
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::base::random_id;
 use crate::base::units::Size;
+use crate::model::Limits;
 use rustix::process::{Pid, Resource, Rlimit};
 use serde::{Deserialize, Serialize};
-use crate::model::Limits;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -32,7 +32,10 @@ impl Inside {
             let lowered = |old: Option<u64>| Some(old.map_or(most, |old| old.min(most)));
             rustix::process::setrlimit(
                 resource,
-                Rlimit { current: lowered(old.current), maximum: lowered(old.maximum) },
+                Rlimit {
+                    current: lowered(old.current),
+                    maximum: lowered(old.maximum),
+                },
             )
         };
         lower(Resource::Core, 0)?;
@@ -52,16 +55,23 @@ impl Inside {
         }
         let (mut processes, mut kilobytes) = (0, 0);
         for entry in fs::read_dir("/proc").ok()?.flatten() {
-            let is_process =
-                entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok()).is_some_and(|pid| pid > 1);
+            let is_process = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse::<u32>().ok())
+                .is_some_and(|pid| pid > 1);
             // Not `statm`, which counts pages. Before Linux 6.4, rustix reads their size from /proc/self/auxv, and
             // panics in a process that is not dumpable.
             if is_process && let Ok(status) = fs::read(entry.path().join("status")) {
                 // A process chooses its own name, which need not be UTF-8.
                 let status = String::from_utf8_lossy(&status);
-                let own = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+                let own = status
+                    .lines()
+                    .find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
                 processes += 1;
-                kilobytes += own.and_then(|size| size.trim().parse::<u64>().ok()).unwrap_or(0);
+                kilobytes += own
+                    .and_then(|size| size.trim().parse::<u64>().ok())
+                    .unwrap_or(0);
             }
         }
         if kilobytes * 1024 > self.limits.memory.0 {
@@ -83,8 +93,11 @@ pub fn delegated_cgroup() -> Option<PathBuf> {
     let own = Path::new(MOUNT).join(own.lines().find_map(|line| line.strip_prefix("0::/"))?);
     // A cgroup that holds processes cannot hand controllers down, so the sandboxes usually become its siblings.
     let usable = |group: &&Path| {
-        let handed_down = fs::read_to_string(group.join("cgroup.subtree_control")).unwrap_or_default();
-        ["memory", "pids"].iter().all(|needed| handed_down.split_whitespace().any(|name| name == *needed))
+        let handed_down =
+            fs::read_to_string(group.join("cgroup.subtree_control")).unwrap_or_default();
+        ["memory", "pids"]
+            .iter()
+            .all(|needed| handed_down.split_whitespace().any(|name| name == *needed))
             && rustix::fs::access(group.join("cgroup.procs"), rustix::fs::Access::WRITE_OK).is_ok()
     };
     own.ancestors().take(2).find(usable).map(Path::to_owned)
@@ -101,17 +114,26 @@ impl Cgroup {
         fs::create_dir(&path)?;
         let group = Self(path);
         fs::write(group.0.join("memory.max"), limits.memory.0.to_string())?;
-        fs::write(group.0.join("pids.max"), (limits.processes + INIT_THREADS).to_string())?;
+        fs::write(
+            group.0.join("pids.max"),
+            (limits.processes + INIT_THREADS).to_string(),
+        )?;
         // Absent where swap is not accounted.
         _ = fs::write(group.0.join("memory.swap.max"), "0");
-        fs::write(group.0.join("cgroup.procs"), init.as_raw_nonzero().to_string())?;
+        fs::write(
+            group.0.join("cgroup.procs"),
+            init.as_raw_nonzero().to_string(),
+        )?;
         Ok(group)
     }
 
     pub fn exceeded(&self, limits: &Limits) -> Option<String> {
         let happened = |file: &str, event: &str| {
             let events = fs::read_to_string(self.0.join(file)).unwrap_or_default();
-            events.lines().any(|line| line.split_once(' ').is_some_and(|(name, count)| name == event && count != "0"))
+            events.lines().any(|line| {
+                line.split_once(' ')
+                    .is_some_and(|(name, count)| name == event && count != "0")
+            })
         };
         happened("memory.events", "oom_kill")
             .then(|| limits.out_of_memory())
@@ -128,9 +150,22 @@ impl Drop for Cgroup {
 /// Removes the cgroups of each escrow that was killed. The kernel refuses one that still holds a process.
 fn remove_orphans(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let maker = |name: &str| Pid::from_raw(name.strip_prefix("escrow-")?.split_once('-')?.0.parse().ok()?);
+        let maker = |name: &str| {
+            Pid::from_raw(
+                name.strip_prefix("escrow-")?
+                    .split_once('-')?
+                    .0
+                    .parse()
+                    .ok()?,
+            )
+        };
         let is_gone = |pid| rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH);
-        if entry.file_name().to_str().and_then(maker).is_some_and(is_gone) {
+        if entry
+            .file_name()
+            .to_str()
+            .and_then(maker)
+            .is_some_and(is_gone)
+        {
             _ = fs::remove_dir(entry.path());
         }
     }
@@ -147,13 +182,21 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(uppers: Vec<PathBuf>, limit: Size) -> Self {
-        let mut disk = Self { uppers, limit, safe_above: 0, ticks: 0 };
+        let mut disk = Self {
+            uppers,
+            limit,
+            safe_above: 0,
+            ticks: 0,
+        };
         disk.safe_above = disk.free().saturating_sub(limit.0);
         disk
     }
 
     fn free(&self) -> u64 {
-        let stat = self.uppers.first().and_then(|upper| rustix::fs::statvfs(upper).ok());
+        let stat = self
+            .uppers
+            .first()
+            .and_then(|upper| rustix::fs::statvfs(upper).ok());
         stat.map_or(0, |stat| stat.f_bfree * stat.f_frsize)
     }
 
@@ -167,7 +210,10 @@ impl Disk {
             return None;
         }
         let entries = self.uppers.iter().flat_map(walkdir::WalkDir::new).flatten();
-        let used: u64 = entries.filter_map(|entry| entry.metadata().ok()).map(|meta| meta.blocks() * 512).sum();
+        let used: u64 = entries
+            .filter_map(|entry| entry.metadata().ok())
+            .map(|meta| meta.blocks() * 512)
+            .sum();
         self.safe_above = free.saturating_sub(self.limit.0.saturating_sub(used));
         (used > self.limit.0).then(|| format!("it wrote more than {} to disk", self.limit))
     }

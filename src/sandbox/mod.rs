@@ -18,14 +18,14 @@ mod wire;
 pub use running::{Input, Running};
 pub use wire::{Fault, Step};
 
+use crate::base::lock;
 use crate::base::path::RelPath;
 use crate::base::stop::Reason;
-use crate::base::lock;
+use crate::model::Limits;
 use crate::plan::{Base, Plan};
 use anyhow::Result;
 use launcher::Launcher;
 use limits::Cgroup;
-use crate::model::Limits;
 use rustix::process::{Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, VecDeque};
@@ -98,7 +98,9 @@ impl Init {
 impl Drop for Init {
     fn drop(&mut self) {
         self.kill();
-        _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(self.pid), WaitOptions::empty()));
+        _ = rustix::io::retry_on_intr(|| {
+            rustix::process::waitpid(Some(self.pid), WaitOptions::empty())
+        });
     }
 }
 
@@ -134,7 +136,11 @@ impl Sandboxes {
     }
 
     /// Starts building `count` sandboxes, so that they are ready when their plans are. A failure shows at `start`.
-    pub fn prepare<'scope>(&'scope self, count: usize, threads: &'scope std::thread::Scope<'scope, '_>) {
+    pub fn prepare<'scope>(
+        &'scope self,
+        count: usize,
+        threads: &'scope std::thread::Scope<'scope, '_>,
+    ) {
         threads.spawn(self.promise(count));
     }
 
@@ -157,10 +163,13 @@ impl Sandboxes {
 
     /// Runs `plan`, and returns once its guards stand.
     pub fn start(&self, plan: Plan, input: Input) -> Result<Running<'_>> {
-        let spare = self.built.wait_while(lock(&self.spare), |(spare, coming)| spare.is_empty() && *coming > 0);
-        let spare =
-            spare.ok().and_then(|mut spare| spare.0.pop_front());
-        let init = spare.map_or_else(|| self.launch(), Ok).map_err(|fault| hosts::explain(&fault))?;
+        let spare = self.built.wait_while(lock(&self.spare), |(spare, coming)| {
+            spare.is_empty() && *coming > 0
+        });
+        let spare = spare.ok().and_then(|mut spare| spare.0.pop_front());
+        let init = spare
+            .map_or_else(|| self.launch(), Ok)
+            .map_err(|fault| hosts::explain(&fault))?;
         Running::start(self, init, plan, input)
     }
 
@@ -177,7 +186,11 @@ impl Sandboxes {
             .as_mut()
             .map_err(|fault| fault.clone())?
             .launch()?;
-        let mut init = Init { pid, channel, cgroup: None };
+        let mut init = Init {
+            pid,
+            channel,
+            cgroup: None,
+        };
         let mapped = ids::write_maps(pid, self.base.identity).during(Step::IdMaps);
         if mapped.is_err() {
             // The maps also fail when pid 1 has already given up, and then its reason is the better one.
@@ -189,7 +202,10 @@ impl Sandboxes {
             }
         }
         mapped?;
-        init.cgroup = self.cgroups.as_ref().and_then(|parent| Cgroup::new(parent, &self.limits, pid).ok());
+        init.cgroup = self
+            .cgroups
+            .as_ref()
+            .and_then(|parent| Cgroup::new(parent, &self.limits, pid).ok());
         // If pid 1 has failed by now, its report is waiting to be read.
         _ = wire::send(&init.channel, &self.base, &[]);
         Ok(init)

@@ -5,8 +5,8 @@
 use super::{Ended, assist};
 use crate::base::lock;
 use crate::base::path::{self, RelPath};
-use crate::model::{Identity};
-use crate::plan::{Watch};
+use crate::model::Identity;
+use crate::plan::Watch;
 use crate::sys::seccomp::{Answer, Call, Listener};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,8 @@ use std::sync::{Arc, Mutex};
 /// Enough to be left with real paths once the supervisor has dropped the caches.
 const MAX_RECORDED: usize = 2000;
 
-pub const WRITING_FLAGS: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
+pub const WRITING_FLAGS: u32 =
+    (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
 
 /// Which arguments hold a folder's descriptor and a path.
 #[derive(Clone, Copy)]
@@ -53,12 +54,26 @@ pub const WRITING_CALLS: &[(i64, Does, Place)] = &[
     (libc::SYS_symlinkat, Does::Make, Place(Some(1), 2)),
     (libc::SYS_linkat, Does::Make, Place(Some(2), 3)),
     (libc::SYS_unlinkat, Does::RemoveEither, AT),
-    (libc::SYS_renameat2, Does::Rename { to: Place(Some(2), 3), flags: Some(4) }, AT),
+    (
+        libc::SYS_renameat2,
+        Does::Rename {
+            to: Place(Some(2), 3),
+            flags: Some(4),
+        },
+        AT,
+    ),
     (libc::SYS_truncate, Does::Alter, Place(None, 0)),
     (libc::SYS_fchmodat, Does::Alter, AT),
     (libc::SYS_utimensat, Does::Alter, AT),
     #[cfg(not(target_arch = "riscv64"))]
-    (libc::SYS_renameat, Does::Rename { to: Place(Some(2), 3), flags: None }, AT),
+    (
+        libc::SYS_renameat,
+        Does::Rename {
+            to: Place(Some(2), 3),
+            flags: None,
+        },
+        AT,
+    ),
     // Newer architectures have only the calls above.
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_open, Does::Open { flags: 1 }, Place(None, 0)),
@@ -75,7 +90,14 @@ pub const WRITING_CALLS: &[(i64, Does, Place)] = &[
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_rmdir, Does::RemoveFolder, Place(None, 0)),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_rename, Does::Rename { to: Place(None, 1), flags: None }, Place(None, 0)),
+    (
+        libc::SYS_rename,
+        Does::Rename {
+            to: Place(None, 1),
+            flags: None,
+        },
+        Place(None, 0),
+    ),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_chmod, Does::Alter, Place(None, 0)),
 ];
@@ -96,7 +118,11 @@ pub struct Observer {
 
 impl Observer {
     pub fn new(watch: Watch, identity: Identity, ended: Arc<Mutex<Ended>>) -> Self {
-        Self { watch, identity, ended }
+        Self {
+            watch,
+            identity,
+            ended,
+        }
     }
 
     pub fn serve(&self, listener: &Listener) {
@@ -116,7 +142,9 @@ impl Observer {
 
     /// Returns the call's result where it was done for the caller.
     fn see(&self, call: &Call) -> Option<io::Result<()>> {
-        let &(_, does, place) = WRITING_CALLS.iter().find(|(number, ..)| *number == call.number)?;
+        let &(_, does, place) = WRITING_CALLS
+            .iter()
+            .find(|(number, ..)| *number == call.number)?;
         let opens = |flags: u32| match flags as i32 {
             _ if flags & WRITING_FLAGS == 0 => None,
             flags if flags & libc::O_CREAT == 0 => Some(Does::Alter),
@@ -148,14 +176,25 @@ impl Observer {
         }
         if in_place && self.is_writable(&inside) {
             assist::adopt(&path, &meta?, self.identity);
-        } else if matches!(does, Does::MakeFolder | Does::RemoveFolder) && self.watch.scratch.contains(&inside) {
+        } else if matches!(does, Does::MakeFolder | Does::RemoveFolder)
+            && self.watch.scratch.contains(&inside)
+        {
             // Node's recursive removal empties a folder only after this very error.
-            let errno = if matches!(does, Does::MakeFolder) { libc::EEXIST } else { libc::ENOTEMPTY };
-            return Some(if assist::is_empty(&path) { Ok(()) } else { Err(io::Error::from_raw_os_error(errno)) });
+            let errno = if matches!(does, Does::MakeFolder) {
+                libc::EEXIST
+            } else {
+                libc::ENOTEMPTY
+            };
+            return Some(if assist::is_empty(&path) {
+                Ok(())
+            } else {
+                Err(io::Error::from_raw_os_error(errno))
+            });
         } else if in_place || !self.can_replace(&inside) {
             // A call that would have failed anyway, as `mkdir -p` does on what exists, was not refused.
             let needs_entry = !matches!(does, Does::Make | Does::MakeFolder);
-            let could_work = matches!(does, Does::Overwrite) || path.symlink_metadata().is_ok() == needs_entry;
+            let could_work =
+                matches!(does, Does::Overwrite) || path.symlink_metadata().is_ok() == needs_entry;
             if could_work && path.parent().is_some_and(Path::is_dir) {
                 self.record(inside);
             }
@@ -169,15 +208,24 @@ impl Observer {
         to: Option<(PathBuf, RelPath)>,
         flags: u32,
     ) -> Option<io::Result<()>> {
-        let refused: Vec<_> =
-            [&from, &to].into_iter().flatten().filter(|(_, inside)| !self.can_replace(inside)).collect();
+        let refused: Vec<_> = [&from, &to]
+            .into_iter()
+            .flatten()
+            .filter(|(_, inside)| !self.can_replace(inside))
+            .collect();
         if !refused.is_empty() {
-            refused.into_iter().for_each(|(_, inside)| self.record(inside.clone()));
+            refused
+                .into_iter()
+                .for_each(|(_, inside)| self.record(inside.clone()));
             return None;
         }
         let ((from, from_inside), (to, to_inside)) = from.zip(to)?;
-        if let Some((mount, _)) =
-            self.watch.mounts.range(&from_inside..).next().filter(|(mount, _)| mount.starts_with(&from_inside))
+        if let Some((mount, _)) = self
+            .watch
+            .mounts
+            .range(&from_inside..)
+            .next()
+            .filter(|(mount, _)| mount.starts_with(&from_inside))
         {
             // On the kernel's EXDEV, `mv` would copy the folder, with an empty file in place of each masked one.
             self.record(mount.clone());
@@ -193,7 +241,10 @@ impl Observer {
     }
 
     fn mount_of(&self, path: &RelPath) -> Option<(&RelPath, &bool)> {
-        self.watch.mounts.range(..=path).rfind(|(mount, _)| path.starts_with(mount))
+        self.watch
+            .mounts
+            .range(..=path)
+            .rfind(|(mount, _)| path.starts_with(mount))
     }
 
     fn is_writable(&self, path: &RelPath) -> bool {
@@ -213,20 +264,33 @@ impl Observer {
 
     /// The entry that a call names, with the links on the way to it resolved.
     fn locate(&self, call: &Call, Place(folder, name): Place) -> Option<PathBuf> {
-        let named = call.path(call.args[name]).filter(|named| !named.is_empty())?;
+        let named = call
+            .path(call.args[name])
+            .filter(|named| !named.is_empty())?;
         let named = path::from_bytes(&named);
         let start = match folder.map_or(libc::AT_FDCWD, |index| call.args[index] as i32) {
             _ if named.is_absolute() => PathBuf::new(),
             descriptor => std::fs::read_link(call.folder(descriptor)).ok()?,
         };
-        let (parent, name) = named.parent().zip(named.file_name()).unwrap_or((named, "".as_ref()));
+        let (parent, name) = named
+            .parent()
+            .zip(named.file_name())
+            .unwrap_or((named, "".as_ref()));
         let real = path::follow_from(start, parent, |step| self.read_link(step))?;
-        Some(if name.is_empty() { real } else { real.join(name) })
+        Some(if name.is_empty() {
+            real
+        } else {
+            real.join(name)
+        })
     }
 
     fn read_link(&self, step: &Path) -> Option<PathBuf> {
         // The way to the project holds no link. Under /proc, "self" would mean pid 1.
-        if self.watch.root.starts_with(step) || step.starts_with("/proc") { None } else { step.read_link().ok() }
+        if self.watch.root.starts_with(step) || step.starts_with("/proc") {
+            None
+        } else {
+            step.read_link().ok()
+        }
     }
 
     fn inside(&self, real: PathBuf) -> Option<(PathBuf, RelPath)> {

@@ -5,7 +5,7 @@ use super::terminal::Relay;
 use super::wire::{self, Order, Report};
 use super::{Ended, Guards, Init, Sandboxes, hosts};
 use crate::base::stop::{Reason, Stop};
-use crate::plan::{Plan};
+use crate::plan::Plan;
 use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
@@ -39,8 +39,14 @@ pub struct Running<'a> {
 }
 
 impl<'a> Running<'a> {
-    pub(super) fn start(sandboxes: &'a Sandboxes, init: Init, plan: Plan, input: Input) -> Result<Self> {
-        let (identity, limits, terminal) = (sandboxes.base.identity, sandboxes.limits, plan.terminal);
+    pub(super) fn start(
+        sandboxes: &'a Sandboxes,
+        init: Init,
+        plan: Plan,
+        input: Input,
+    ) -> Result<Self> {
+        let (identity, limits, terminal) =
+            (sandboxes.base.identity, sandboxes.limits, plan.terminal);
         let pipe = || {
             let ends = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
             // /dev/stdout opens the pipe anew, which only its owner may.
@@ -57,16 +63,34 @@ impl<'a> Running<'a> {
             Input::Nothing => (pipe()?.0, None),
             Input::Piped => pipe().map(|(source, input)| (source, Some(input)))?,
         };
-        let uppers = plan.overlays.iter().filter_map(|overlay| Some(overlay.upper.as_ref()?.0.to_path_buf()));
+        let uppers = plan
+            .overlays
+            .iter()
+            .filter_map(|overlay| Some(overlay.upper.as_ref()?.0.to_path_buf()));
         let disk = Disk::new(uppers.collect(), limits.disk);
-        let order = Order { plan, limits: Inside { limits, has_cgroup: init.cgroup.is_some() } };
+        let order = Order {
+            plan,
+            limits: Inside {
+                limits,
+                has_cgroup: init.cgroup.is_some(),
+            },
+        };
         // If pid 1 has failed by now, its report is waiting to be read.
-        _ = wire::send(&init.channel, &order, &[source.as_fd(), sink.as_fd(), sink.as_fd()]);
+        _ = wire::send(
+            &init.channel,
+            &order,
+            &[source.as_fd(), sink.as_fd(), sink.as_fd()],
+        );
         drop((source, sink));
 
-        let (report, handed) = wire::receive(&init.channel).context("the sandbox's first process ended early")?;
+        let (report, handed) =
+            wire::receive(&init.channel).context("the sandbox's first process ended early")?;
         let (landlock_abi, observed, ports) = match report {
-            Report::Ready { landlock_abi, observed, ports } => (landlock_abi, observed, ports),
+            Report::Ready {
+                landlock_abi,
+                observed,
+                ports,
+            } => (landlock_abi, observed, ports),
             Report::Fault(fault) => bail!(hosts::explain(&fault)),
             Report::Done(_) => bail!("the sandbox ended before it was ready"),
         };
@@ -76,10 +100,29 @@ impl<'a> Running<'a> {
             input = Some(output.try_clone()?);
             relay = Some(Relay::new(output.try_clone()?)?);
         }
-        [&output].into_iter().chain(&input).try_for_each(|end| rustix::io::ioctl_fionbio(end, true))?;
-        let listeners = ports.into_iter().zip(handed.map(TcpListener::from)).collect();
-        let guards = Guards { landlock_abi, observed, cgroup: init.cgroup.is_some() };
-        Ok(Self { sandboxes, init, guards, disk, output, input, relay, listeners })
+        [&output]
+            .into_iter()
+            .chain(&input)
+            .try_for_each(|end| rustix::io::ioctl_fionbio(end, true))?;
+        let listeners = ports
+            .into_iter()
+            .zip(handed.map(TcpListener::from))
+            .collect();
+        let guards = Guards {
+            landlock_abi,
+            observed,
+            cgroup: init.cgroup.is_some(),
+        };
+        Ok(Self {
+            sandboxes,
+            init,
+            guards,
+            disk,
+            output,
+            input,
+            relay,
+            listeners,
+        })
     }
 
     /// Hands `sink` the command's output as it comes, until the last process is gone.
@@ -88,7 +131,11 @@ impl<'a> Running<'a> {
         let mut stopped: Option<(Reason, Instant)> = None;
         let (mut buffer, mut typed, mut has_output) = (vec![0; 64 << 10], Vec::new(), true);
         loop {
-            let ready = self.poll(stopped.is_none().then_some(stop), has_output, !typed.is_empty())?;
+            let ready = self.poll(
+                stopped.is_none().then_some(stop),
+                has_output,
+                !typed.is_empty(),
+            )?;
             if ready.output {
                 has_output = self.pass_output(&mut buffer, sink).is_some();
             }
@@ -109,7 +156,10 @@ impl<'a> Running<'a> {
             }
             let mut reason = stop.reason();
             if reason.is_none() && Instant::now() >= next_tick {
-                reason = self.cgroup_limit().or_else(|| self.disk.exceeded()).map(Reason::Limit);
+                reason = self
+                    .cgroup_limit()
+                    .or_else(|| self.disk.exceeded())
+                    .map(Reason::Limit);
                 next_tick = Instant::now() + TICK;
             }
             if let Some(reason) = reason {
@@ -118,7 +168,11 @@ impl<'a> Running<'a> {
             }
         }
         let report = wire::receive(&self.init.channel);
-        while has_output && self.pass_output(&mut buffer, sink).is_some_and(|read| read > 0) {}
+        while has_output
+            && self
+                .pass_output(&mut buffer, sink)
+                .is_some_and(|read| read > 0)
+        {}
         let limit = self.cgroup_limit().or_else(|| self.disk.exceeded());
         let mut ended = match report {
             Ok((Report::Done(ended), _)) => {
@@ -129,11 +183,20 @@ impl<'a> Running<'a> {
             _ => {
                 drop(self.init);
                 let limit = Some("its sandbox was killed".to_owned());
-                Ended { duration_ms: started.elapsed().as_millis() as u64, limit, ..Ended::default() }
+                Ended {
+                    duration_ms: started.elapsed().as_millis() as u64,
+                    limit,
+                    ..Ended::default()
+                }
             }
         };
-        ended.stopped = stopped.map(|(reason, _)| reason).or(limit.or(ended.limit.take()).map(Reason::Limit));
-        Ok(Ended { guards: self.guards, ..ended })
+        ended.stopped = stopped
+            .map(|(reason, _)| reason)
+            .or(limit.or(ended.limit.take()).map(Reason::Limit));
+        Ok(Ended {
+            guards: self.guards,
+            ..ended
+        })
     }
 
     fn cgroup_limit(&self) -> Option<String> {
@@ -149,19 +212,36 @@ impl<'a> Running<'a> {
             Some((self.init.channel.as_fd(), PollFlags::IN)),
             has_output.then(|| (self.output.as_fd(), PollFlags::IN)),
             input,
-            self.relay.as_ref().map(|relay| (relay.resized, PollFlags::IN)),
+            self.relay
+                .as_ref()
+                .map(|relay| (relay.resized, PollFlags::IN)),
         ];
-        let stops = stop.into_iter().flat_map(Stop::events).map(|event| (event, PollFlags::IN));
-        let mut polled: Vec<_> =
-            slots.into_iter().flatten().chain(stops).map(|(end, flags)| PollFd::from_borrowed_fd(end, flags)).collect();
-        let patience = stop.and_then(Stop::time_left).map_or(TICK, |left| left.min(TICK));
+        let stops = stop
+            .into_iter()
+            .flat_map(Stop::events)
+            .map(|event| (event, PollFlags::IN));
+        let mut polled: Vec<_> = slots
+            .into_iter()
+            .flatten()
+            .chain(stops)
+            .map(|(end, flags)| PollFd::from_borrowed_fd(end, flags))
+            .collect();
+        let patience = stop
+            .and_then(Stop::time_left)
+            .map_or(TICK, |left| left.min(TICK));
         match poll(&mut polled, Some(&patience.try_into()?)) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
         let mut fired = polled.iter().map(|end| !end.revents().is_empty());
-        let [report, output, input, resized] = slots.map(|slot| slot.and_then(|_| fired.next()).unwrap_or(false));
-        Ok(Ready { report, output, input, resized })
+        let [report, output, input, resized] =
+            slots.map(|slot| slot.and_then(|_| fired.next()).unwrap_or(false));
+        Ok(Ready {
+            report,
+            output,
+            input,
+            resized,
+        })
     }
 
     /// How many bytes there were, or `None` at the end of the output.
@@ -170,7 +250,9 @@ impl<'a> Running<'a> {
             Err(Errno::AGAIN | Errno::INTR) => return Some(0),
             read => read.ok().filter(|&read| read > 0)?,
         };
-        self.relay.iter_mut().for_each(|relay| relay.show(&buffer[..read]));
+        self.relay
+            .iter_mut()
+            .for_each(|relay| relay.show(&buffer[..read]));
         sink(&buffer[..read]);
         Some(read)
     }
@@ -179,9 +261,8 @@ impl<'a> Running<'a> {
     fn pass_input(&mut self, buffer: &mut [u8], typed: &mut Vec<u8>) {
         let Some(input) = &self.input else { return };
         let moved = match typed.is_empty() {
-            true => {
-                rustix::io::read(rustix::stdio::stdin(), &mut *buffer).inspect(|&read| typed.extend(&buffer[..read]))
-            }
+            true => rustix::io::read(rustix::stdio::stdin(), &mut *buffer)
+                .inspect(|&read| typed.extend(&buffer[..read])),
             false => rustix::io::write(input, typed).inspect(|&written| _ = typed.drain(..written)),
         };
         if !matches!(moved, Ok(1..) | Err(Errno::AGAIN | Errno::INTR)) {

@@ -20,21 +20,32 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(inner: OwnedFd) -> io::Result<Self> {
-        let (saved, resized) = (termios::tcgetattr(stdin())?, crate::sys::signal::catch_resizes()?);
+        let (saved, resized) = (
+            termios::tcgetattr(stdin())?,
+            crate::sys::signal::catch_resizes()?,
+        );
         let mut raw = saved.clone();
         raw.make_raw();
         termios::tcsetattr(stdin(), OptionalActions::Now, &raw)?;
-        Ok(Self { inner, saved, resized, filter: Filter::default() })
+        Ok(Self {
+            inner,
+            saved,
+            resized,
+            filter: Filter::default(),
+        })
     }
 
     pub fn resize(&self) {
         _ = rustix::io::read(self.resized, &mut [0; 8]);
-        _ = termios::tcgetwinsize(stdin()).and_then(|size| termios::tcsetwinsize(self.inner.as_fd(), size));
+        _ = termios::tcgetwinsize(stdin())
+            .and_then(|size| termios::tcsetwinsize(self.inner.as_fd(), size));
     }
 
     pub fn show(&mut self, bytes: &[u8]) {
         let mut out = io::stdout().lock();
-        _ = out.write_all(&self.filter.pass(bytes)).and_then(|()| out.flush());
+        _ = out
+            .write_all(&self.filter.pass(bytes))
+            .and_then(|()| out.flush());
     }
 }
 
@@ -72,18 +83,33 @@ impl Filter {
     fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
         // Only whole UTF-8 goes on: a lone byte could be an 8-bit control.
         let bytes = [&std::mem::take(&mut self.cut), bytes].concat();
-        self.cut = bytes.utf8_chunks().last().map(|chunk| chunk.invalid().to_vec()).unwrap_or_default();
+        self.cut = bytes
+            .utf8_chunks()
+            .last()
+            .map(|chunk| chunk.invalid().to_vec())
+            .unwrap_or_default();
         let mut out = String::with_capacity(bytes.len());
         for c in bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars()) {
             self.state = match (self.state, c) {
                 (_, '\x1b') => State::Escape,
                 // `ESC %` would take the terminal out of UTF-8.
-                (State::InString, '\x07' | '\x18' | '\x1a') | (State::Escape, '\\' | '%') => State::Text,
-                (State::InString, _) | (State::Escape, ']' | 'P' | '_' | '^' | 'X' | 'k') => State::InString,
+                (State::InString, '\x07' | '\x18' | '\x1a') | (State::Escape, '\\' | '%') => {
+                    State::Text
+                }
+                (State::InString, _) | (State::Escape, ']' | 'P' | '_' | '^' | 'X' | 'k') => {
+                    State::InString
+                }
                 // A terminal would skip these and go on with the sequence.
-                (State::Escape, ..' ' | '\x7f'..) | (State::Text, '\u{80}'..='\u{9f}') => self.state,
+                (State::Escape, ..' ' | '\x7f'..) | (State::Text, '\u{80}'..='\u{9f}') => {
+                    self.state
+                }
                 (state, _) => {
-                    out.extend(matches!(state, State::Escape).then_some('\x1b').into_iter().chain([c]));
+                    out.extend(
+                        matches!(state, State::Escape)
+                            .then_some('\x1b')
+                            .into_iter()
+                            .chain([c]),
+                    );
                     State::Text
                 }
             };
@@ -100,7 +126,8 @@ impl Filter {
 mod tests {
     #[test]
     fn drawing_passes_and_control_strings_do_not() {
-        let sent = "\x1b[1m£\x1b]52;c;Zm9v\x07b\x1b\0]0;t\x1b\\c\u{9d}\x1bPq\x1b\\d\x1b%".as_bytes();
+        let sent =
+            "\x1b[1m£\x1b]52;c;Zm9v\x07b\x1b\0]0;t\x1b\\c\u{9d}\x1bPq\x1b\\d\x1b%".as_bytes();
         let sent = [sent, b"@\x9de"].concat();
         let mut filter = super::Filter::default();
         let shown: Vec<u8> = sent.chunks(1).flat_map(|byte| filter.pass(byte)).collect();

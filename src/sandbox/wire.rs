@@ -1,8 +1,9 @@
 //! Messages between the supervisor and pid 1: a length, JSON, and sometimes descriptors.
 
-use crate::plan::{Plan};
+use crate::plan::Plan;
 use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::io::{self, IoSlice, IoSliceMut, Read};
@@ -26,7 +27,11 @@ pub enum Report {
     /// A guard could not be set up, and nothing ran.
     Fault(Fault),
     /// The guards stand. Sent with the terminal, if the plan asks for one, and then the listeners.
-    Ready { landlock_abi: u32, observed: bool, ports: Vec<u16> },
+    Ready {
+        landlock_abi: u32,
+        observed: bool,
+        ports: Vec<u16>,
+    },
     /// The last process is gone.
     Done(super::Ended),
 }
@@ -75,7 +80,11 @@ impl Step {
 
 impl std::fmt::Display for Fault {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let path = self.path.as_ref().map(|path| format!(" {path}")).unwrap_or_default();
+        let path = self
+            .path
+            .as_ref()
+            .map(|path| format!(" {path}"))
+            .unwrap_or_default();
         write!(f, "cannot {}{path}: {}", self.step.describe(), self.cause)
     }
 }
@@ -96,7 +105,11 @@ impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
     }
 }
 
-pub fn send(channel: &UnixStream, message: &impl Serialize, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+pub fn send(
+    channel: &UnixStream,
+    message: &impl Serialize,
+    descriptors: &[BorrowedFd<'_>],
+) -> io::Result<()> {
     let mut frame = vec![0; 8];
     serde_json::to_writer(&mut frame, message)?;
     let length = frame.len() as u64 - 8;
@@ -108,7 +121,14 @@ pub fn send(channel: &UnixStream, message: &impl Serialize, descriptors: &[Borro
     }
     let mut rest = &frame[..];
     while !rest.is_empty() {
-        let send = || net::sendmsg(channel, &[IoSlice::new(rest)], &mut attached, SendFlags::NOSIGNAL);
+        let send = || {
+            net::sendmsg(
+                channel,
+                &[IoSlice::new(rest)],
+                &mut attached,
+                SendFlags::NOSIGNAL,
+            )
+        };
         rest = &rest[rustix::io::retry_on_intr(send)?..];
         attached.clear();
     }
@@ -119,7 +139,14 @@ pub fn receive<T: DeserializeOwned>(mut channel: &UnixStream) -> io::Result<(T, 
     let mut length = [0; 8];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
-    let receive = || net::recvmsg(channel, &mut [IoSliceMut::new(&mut length)], &mut attached, RecvFlags::CMSG_CLOEXEC);
+    let receive = || {
+        net::recvmsg(
+            channel,
+            &mut [IoSliceMut::new(&mut length)],
+            &mut attached,
+            RecvFlags::CMSG_CLOEXEC,
+        )
+    };
     let got = rustix::io::retry_on_intr(receive)?.bytes;
     let mut descriptors = Vec::new();
     for message in attached.drain() {

@@ -12,8 +12,8 @@ use crate::base::parallel;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
 use crate::contract::Contract;
+use crate::model::{Blobs, Change, ChangeBudget, ChangeSet, Node, PathNote};
 use crate::survey::Survey;
-use crate::model::{Blobs, ChangeBudget, Change, ChangeSet, PathNote, Node};
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
@@ -36,19 +36,37 @@ pub struct Sealed {
 }
 
 /// Takes what changed from `upper` into `blobs`, and moves named discards into the folder `discards`.
-pub fn seal(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, discards: &Path) -> io::Result<Sealed> {
+pub fn seal(
+    contract: &Contract,
+    survey: &Survey,
+    upper: &Path,
+    blobs: &Blobs,
+    discards: &Path,
+) -> io::Result<Sealed> {
     match sort(contract, survey, upper, blobs, discards) {
-        Err(error) if error.kind() == ChangeBudget::EXCEEDED => {
-            Ok(Sealed { violations: vec![PathNote::new(RelPath::ROOT, error)], ..Sealed::default() })
-        }
+        Err(error) if error.kind() == ChangeBudget::EXCEEDED => Ok(Sealed {
+            violations: vec![PathNote::new(RelPath::ROOT, error)],
+            ..Sealed::default()
+        }),
         sealed => sealed,
     }
 }
 
-fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, discards: &Path) -> io::Result<Sealed> {
+fn sort(
+    contract: &Contract,
+    survey: &Survey,
+    upper: &Path,
+    blobs: &Blobs,
+    discards: &Path,
+) -> io::Result<Sealed> {
     let (mut project, budget) = (Tree::open(&contract.root)?, ChangeBudget::default());
     let (mut upper, mut scan) = scan::scan(survey, upper, project.clone(), &budget)?;
-    let taker = take::Taker { contract, survey, blobs, budget: &budget };
+    let taker = take::Taker {
+        contract,
+        survey,
+        blobs,
+        budget: &budget,
+    };
     let taken = parallel::try_map(
         &scan.entries,
         || (upper.clone(), project.clone()),
@@ -61,9 +79,17 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
             Taken::Same => {}
             Taken::Product => products.push(entry.path),
             Taken::Refused(reason) => scan.violations.push(PathNote::new(entry.path, reason)),
-            Taken::Changed { before, after, is_stale } => {
+            Taken::Changed {
+                before,
+                after,
+                is_stale,
+            } => {
                 conflicts.extend(is_stale.then(|| entry.path.clone()));
-                changes.push(Change { path: entry.path, before, after });
+                changes.push(Change {
+                    path: entry.path,
+                    before,
+                    after,
+                });
             }
         }
     }
@@ -74,9 +100,14 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
         .filter(|path| upper.kind(path).is_some_and(|kind| kind.is_file()))
         .map(RelPath::name)
         .collect();
-    let is_moved =
-        |change: &&Change| change.after.is_none() && !change.was_folder() && dropped.contains(change.path.name());
-    let unmoved: Vec<_> = changes.iter().filter(is_moved).map(|change| change.path.clone()).collect();
+    let is_moved = |change: &&Change| {
+        change.after.is_none() && !change.was_folder() && dropped.contains(change.path.name())
+    };
+    let unmoved: Vec<_> = changes
+        .iter()
+        .filter(is_moved)
+        .map(|change| change.path.clone())
+        .collect();
     let left_alone = scan
         .violations
         .iter()
@@ -92,9 +123,15 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
         .map(|change| change.path.clone())
         .collect();
     let changes = ChangeSet::new(changes)?.without(&left_alone);
-    let unreplaced = replacing.into_iter().filter(|path| changes.get(path).is_none());
-    scan.violations
-        .extend(unreplaced.map(|path| PathNote::new(path, "it replaces a folder that holds files which must stay")));
+    let unreplaced = replacing
+        .into_iter()
+        .filter(|path| changes.get(path).is_none());
+    scan.violations.extend(unreplaced.map(|path| {
+        PathNote::new(
+            path,
+            "it replaces a folder that holds files which must stay",
+        )
+    }));
 
     let (changes, mut violations) = vet(changes, &contract.root, &survey.zones, &mut project);
     violations.append(&mut scan.violations);
@@ -102,12 +139,26 @@ fn sort(contract: &Contract, survey: &Survey, upper: &Path, blobs: &Blobs, disca
     conflicts.retain(|path| changes.get(path).is_some());
     let mut discarded = discard::keep(scan.named, products, &mut upper, &mut project, discards)?;
     discarded.extend(unmoved.into_iter().map(|path| {
-        PathNote::new(path, "it was moved to where it counts as a build product or scratch, so it stays here")
+        PathNote::new(
+            path,
+            "it was moved to where it counts as a build product or scratch, so it stays here",
+        )
     }));
     let review = scan
         .repositories
         .iter()
-        .map(|git| format!("the repository in {} was moved or removed, and its .git cannot follow", git.parent()))
+        .map(|git| {
+            format!(
+                "the repository in {} was moved or removed, and its .git cannot follow",
+                git.parent()
+            )
+        })
         .collect();
-    Ok(Sealed { changes, violations, conflicts: conflicts.into_iter().collect(), discarded, review })
+    Ok(Sealed {
+        changes,
+        violations,
+        conflicts: conflicts.into_iter().collect(),
+        discarded,
+        review,
+    })
 }

@@ -5,7 +5,7 @@ mod run;
 mod work;
 
 pub use log::Log;
-pub use run::{Run, HistoryLine};
+pub use run::{HistoryLine, Run};
 pub use work::{WorkFolder, delete_unused_work};
 
 use crate::base::error::{Failure, FailureKind};
@@ -48,7 +48,12 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], origin: &Path) -> Result<T, Fail
     struct Versioned {
         format: u32,
     }
-    let damaged = |error| Failure::new(FailureKind::Io, format!("{} is damaged, and was left alone: {error}", shown(origin)));
+    let damaged = |error| {
+        Failure::new(
+            FailureKind::Io,
+            format!("{} is damaged, and was left alone: {error}", shown(origin)),
+        )
+    };
     // Everything that escrow writes starts with its format, which spares a second pass.
     if !bytes.starts_with(format!("{{\"format\":{FORMAT},").as_bytes()) {
         let Versioned { format } = serde_json::from_slice(bytes).map_err(damaged)?;
@@ -57,7 +62,9 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], origin: &Path) -> Result<T, Fail
                 "{} has format {format}, and this escrow reads format {FORMAT}; it was left alone",
                 shown(origin)
             );
-            return Err(Failure::new(FailureKind::Io, message).hint("use the newer escrow that wrote it"));
+            return Err(
+                Failure::new(FailureKind::Io, message).hint("use the newer escrow that wrote it")
+            );
         }
     }
     serde_json::from_slice(bytes).map_err(damaged)
@@ -66,19 +73,36 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], origin: &Path) -> Result<T, Fail
 impl Store {
     /// Finds the state folder. It is not made until something is stored.
     pub fn locate() -> Result<Self> {
-        let chosen = std::env::var_os("ESCROW_STATE_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let default = || Some(etcetera::choose_base_strategy().ok()?.state_dir()?.join("escrow"));
-        let path = chosen.or_else(default).and_then(|path| path::real(&std::path::absolute(path).ok()?));
-        let path = path.ok_or_else(|| Failure::usage("cannot find a state folder").hint("set ESCROW_STATE_DIR"))?;
+        let chosen = std::env::var_os("ESCROW_STATE_DIR")
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from);
+        let default = || {
+            Some(
+                etcetera::choose_base_strategy()
+                    .ok()?
+                    .state_dir()?
+                    .join("escrow"),
+            )
+        };
+        let path = chosen
+            .or_else(default)
+            .and_then(|path| path::real(&std::path::absolute(path).ok()?));
+        let path = path.ok_or_else(|| {
+            Failure::usage("cannot find a state folder").hint("set ESCROW_STATE_DIR")
+        })?;
         // escrow deletes what it finds in these, so they must be its own. The mark is made before any of them.
         let is_marked = || path.join(MARK).exists();
         if !is_marked()
             && let Some(name) = FOLDERS.iter().find(|name| path.join(name).exists())
             && !is_marked()
         {
-            let message =
-                format!("{} holds a `{name}` that escrow did not make, so it cannot be the state folder", shown(&path));
-            return Err(Failure::usage(message).hint("set ESCROW_STATE_DIR to a new or empty folder").into());
+            let message = format!(
+                "{} holds a `{name}` that escrow did not make, so it cannot be the state folder",
+                shown(&path)
+            );
+            return Err(Failure::usage(message)
+                .hint("set ESCROW_STATE_DIR to a new or empty folder")
+                .into());
         }
         Ok(Self { path })
     }
@@ -102,10 +126,17 @@ impl Store {
     fn prepare(&self) -> Result<()> {
         let prepare = || {
             if !FOLDERS.iter().all(|name| self.path.join(name).exists()) {
-                let make = |folder: &Path| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+                let make = |folder: &Path| {
+                    fs::DirBuilder::new()
+                        .recursive(true)
+                        .mode(0o700)
+                        .create(folder)
+                };
                 make(&self.path)?;
                 File::create(self.path.join(MARK))?.sync_all()?;
-                FOLDERS.iter().try_for_each(|name| make(&self.path.join(name)))?;
+                FOLDERS
+                    .iter()
+                    .try_for_each(|name| make(&self.path.join(name)))?;
                 self.path
                     .ancestors()
                     .take(4)
@@ -113,7 +144,10 @@ impl Store {
                     .for_each(|folder| _ = folder.sync_all());
             }
             let meta = self.path.metadata()?;
-            anyhow::ensure!(meta.uid() == rustix::process::geteuid().as_raw(), "it belongs to another user");
+            anyhow::ensure!(
+                meta.uid() == rustix::process::geteuid().as_raw(),
+                "it belongs to another user"
+            );
             if meta.mode() & 0o077 != 0 {
                 fs::set_permissions(&self.path, fs::Permissions::from_mode(0o700))?;
             }
@@ -123,34 +157,59 @@ impl Store {
     }
 
     pub fn lock_file(&self, name: &str) -> std::io::Result<File> {
-        File::options().append(true).create(true).open(self.path.join("locks").join(name))
+        File::options()
+            .append(true)
+            .create(true)
+            .open(self.path.join("locks").join(name))
     }
 
     /// Whether a run's history holds the line that commits a merge.
     pub fn has_committed(&self, run: &str, merge: &str) -> Result<bool> {
         // A run is synced before the commit, so one that a power cut took was not committed.
-        let history = tree::found(fs::read(self.runs_folder().join(run).join(run::HISTORY)))?.unwrap_or_default();
-        let status = run::last_whole_line(&history).map(|line| parse::<HistoryLine>(line, Path::new(run))).transpose()?;
+        let history = tree::found(fs::read(self.runs_folder().join(run).join(run::HISTORY)))?
+            .unwrap_or_default();
+        let status = run::last_whole_line(&history)
+            .map(|line| parse::<HistoryLine>(line, Path::new(run)))
+            .transpose()?;
         Ok(status.is_some_and(|status| status.merge.is_some_and(|id| id == merge)))
     }
 
     /// The runs of one project or of all, the latest first.
     pub fn runs(&self, root: Option<&Path>) -> Result<Vec<Run>> {
         let (folder, key) = (self.runs_folder(), root.map(project_key));
-        let names = tree::found(File::open(&folder))?.map(tree::names).transpose()?.unwrap_or_default();
-        let runs = names.into_iter().rev().map(|(name, _)| Run::at(folder.join(path::from_bytes(&name))));
-        Ok(runs.filter(|run| run.project().is_some_and(|own| key.as_ref().is_none_or(|key| key == own))).collect())
+        let names = tree::found(File::open(&folder))?
+            .map(tree::names)
+            .transpose()?
+            .unwrap_or_default();
+        let runs = names
+            .into_iter()
+            .rev()
+            .map(|(name, _)| Run::at(folder.join(path::from_bytes(&name))));
+        Ok(runs
+            .filter(|run| {
+                run.project()
+                    .is_some_and(|own| key.as_ref().is_none_or(|key| key == own))
+            })
+            .collect())
     }
 
     /// The run whose id starts with `prefix`, or else the latest of the project.
-    pub fn find(&self, prefix: Option<&str>, root: impl FnOnce() -> Result<PathBuf, Failure>) -> Result<Run> {
+    pub fn find(
+        &self,
+        prefix: Option<&str>,
+        root: impl FnOnce() -> Result<PathBuf, Failure>,
+    ) -> Result<Run> {
         let Some(prefix) = prefix else {
             let root = root()?;
             let none = || {
                 Failure::usage(format!("{} has no stored run", shown(&root)))
                     .hint("escrow list --all shows those of other projects")
             };
-            return Ok(self.runs(Some(&root))?.into_iter().next().ok_or_else(none)?);
+            return Ok(self
+                .runs(Some(&root))?
+                .into_iter()
+                .next()
+                .ok_or_else(none)?);
         };
         let mut runs = self.runs(None)?;
         runs.retain(|run| !prefix.is_empty() && run.id().starts_with(prefix));
@@ -170,14 +229,24 @@ impl Store {
     /// Removes the old merged runs of one project or of all, and returns how many. No other run is ever removed
     /// unasked.
     pub fn prune(&self, root: Option<&Path>) -> Result<usize> {
-        let (mut newer, mut pruned, now) = (std::collections::HashMap::<String, usize>::new(), 0, Timestamp::now());
+        let (mut newer, mut pruned, now) = (
+            std::collections::HashMap::<String, usize>::new(),
+            0,
+            Timestamp::now(),
+        );
         for mut run in self.runs(root)? {
-            let count = newer.entry(run.project().unwrap_or_default().to_owned()).or_default();
+            let count = newer
+                .entry(run.project().unwrap_or_default().to_owned())
+                .or_default();
             *count += 1;
-            let is_old =
-                *count > KEPT_RUNS && run.created().is_some_and(|created| now.duration_since(created) > KEPT_FOR);
+            let is_old = *count > KEPT_RUNS
+                && run
+                    .created()
+                    .is_some_and(|created| now.duration_since(created) > KEPT_FOR);
             if is_old
-                && run.status().is_ok_and(|status| matches!(status.state, RunState::Merged | RunState::Empty))
+                && run
+                    .status()
+                    .is_ok_and(|status| matches!(status.state, RunState::Merged | RunState::Empty))
                 && run.lock().is_ok()
             {
                 self.remove(run)?;

@@ -3,16 +3,16 @@
 use super::{Store, WorkFolder, line, parse, project_key};
 use crate::base::durable::Durable;
 use crate::base::error::{Failure, FailureKind};
-use crate::base::path::{AnyPath, RelPath, shown};
-use crate::model::{Owners};
-use crate::model::RunState;
-use crate::model::{Blobs, ChangeSet};
-use crate::model::{Verdict};
-use anyhow::{Context, Result, bail};
-use rayon::prelude::*;
 use crate::base::file;
+use crate::base::path::{AnyPath, RelPath, shown};
+use crate::model::Owners;
+use crate::model::RunState;
+use crate::model::Verdict;
+use crate::model::{Blobs, ChangeSet};
 use crate::model::{Change, Node};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -54,12 +54,21 @@ pub struct Run {
 
 impl Run {
     pub(super) fn at(path: PathBuf) -> Self {
-        Self { first_path: path, published: OnceLock::new(), lock: None }
+        Self {
+            first_path: path,
+            published: OnceLock::new(),
+            lock: None,
+        }
     }
 
     /// Starts a run in its work folder. No other command sees it until it is published.
     pub fn begin(work: &WorkFolder, root: &Path) -> Result<Self> {
-        let name = format!("{:017}-{}-{}", Timestamp::now().as_microsecond(), project_key(root), work.id());
+        let name = format!(
+            "{:017}-{}-{}",
+            Timestamp::now().as_microsecond(),
+            project_key(root),
+            work.id()
+        );
         let mut run = Self::at(work.path().join(name));
         fs::create_dir(run.path())?;
         fs::create_dir(run.path().join(FILES))?;
@@ -67,7 +76,12 @@ impl Run {
         Ok(run)
     }
 
-    pub fn publish(&self, store: &Store, record: &impl Serialize, status: &HistoryLine) -> Result<()> {
+    pub fn publish(
+        &self,
+        store: &Store,
+        record: &impl Serialize,
+        status: &HistoryLine,
+    ) -> Result<()> {
         let path = store.runs_folder().join(self.name());
         let publish = || {
             fs::write(self.path().join(RECORD), line(record)?)?;
@@ -84,7 +98,10 @@ impl Run {
     }
 
     pub fn name(&self) -> &str {
-        self.path().file_name().and_then(|name| name.to_str()).unwrap_or_default()
+        self.path()
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default()
     }
 
     pub fn created(&self) -> Option<Timestamp> {
@@ -103,7 +120,10 @@ impl Run {
     pub fn lock(&mut self) -> Result<()> {
         let folder = File::open(self.path())?;
         folder.try_lock().map_err(|_| {
-            Failure::new(FailureKind::Refused, format!("another escrow command is working on run {}", self.id()))
+            Failure::new(
+                FailureKind::Refused,
+                format!("another escrow command is working on run {}", self.id()),
+            )
         })?;
         self.lock = Some(folder);
         Ok(())
@@ -114,7 +134,11 @@ impl Run {
         let bytes = File::open(&path).and_then(|file| crate::base::file::head(file, u64::MAX));
         Ok((
             bytes.with_context(|| {
-                format!("run {} is damaged, and was left alone: cannot read {}", self.id(), shown(&path))
+                format!(
+                    "run {} is damaged, and was left alone: cannot read {}",
+                    self.id(),
+                    shown(&path)
+                )
             })?,
             path,
         ))
@@ -133,7 +157,9 @@ impl Run {
         if whole < bytes.len() {
             file.set_len(whole as u64)?;
         }
-        let appended = file.write_all(&line(status)?).and_then(|()| file.sync_data());
+        let appended = file
+            .write_all(&line(status)?)
+            .and_then(|()| file.sync_data());
         Ok(appended.inspect_err(|_| _ = file.set_len(whole as u64))?)
     }
 
@@ -153,10 +179,19 @@ impl Run {
 
     /// Stores one more receipt, durably, and returns its file's name.
     pub fn add_receipt(&self, receipt: &impl Serialize) -> Result<String> {
-        let mut file = tempfile::Builder::new().prefix("receipt-").suffix(".json").tempfile_in(self.path())?;
+        let mut file = tempfile::Builder::new()
+            .prefix("receipt-")
+            .suffix(".json")
+            .tempfile_in(self.path())?;
         file.write_all(&line(receipt)?)?;
         file.as_file().sync_data()?;
-        Ok(file.keep()?.1.file_name().unwrap_or_default().to_string_lossy().into_owned())
+        Ok(file
+            .keep()?
+            .1
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned())
     }
 
     pub fn blobs(&self) -> io::Result<Blobs> {
@@ -176,14 +211,26 @@ impl Run {
     pub fn sync_ahead(&self, changes: &ChangeSet) -> io::Result<()> {
         // Every lane may be doing this at once, with each file open.
         const MAX_CHANGES: usize = 8;
-        if changes.len() > MAX_CHANGES { Ok(()) } else { self.files_to_sync([changes])?.sync() }
+        if changes.len() > MAX_CHANGES {
+            Ok(())
+        } else {
+            self.files_to_sync([changes])?.sync()
+        }
     }
 
-    fn files_to_sync<'a>(&self, changes: impl IntoIterator<Item = &'a ChangeSet>) -> io::Result<Durable> {
-        let (blobs, files): (_, Vec<_>) = (self.blobs()?, changes.into_iter().flat_map(ChangeSet::files).collect());
+    fn files_to_sync<'a>(
+        &self,
+        changes: impl IntoIterator<Item = &'a ChangeSet>,
+    ) -> io::Result<Durable> {
+        let (blobs, files): (_, Vec<_>) = (
+            self.blobs()?,
+            changes.into_iter().flat_map(ChangeSet::files).collect(),
+        );
         let mut durable = Durable::for_entries(files.len().div_ceil(2));
         if durable.wants_files() {
-            files.iter().try_for_each(|(blob, _)| durable.add(blobs.file(*blob)?))?;
+            files
+                .iter()
+                .try_for_each(|(blob, _)| durable.add(blobs.file(*blob)?))?;
         }
         Ok(durable)
     }
@@ -198,9 +245,14 @@ impl Run {
             }
             Node::Folder { .. } | Node::Link { .. } => true,
         };
-        let damaged = changes.par_iter().find_first(|change| !change.before.iter().chain(&change.after).all(is_intact));
+        let damaged = changes
+            .par_iter()
+            .find_first(|change| !change.before.iter().chain(&change.after).all(is_intact));
         if let Some(Change { path, .. }) = damaged {
-            bail!("run {} is damaged, and was left alone: its copy of {path} is not the one recorded", self.id());
+            bail!(
+                "run {} is damaged, and was left alone: its copy of {path} is not the one recorded",
+                self.id()
+            );
         }
         Ok(())
     }
@@ -216,9 +268,21 @@ impl Run {
 
     /// The `log` files or the `discarded` folders, in the order in which they were last written.
     pub fn entries_ending(&self, ending: &str) -> io::Result<Vec<PathBuf>> {
-        let mut logs = self.path().read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-        logs.retain(|path| path.extension().is_some_and(|extension| extension == ending));
-        logs.sort_by_cached_key(|path| (path.metadata().and_then(|meta| meta.modified()).ok(), path.clone()));
+        let mut logs = self
+            .path()
+            .read_dir()?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<Vec<_>>>()?;
+        logs.retain(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == ending)
+        });
+        logs.sort_by_cached_key(|path| {
+            (
+                path.metadata().and_then(|meta| meta.modified()).ok(),
+                path.clone(),
+            )
+        });
         Ok(logs)
     }
 
@@ -230,7 +294,9 @@ impl Run {
 
 /// A line that a crash cut off has no end, or has zeroes where its blocks were not written.
 fn whole_lines(history: &[u8]) -> impl Iterator<Item = &[u8]> {
-    history.split_inclusive(|&byte| byte == b'\n').take_while(|line| line.ends_with(b"\n") && !line.contains(&0))
+    history
+        .split_inclusive(|&byte| byte == b'\n')
+        .take_while(|line| line.ends_with(b"\n") && !line.contains(&0))
 }
 
 pub(super) fn last_whole_line(history: &[u8]) -> Option<&[u8]> {

@@ -26,10 +26,16 @@ impl WorkFolder {
             let path = store.work_folder().join(random_id(8));
             fs::create_dir(&path).with_context(unwritable)?;
             // Another command may take the folder for a leftover in the instant before it is locked.
-            let Some(lock) = tree::found(File::open(&path))? else { continue };
+            let Some(lock) = tree::found(File::open(&path))? else {
+                continue;
+            };
             lock.lock()?;
             if lock.metadata()?.nlink() > 0 && path.exists() {
-                return Ok(Self { path, lock, slots_used: AtomicUsize::new(0) });
+                return Ok(Self {
+                    path,
+                    lock,
+                    slots_used: AtomicUsize::new(0),
+                });
             }
         }
     }
@@ -39,7 +45,10 @@ impl WorkFolder {
     }
 
     pub fn id(&self) -> &str {
-        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+        self.path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default()
     }
 
     /// A name in the folder that nothing has yet.
@@ -61,11 +70,15 @@ impl Drop for WorkFolder {
 
 /// Deletes the folders in `work` that no live run holds.
 pub fn delete_unused_work(work: &Path) -> io::Result<()> {
-    let Some(parent) = tree::found(File::open(work))? else { return Ok(()) };
+    let Some(parent) = tree::found(File::open(work))? else {
+        return Ok(());
+    };
     // With one deletion at a time, everything unused is gone when this returns.
     parent.lock()?;
     for (name, _) in tree::names(&parent)? {
-        let Ok(folder) = File::open(work.join(path::from_bytes(&name))) else { continue };
+        let Ok(folder) = File::open(work.join(path::from_bytes(&name))) else {
+            continue;
+        };
         if folder.try_lock().is_ok() {
             tree::remove(&parent, &name)?;
         }

@@ -27,7 +27,14 @@ impl Moment {
 
     pub fn of_change(stat: &Stat) -> Self {
         // A filesystem that keeps whole seconds could mean any time within that second.
-        Self(stat.st_ctime, if stat.st_ctime_nsec == 0 { 999_999_999 } else { stat.st_ctime_nsec as i64 })
+        Self(
+            stat.st_ctime,
+            if stat.st_ctime_nsec == 0 {
+                999_999_999
+            } else {
+                stat.st_ctime_nsec as i64
+            },
+        )
     }
 
     /// Whether the entry changed between this moment and now. A stamp from the future is from before the clock was
@@ -41,16 +48,27 @@ impl Moment {
     /// Returns once every new stamp is later than this moment. Stamps come from a clock that lags by up to a tick,
     /// but from Linux 6.13 touching a file that was just looked at brings that clock up to date.
     pub fn wait_out(self, own_file: impl AsFd) -> io::Result<()> {
-        let now = rustix::fs::Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
+        let now = rustix::fs::Timespec {
+            tv_sec: 0,
+            tv_nsec: rustix::fs::UTIME_NOW,
+        };
         for round in 0..100 {
             let stat = rustix::fs::fstat(&own_file)?;
-            if Self::on(ClockId::RealtimeCoarse) > self || Self(stat.st_ctime, stat.st_ctime_nsec as i64) > self {
+            if Self::on(ClockId::RealtimeCoarse) > self
+                || Self(stat.st_ctime, stat.st_ctime_nsec as i64) > self
+            {
                 break;
             }
             if round > 1 {
                 std::thread::sleep(std::time::Duration::from_micros(300));
             }
-            rustix::fs::futimens(&own_file, &rustix::fs::Timestamps { last_access: now, last_modification: now })?;
+            rustix::fs::futimens(
+                &own_file,
+                &rustix::fs::Timestamps {
+                    last_access: now,
+                    last_modification: now,
+                },
+            )?;
         }
         Ok(())
     }
@@ -81,11 +99,15 @@ impl Folder {
 
     /// Each name, and whether it was a folder.
     pub fn entries(&self) -> impl ExactSizeIterator<Item = (&[u8], bool)> {
-        self.entries.iter().map(|(name, kind)| (name.as_slice(), kind.is_dir()))
+        self.entries
+            .iter()
+            .map(|(name, kind)| (name.as_slice(), kind.is_dir()))
     }
 
     pub fn has(&self, name: &[u8]) -> bool {
-        self.entries.binary_search_by(|(entry, _)| entry.as_slice().cmp(name)).is_ok()
+        self.entries
+            .binary_search_by(|(entry, _)| entry.as_slice().cmp(name))
+            .is_ok()
     }
 
     /// Whether `stat` is of this very folder, and not of another in its place.
@@ -102,18 +124,39 @@ pub struct Baseline {
 
 impl Baseline {
     /// Whether someone changed `path` since the start. `now` is what is there now.
-    pub fn touched(&self, project: &mut Tree, path: &RelPath, now: Option<&Stat>) -> io::Result<bool> {
+    pub fn touched(
+        &self,
+        project: &mut Tree,
+        path: &RelPath,
+        now: Option<&Stat>,
+    ) -> io::Result<bool> {
         if let Some(folder) = self.folders.get(path) {
-            return Ok(!now.is_some_and(|now| folder.is(now) && folder.mode == now.st_mode & 0o7777));
+            return Ok(
+                !now.is_some_and(|now| folder.is(now) && folder.mode == now.st_mode & 0o7777)
+            );
         }
         let parent = path.parent();
         let surveyed = |path: RelPath| self.folders.get(&path).map(|folder| (path, folder));
-        let nearest = surveyed(parent.clone())
-            .or_else(|| std::iter::once(RelPath::ROOT).chain(parent.descent()).map_while(surveyed).last());
-        let Some((above, folder)) = nearest else { return Ok(true) };
+        let nearest = surveyed(parent.clone()).or_else(|| {
+            std::iter::once(RelPath::ROOT)
+                .chain(parent.descent())
+                .map_while(surveyed)
+                .last()
+        });
+        let Some((above, folder)) = nearest else {
+            return Ok(true);
+        };
         // Swapping a parent leaves a file's ctime alone.
-        let step = above.join(path.strip(&above).unwrap_or_default().components().next().unwrap_or_default());
-        let Some((holder, name)) = tree::found(project.locate(&step))? else { return Ok(true) };
+        let step = above.join(
+            path.strip(&above)
+                .unwrap_or_default()
+                .components()
+                .next()
+                .unwrap_or_default(),
+        );
+        let Some((holder, name)) = tree::found(project.locate(&step))? else {
+            return Ok(true);
+        };
         if !folder.is(&rustix::fs::fstat(holder)?) {
             return Ok(true);
         }

@@ -25,7 +25,12 @@ pub fn since_survey(survey: &Survey<'_>, project: &Tree) -> BTreeMap<RelPath, Mo
     let folders = survey.baseline.folders.par_iter();
     folders
         .flat_map_iter(|(path, folder)| finder.changes_in(path, folder))
-        .filter(|entry| survey.zones.scratch_over(&entry.path, entry.is_folder).is_none())
+        .filter(|entry| {
+            survey
+                .zones
+                .scratch_over(&entry.path, entry.is_folder)
+                .is_none()
+        })
         .map(|entry| (entry.path, entry.when))
         .collect()
 }
@@ -44,16 +49,29 @@ impl Finder<'_> {
         let folder_changed = Moment::of_change(&stat);
         // Adding, removing or renaming an entry moves its folder's ctime. Without that, only files can have changed.
         let names_changed = start.saw_change(&stat);
-        let entries: Vec<_> = folder.entries().filter(|(_, was_folder)| names_changed || !was_folder).collect();
+        let entries: Vec<_> = folder
+            .entries()
+            .filter(|(_, was_folder)| names_changed || !was_folder)
+            .collect();
         let compare = |(name, was_folder): (&[u8], bool)| match tree::stat_at(&handle, name).ok()? {
-            None => Some(ChangedEntry { path: path.join(name), is_folder: was_folder, when: folder_changed }),
+            None => Some(ChangedEntry {
+                path: path.join(name),
+                is_folder: was_folder,
+                when: folder_changed,
+            }),
             Some(now) if was_folder && tree::kind(&now).is_dir() => None,
-            Some(now) if start.saw_change(&now) => {
-                Some(ChangedEntry { path: path.join(name), is_folder: false, when: Moment::of_change(&now) })
-            }
+            Some(now) if start.saw_change(&now) => Some(ChangedEntry {
+                path: path.join(name),
+                is_folder: false,
+                when: Moment::of_change(&now),
+            }),
             Some(_) => None,
         };
-        let mut changes: Vec<_> = entries.into_par_iter().with_min_len(1000).filter_map(compare).collect();
+        let mut changes: Vec<_> = entries
+            .into_par_iter()
+            .with_min_len(1000)
+            .filter_map(compare)
+            .collect();
         if names_changed {
             changes.extend(self.added_to(path, folder, folder_changed));
         }
@@ -73,7 +91,11 @@ impl Finder<'_> {
         let mut changes = self.added_to(path, folder, when);
         for (name, is_folder) in folder.entries() {
             if !is_folder {
-                changes.push(ChangedEntry { path: path.join(name), is_folder, when });
+                changes.push(ChangedEntry {
+                    path: path.join(name),
+                    is_folder,
+                    when,
+                });
             }
         }
         changes
@@ -97,7 +119,11 @@ impl Finder<'_> {
             }
             *listed += 1;
             let when = self.changed_at(&entry.path).unwrap_or(fallback);
-            added.push(ChangedEntry { path: entry.path.clone(), is_folder, when });
+            added.push(ChangedEntry {
+                path: entry.path.clone(),
+                is_folder,
+                when,
+            });
             Ok(Step::Skip)
         });
         added
@@ -107,11 +133,14 @@ impl Finder<'_> {
         let zones = &self.survey.zones;
         let mut project = self.project.clone();
         let exists = |path: &RelPath| project.kind(path).is_some();
-        zones.scratch_at(path, is_folder).is_some() || (is_folder && zones.new_scratch(path, exists).is_some())
+        zones.scratch_at(path, is_folder).is_some()
+            || (is_folder && zones.new_scratch(path, exists).is_some())
     }
 
     fn has_entries(&self, folder: &RelPath) -> bool {
-        self.project.names(folder).is_ok_and(|names| !names.is_empty())
+        self.project
+            .names(folder)
+            .is_ok_and(|names| !names.is_empty())
     }
 
     fn changed_at(&self, path: &RelPath) -> Option<Moment> {

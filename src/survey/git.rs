@@ -27,38 +27,74 @@ pub(super) fn survey(
     notes: &[(RelPath, Note)],
     zones: &mut Zones,
 ) -> Vec<Repository> {
-    let found = notes.iter().filter(|(_, note)| matches!(note, Note::Git)).filter_map(|(dot_git, _)| {
-        let (own, common) = locate(&dot_git.under(&contract.root), &contract.root)?;
-        Some(Repository { work_tree: dot_git.parent(), own, common, hidden: false })
-    });
+    let found = notes
+        .iter()
+        .filter(|(_, note)| matches!(note, Note::Git))
+        .filter_map(|(dot_git, _)| {
+            let (own, common) = locate(&dot_git.under(&contract.root), &contract.root)?;
+            Some(Repository {
+                work_tree: dot_git.parent(),
+                own,
+                common,
+                hidden: false,
+            })
+        });
     let mut repositories: Vec<_> = found.collect();
     // Another worktree of the same repository has its own copy of what is to be hidden.
-    for (paths, mask) in [(&contract.holdout, Mask::Holdout), (&contract.hide, Mask::Secret)] {
-        for (path, first) in paths
-            .iter()
-            .filter_map(|path| Some((path, repositories.iter().rfind(|one| path.starts_with(&one.work_tree))?)))
-        {
-            let twins = repositories.iter().filter(|other| other.common == first.common);
-            let copies = twins.filter_map(|other| Some(other.work_tree.join(path.strip(&first.work_tree)?.bytes())));
+    for (paths, mask) in [
+        (&contract.holdout, Mask::Holdout),
+        (&contract.hide, Mask::Secret),
+    ] {
+        for (path, first) in paths.iter().filter_map(|path| {
+            Some((
+                path,
+                repositories
+                    .iter()
+                    .rfind(|one| path.starts_with(&one.work_tree))?,
+            ))
+        }) {
+            let twins = repositories
+                .iter()
+                .filter(|other| other.common == first.common);
+            let copies = twins.filter_map(|other| {
+                Some(other.work_tree.join(path.strip(&first.work_tree)?.bytes()))
+            });
             copies
                 .filter(|copy| copy.under(&contract.root).exists())
                 .for_each(|copy| _ = zones.masks.entry(copy).or_insert(mask.clone()));
         }
     }
     let masked = |wanted: Mask| {
-        Vec::from_iter(zones.masks.iter().filter(|(_, mask)| **mask == wanted).map(|(path, _)| path.clone()))
+        Vec::from_iter(
+            zones
+                .masks
+                .iter()
+                .filter(|(_, mask)| **mask == wanted)
+                .map(|(path, _)| path.clone()),
+        )
     };
     let (secrets, holdouts) = (masked(Mask::Secret), masked(Mask::Holdout));
     let rules: NameMap<&Secret> = profiles
         .every(|profile| &profile.secrets)
         .flat_map(|rule| rule.names.iter().map(move |name| (&name[..], rule)))
         .collect();
-    for Repository { work_tree, own, common, hidden } in &mut repositories {
+    for Repository {
+        work_tree,
+        own,
+        common,
+        hidden,
+    } in &mut repositories
+    {
         let dot_git = work_tree.join(b".git");
-        let wanted: Vec<_> = secrets.iter().filter_map(|secret| secret.strip(work_tree)).collect();
+        let wanted: Vec<_> = secrets
+            .iter()
+            .filter_map(|secret| secret.strip(work_tree))
+            .collect();
         let secret_at = |listed: &[u8]| {
             let holds = |secret: &&RelPath| {
-                listed.strip_prefix(secret.bytes()).is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
+                listed
+                    .strip_prefix(secret.bytes())
+                    .is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
             };
             if let Some(secret) = wanted.iter().find(holds) {
                 return Some(work_tree.join(secret.bytes()));
@@ -68,14 +104,18 @@ pub(super) fn survey(
                 .find(&listed[memchr::memrchr(b'/', listed).map_or(0, |slash| slash + 1)..])
                 .find(|rule| !rule.folders)?;
             let path = work_tree.join(RelPath::parse(listed)?.bytes());
-            let is_absent = !path.is_in_any(&contract.reveal) && path.under(&contract.root).symlink_metadata().is_err();
+            let is_absent = !path.is_in_any(&contract.reveal)
+                && path.under(&contract.root).symlink_metadata().is_err();
             (is_absent && zones::is_secret(rule, &path, || Some(Vec::new()))).then_some(path)
         };
         // An index that cannot be read is taken to list every secret.
         let tracked = tracked(own, common, &secret_at)
             .unwrap_or_else(|_| wanted.first().map(|secret| work_tree.join(secret.bytes())));
         // A holdout may be in any commit, stash or loose object, tracked today or not.
-        let holdout = holdouts.iter().find(|path| path.starts_with(work_tree)).cloned();
+        let holdout = holdouts
+            .iter()
+            .find(|path| path.starts_with(work_tree))
+            .cloned();
         let mask = tracked
             .map(Mask::History)
             .or(holdout.map(Mask::HoldoutHistory))
@@ -85,7 +125,10 @@ pub(super) fn survey(
             .filter_map(|folder| RelPath::within(&contract.root, folder))
             .chain([dot_git.clone()])
         {
-            if let Some(mask) = mask.as_ref().filter(|_| zones.masks.get(&path).is_none_or(Mask::spares_probes)) {
+            if let Some(mask) = mask
+                .as_ref()
+                .filter(|_| zones.masks.get(&path).is_none_or(Mask::spares_probes))
+            {
                 zones.masks.insert(path, mask.clone());
             }
         }
@@ -95,25 +138,49 @@ pub(super) fn survey(
 }
 
 pub(super) fn first_line(file: &Path) -> Option<PathBuf> {
-    let text = file::head(tree::file_at(rustix::fs::CWD, path::bytes(file)).ok()?, 4096).ok()?;
-    Some(path::from_bytes(text.strip_prefix(b"gitdir: ").unwrap_or(&text).trim_ascii_end()).to_owned())
+    let text = file::head(
+        tree::file_at(rustix::fs::CWD, path::bytes(file)).ok()?,
+        4096,
+    )
+    .ok()?;
+    Some(
+        path::from_bytes(
+            text.strip_prefix(b"gitdir: ")
+                .unwrap_or(&text)
+                .trim_ascii_end(),
+        )
+        .to_owned(),
+    )
 }
 
 fn locate(dot_git: &Path, root: &Path) -> Option<(PathBuf, PathBuf)> {
     let pointer = first_line(dot_git);
-    let own =
-        pointer.as_ref().map_or(dot_git.to_owned(), |pointer| dot_git.with_file_name(pointer)).canonicalize().ok()?;
-    let common =
-        first_line(&own.join("commondir")).map_or(Some(own.clone()), |common| own.join(common).canonicalize().ok())?;
+    let own = pointer
+        .as_ref()
+        .map_or(dot_git.to_owned(), |pointer| {
+            dot_git.with_file_name(pointer)
+        })
+        .canonicalize()
+        .ok()?;
+    let common = first_line(&own.join("commondir")).map_or(Some(own.clone()), |common| {
+        own.join(common).canonicalize().ok()
+    })?;
     // A file in the project must not be able to bring just any repository into the sandbox: one outside points back.
-    let leads_to = |back: PathBuf, expected: &Path| path::real(&own.join(back)).is_some_and(|back| back == expected);
-    let as_worktree =
-        || own.starts_with(&common) && first_line(&own.join("gitdir")).is_some_and(|back| leads_to(back, dot_git));
+    let leads_to = |back: PathBuf, expected: &Path| {
+        path::real(&own.join(back)).is_some_and(|back| back == expected)
+    };
+    let as_worktree = || {
+        own.starts_with(&common)
+            && first_line(&own.join("gitdir")).is_some_and(|back| leads_to(back, dot_git))
+    };
     let as_submodule = || {
         own == common
-            && setting(&own, "worktree").zip(dot_git.parent()).is_some_and(|(back, tree)| leads_to(back.into(), tree))
+            && setting(&own, "worktree")
+                .zip(dot_git.parent())
+                .is_some_and(|(back, tree)| leads_to(back.into(), tree))
     };
-    let is_ours = common.starts_with(root) || (!own.starts_with(root) && (as_worktree() || as_submodule()));
+    let is_ours =
+        common.starts_with(root) || (!own.starts_with(root) && (as_worktree() || as_submodule()));
     (is_ours && common.join("objects").is_dir()).then_some((own, common))
 }
 
@@ -131,11 +198,18 @@ impl Repository {
         let (mut files, mut folders) = (Vec::new(), vec![(self.common.clone(), true)]);
         while let Some((folder, is_git)) = folders.pop() {
             let entries = folder.read_dir().into_iter().flatten().flatten();
-            for (entry, kind) in entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?))) {
-                let name = entry.file_name().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
+            for (entry, kind) in
+                entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?)))
+            {
+                let name = entry
+                    .file_name()
+                    .map(|name| name.to_string_lossy().into_owned())
+                    .unwrap_or_default();
                 if !kind.is_dir() {
                     files.extend(
-                        (name.contains("config") || name.contains("credentials") || name == "FETCH_HEAD")
+                        (name.contains("config")
+                            || name.contains("credentials")
+                            || name == "FETCH_HEAD")
                             .then_some(entry),
                     );
                 } else if !is_git || name == "modules" || name == "worktrees" {
@@ -153,16 +227,30 @@ type SecretAt<'a> = dyn Fn(&[u8]) -> Option<RelPath> + 'a;
 
 /// A secret that the index lists.
 fn tracked(own: &Path, common: &Path, secret_at: &SecretAt) -> io::Result<Option<RelPath>> {
-    let hash_bytes = if setting(common, "objectformat").is_some_and(|format| format == "sha256") { 32 } else { 20 };
+    let hash_bytes = if setting(common, "objectformat").is_some_and(|format| format == "sha256") {
+        32
+    } else {
+        20
+    };
     let is_index = |name: &[u8]| name == b"index" || name.starts_with(b"sharedindex.");
-    let mut indexes = own.read_dir()?.flatten().filter(|entry| is_index(entry.file_name().as_encoded_bytes()));
-    indexes.find_map(|index| find_in_index(&index.path(), hash_bytes, secret_at).transpose()).transpose()
+    let mut indexes = own
+        .read_dir()?
+        .flatten()
+        .filter(|entry| is_index(entry.file_name().as_encoded_bytes()));
+    indexes
+        .find_map(|index| find_in_index(&index.path(), hash_bytes, secret_at).transpose())
+        .transpose()
 }
 
 /// Reads the entries of an index of version 2, 3 or 4, as `gitformat-index(5)` lays them out.
-fn find_in_index(file: &Path, hash_bytes: usize, secret_at: &SecretAt) -> io::Result<Option<RelPath>> {
+fn find_in_index(
+    file: &Path,
+    hash_bytes: usize,
+    secret_at: &SecretAt,
+) -> io::Result<Option<RelPath>> {
     const EXTENDED: u8 = 0x40;
-    let mut index = BufReader::with_capacity(64 << 10, tree::file_at(rustix::fs::CWD, path::bytes(file))?);
+    let mut index =
+        BufReader::with_capacity(64 << 10, tree::file_at(rustix::fs::CWD, path::bytes(file))?);
     let mut header = [0; 12];
     index.read_exact(&mut header)?;
     let [b'D', b'I', b'R', b'C', 0, 0, 0, version @ 2..=4, count @ ..] = header else {
@@ -171,10 +259,18 @@ fn find_in_index(file: &Path, hash_bytes: usize, secret_at: &SecretAt) -> io::Re
     let (mut fixed, mut name) = (vec![0; 40 + hash_bytes + 2], Vec::new());
     for _ in 0..u32::from_be_bytes(count) {
         index.read_exact(&mut fixed)?;
-        let extra = if fixed[fixed.len() - 2] & EXTENDED == 0 { 0 } else { 2 };
+        let extra = if fixed[fixed.len() - 2] & EXTENDED == 0 {
+            0
+        } else {
+            2
+        };
         index.seek_relative(extra as i64)?;
         // Version 4 says how much of the last name to drop, and gives only the rest.
-        let dropped = if version == 4 { read_offset(&mut index)? } else { name.len() };
+        let dropped = if version == 4 {
+            read_offset(&mut index)?
+        } else {
+            name.len()
+        };
         name.truncate(name.len().saturating_sub(dropped));
         index.read_until(0, &mut name)?;
         if version < 4 {

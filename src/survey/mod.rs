@@ -12,7 +12,7 @@ mod zones;
 
 pub use baseline::{Baseline, Folder, Moment};
 pub use git::Repository;
-pub use tools::{Program, ToolCache, HostTools, find_program};
+pub use tools::{HostTools, Program, ToolCache, find_program};
 pub use visible::{System, Visible};
 pub use zones::{Mask, Scratch, Zones};
 
@@ -41,86 +41,163 @@ pub struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn take(contract: &'a Contract, profiles: &'a Profiles, system: &System) -> Result<Self> {
-        let mut project = Tree::open(&contract.root).with_context(|| format!("cannot open {}", contract.root))?;
+        let mut project =
+            Tree::open(&contract.root).with_context(|| format!("cannot open {}", contract.root))?;
         let (baseline, notes) =
             walk::walk(&project, contract, profiles).context("cannot survey the project")?;
         let manifest = |(path, note): &(RelPath, Note<'a>)| {
-            if let Note::Manifest(profile) = note { Some((path.clone(), *profile)) } else { None }
+            if let Note::Manifest(profile) = note {
+                Some((path.clone(), *profile))
+            } else {
+                None
+            }
         };
         let manifests: Vec<_> = notes.iter().filter_map(manifest).collect();
         let toolchains = toolchains(contract, profiles, &notes);
         let mut zones = Zones::new(contract, profiles, &toolchains, &notes, &mut project);
         let repositories = git::survey(contract, profiles, &notes, &mut zones);
         let mut tools = find_tools(contract, system, |contract| {
-            HostTools::find(contract, profiles, &toolchains, system, &zones, &repositories)
+            HostTools::find(
+                contract,
+                profiles,
+                &toolchains,
+                system,
+                &zones,
+                &repositories,
+            )
         });
         // No mount point can be made in a read-only folder.
-        tools.stores.retain(|store| store.exists || !tools.visible.covers(&store.path));
+        tools
+            .stores
+            .retain(|store| store.exists || !tools.visible.covers(&store.path));
         zones.add_missing(&manifests, &tools, &mut project);
-        if let Some(scope) = contract.scope.iter().find(|scope| zones.mask_over(scope).is_some()) {
-            let hint = format!("add --reveal {} if the agent may read it", scope.word_from(&contract.cwd));
-            return Err(Failure::usage(format!("--scope {scope} is hidden, because it looks like a secret"))
-                .hint(hint)
-                .into());
+        if let Some(scope) = contract
+            .scope
+            .iter()
+            .find(|scope| zones.mask_over(scope).is_some())
+        {
+            let hint = format!(
+                "add --reveal {} if the agent may read it",
+                scope.word_from(&contract.cwd)
+            );
+            return Err(Failure::usage(format!(
+                "--scope {scope} is hidden, because it looks like a secret"
+            ))
+            .hint(hint)
+            .into());
         }
-        Ok(Self { baseline, zones, toolchains, manifests, repositories, tools, mounts: mounts_below(&contract.root)? })
+        Ok(Self {
+            baseline,
+            zones,
+            toolchains,
+            manifests,
+            repositories,
+            tools,
+            mounts: mounts_below(&contract.root)?,
+        })
     }
 
     /// A folder that the project's repository depends on, and that is not shown on the project's word alone.
     pub fn git_folder_elsewhere(&self, root: &std::path::Path) -> Option<std::path::PathBuf> {
-        let pointer = match self.repositories.iter().find(|repository| repository.work_tree.is_root()) {
+        let pointer = match self
+            .repositories
+            .iter()
+            .find(|repository| repository.work_tree.is_root())
+        {
             Some(repository) => repository.common.join("objects/info/alternates"),
             None => root.join(".git"),
         };
-        git::first_line(&pointer).filter(|folder| folder.is_absolute() && !self.tools.visible.covers(folder))
+        git::first_line(&pointer)
+            .filter(|folder| folder.is_absolute() && !self.tools.visible.covers(folder))
     }
 }
 
 /// A probe of an untrusted contract gets only what is on the `PATH` or in sight anyway, whatever path it names.
-fn find_tools(contract: &Contract, system: &System, find: impl Fn(&Contract) -> HostTools) -> HostTools {
+fn find_tools(
+    contract: &Contract,
+    system: &System,
+    find: impl Fn(&Contract) -> HostTools,
+) -> HostTools {
     if !contract.untrusted {
         return find(contract);
     }
     let cwd = contract.cwd.under(&contract.root);
-    let is_inside =
-        |program: &str| path::real(&cwd.join(program)).is_some_and(|path| path.starts_with(&*contract.root));
-    let (probes, outside): (_, Vec<_>) =
-        contract.probes.iter().cloned().partition(|probe| !probe.argv[0].contains('/') || is_inside(&probe.argv[0]));
-    let mut tools = find(&Contract { probes, ..contract.clone() });
+    let is_inside = |program: &str| {
+        path::real(&cwd.join(program)).is_some_and(|path| path.starts_with(&*contract.root))
+    };
+    let (probes, outside): (_, Vec<_>) = contract
+        .probes
+        .iter()
+        .cloned()
+        .partition(|probe| !probe.argv[0].contains('/') || is_inside(&probe.argv[0]));
+    let mut tools = find(&Contract {
+        probes,
+        ..contract.clone()
+    });
     for Probe { argv, .. } in outside {
         let folder = tools.out_of_sight(&cwd.join(&argv[0]), system, &contract.root);
-        tools.programs.insert(argv[0].clone(), folder.map_or(Program::Unknown, Program::OutOfSight));
+        tools.programs.insert(
+            argv[0].clone(),
+            folder.map_or(Program::Unknown, Program::OutOfSight),
+        );
     }
     tools
 }
 
 /// Those whose files are in the project, and those whose programs the contract names.
-fn toolchains<'a>(contract: &Contract, profiles: &'a Profiles, notes: &[(RelPath, Note<'a>)]) -> Vec<&'a Profile> {
+fn toolchains<'a>(
+    contract: &Contract,
+    profiles: &'a Profiles,
+    notes: &[(RelPath, Note<'a>)],
+) -> Vec<&'a Profile> {
     let seen: BTreeSet<&str> = notes
         .iter()
         .filter_map(|(_, note)| {
-            if let Note::Manifest(profile) | Note::Source(profile) = note { Some(&profile.name[..]) } else { None }
+            if let Note::Manifest(profile) | Note::Source(profile) = note {
+                Some(&profile.name[..])
+            } else {
+                None
+            }
         })
         .collect();
-    let agents =
-        contract.agents.iter().filter_map(|agent| if let Agent::Command(argv) = agent { Some(argv) } else { None });
-    let commands = contract.probes.iter().map(|probe| &probe.argv).chain(&contract.setup).chain(agents);
+    let agents = contract.agents.iter().filter_map(|agent| {
+        if let Agent::Command(argv) = agent {
+            Some(argv)
+        } else {
+            None
+        }
+    });
+    let commands = contract
+        .probes
+        .iter()
+        .map(|probe| &probe.argv)
+        .chain(&contract.setup)
+        .chain(agents);
     // Any word may be a program: `sh -c "cargo test"`, `timeout 60 pytest`.
     let words: BTreeSet<&str> = commands
         .flatten()
         .flat_map(|arg| arg.split([' ', '\n', ';', '&', '|', '(']))
         .filter_map(|word| word.rsplit('/').next())
         .collect();
-    let is_named = |profile: &Profile| words.iter().any(|word| names::any_matches(&profile.programs, word.as_bytes()));
-    profiles.all().filter(|profile| profile.always || seen.contains(&profile.name[..]) || is_named(profile)).collect()
+    let is_named = |profile: &Profile| {
+        words
+            .iter()
+            .any(|word| names::any_matches(&profile.programs, word.as_bytes()))
+    };
+    profiles
+        .all()
+        .filter(|profile| profile.always || seen.contains(&profile.name[..]) || is_named(profile))
+        .collect()
 }
 
 fn mounts_below(root: &std::path::Path) -> Result<Vec<RelPath>> {
-    let table = std::fs::read("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?;
+    let table =
+        std::fs::read("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?;
     // The kernel escapes white space and backslashes in octal, as a quoted name does.
     let unescape = |field: &[u8]| text::decode(text::quote(field).replace(r"\\", r"\"));
-    let points =
-        table.split(|&byte| byte == b'\n').filter_map(|line| unescape(line.split(|&byte| byte == b' ').nth(4)?));
+    let points = table
+        .split(|&byte| byte == b'\n')
+        .filter_map(|line| unescape(line.split(|&byte| byte == b' ').nth(4)?));
     Ok(points
         .filter_map(|point| RelPath::within(root, path::from_bytes(&point)))
         .filter(|point| !point.is_root())

@@ -1,7 +1,7 @@
 //! The paths of the host that a sandbox may read.
 
 use crate::base::path;
-use crate::model::{Identity};
+use crate::model::Identity;
 use crate::profile::Profiles;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -22,7 +22,9 @@ impl Visible {
     /// Where `path` leads, with the links on the way kept for the sandbox.
     pub fn trace(&mut self, path: &Path) -> Option<PathBuf> {
         path::follow(path, |step| {
-            step.read_link().ok().inspect(|target| _ = self.links.insert(step.to_owned(), target.clone()))
+            step.read_link()
+                .ok()
+                .inspect(|target| _ = self.links.insert(step.to_owned(), target.clone()))
         })
     }
 
@@ -58,10 +60,17 @@ impl System {
         let owner = root.metadata()?;
         let identity = Identity::for_owner(owner.uid(), owner.gid());
         let mut visible = Visible::default();
-        profiles.all().flat_map(|profile| profile.paths(&profile.system)).for_each(|path| visible.show(&path));
+        profiles
+            .all()
+            .flat_map(|profile| profile.paths(&profile.system))
+            .for_each(|path| visible.show(&path));
         let mut hidden = Vec::new();
         if identity.host_uid == 0 {
-            hidden.extend(profiles.all().flat_map(|profile| profile.paths(&profile.hide_from_root)));
+            hidden.extend(
+                profiles
+                    .all()
+                    .flat_map(|profile| profile.paths(&profile.hide_from_root)),
+            );
             hidden.extend(private_files(Path::new("/etc")));
         }
         let etc = ["passwd", "group", "hosts"]
@@ -73,7 +82,8 @@ impl System {
             etc: etc.collect(),
             home: crate::contract::home(),
             state: state.to_owned(),
-            state_is_plain: rustix::fs::statvfs(state).is_ok_and(|stat| stat.f_flag.bits() & HINDRANCES == 0),
+            state_is_plain: rustix::fs::statvfs(state)
+                .is_ok_and(|stat| stat.f_flag.bits() & HINDRANCES == 0),
             identity,
         })
     }
@@ -84,9 +94,18 @@ fn private_files(folder: &Path) -> Vec<PathBuf> {
     use walkdir::os::unix::MetadataExt;
     let (mut private, mut entries) = (Vec::new(), walkdir::WalkDir::new(folder).into_iter());
     while let Some(entry) = entries.next() {
-        let Some(entry) = entry.ok().filter(|entry| !entry.file_type().is_symlink()) else { continue };
-        let needed = if entry.file_type().is_dir() { 0o005 } else { 0o004 };
-        if entry.metadata().is_ok_and(|meta| meta.mode() & needed != needed) {
+        let Some(entry) = entry.ok().filter(|entry| !entry.file_type().is_symlink()) else {
+            continue;
+        };
+        let needed = if entry.file_type().is_dir() {
+            0o005
+        } else {
+            0o004
+        };
+        if entry
+            .metadata()
+            .is_ok_and(|meta| meta.mode() & needed != needed)
+        {
             if entry.file_type().is_dir() {
                 entries.skip_current_dir();
             }

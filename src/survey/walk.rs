@@ -61,8 +61,14 @@ pub fn walk<'a>(
     contract: &Contract,
     profiles: &'a Profiles,
 ) -> io::Result<(Baseline, Vec<(RelPath, Note<'a>)>)> {
-    let mut baseline = Baseline { start: Moment::now(), folders: HashMap::new() };
-    let reader = FolderReader { scope: &contract.scope, meanings: meanings(profiles) };
+    let mut baseline = Baseline {
+        start: Moment::now(),
+        folders: HashMap::new(),
+    };
+    let reader = FolderReader {
+        scope: &contract.scope,
+        meanings: meanings(profiles),
+    };
     let mut notes = Vec::new();
     for surveyed in walk::folders(project, |path, listing| reader.read(path, listing))? {
         notes.extend(surveyed.notes);
@@ -75,13 +81,22 @@ pub fn walk<'a>(
 }
 
 fn meanings(profiles: &Profiles) -> NameMap<Meaning<'_>> {
-    let mut all = vec![(".git", Meaning::Note(Note::Git)), (".gitignore", Meaning::Note(Note::IgnoreFile))];
+    let mut all = vec![
+        (".git", Meaning::Note(Note::Git)),
+        (".gitignore", Meaning::Note(Note::IgnoreFile)),
+    ];
     for profile in profiles.all() {
         let mut lists = vec![
             (&profile.manifests, Meaning::Note(Note::Manifest(profile))),
             (&profile.sources, Meaning::Note(Note::Source(profile))),
-            (&profile.caches, Meaning::Note(Note::Scratch(Scratch::Cache))),
-            (&profile.dependency_markers, Meaning::Marker(Scratch::Dependency)),
+            (
+                &profile.caches,
+                Meaning::Note(Note::Scratch(Scratch::Cache)),
+            ),
+            (
+                &profile.dependency_markers,
+                Meaning::Marker(Scratch::Dependency),
+            ),
             (&profile.build_markers, Meaning::Marker(Scratch::Build)),
         ];
         for secret in &profile.secrets {
@@ -105,11 +120,22 @@ struct FolderReader<'a, 'b> {
 
 impl<'a> FolderReader<'a, '_> {
     /// Returns what to keep of a folder, and the folders in it that are to be read too.
-    fn read(&self, path: RelPath, listing: io::Result<Listing>) -> io::Result<(Surveyed<'a>, Vec<RelPath>)> {
+    fn read(
+        &self,
+        path: RelPath,
+        listing: io::Result<Listing>,
+    ) -> io::Result<(Surveyed<'a>, Vec<RelPath>)> {
         let listing = match listing {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 let notes = vec![(path.clone(), Note::Unreadable)];
-                return Ok((Surveyed { path, folder: None, notes }, Vec::new()));
+                return Ok((
+                    Surveyed {
+                        path,
+                        folder: None,
+                        notes,
+                    },
+                    Vec::new(),
+                ));
             }
             listing => listing?,
         };
@@ -122,11 +148,22 @@ impl<'a> FolderReader<'a, '_> {
             let mut notes = contents.notes;
             notes.retain(|(_, note)| scratch != Scratch::Build && matches!(note, Note::Secret(_)));
             notes.push((path.clone(), Note::Scratch(scratch)));
-            return Ok((Surveyed { path, folder: None, notes }, Vec::new()));
+            return Ok((
+                Surveyed {
+                    path,
+                    folder: None,
+                    notes,
+                },
+                Vec::new(),
+            ));
         }
 
         contents.note_scratch_beside_manifests();
-        let Contents { mut subfolders, mut notes, .. } = contents;
+        let Contents {
+            mut subfolders,
+            mut notes,
+            ..
+        } = contents;
         notes.retain(|(path, note)| !(matches!(note, Note::Scratch(_)) && self.holds_scope(path)));
         for (skipped, note) in &notes {
             if matches!(note, Note::Scratch(_) | Note::Git) {
@@ -135,7 +172,14 @@ impl<'a> FolderReader<'a, '_> {
         }
         let stat = rustix::fs::fstat(&listing.handle)?;
         let folder = Some(Folder::new(&stat, listing.entries));
-        Ok((Surveyed { path, folder, notes }, subfolders))
+        Ok((
+            Surveyed {
+                path,
+                folder,
+                notes,
+            },
+            subfolders,
+        ))
     }
 
     fn interpret(&self, folder: &RelPath, listing: &Listing) -> Contents<'a> {
@@ -145,16 +189,22 @@ impl<'a> FolderReader<'a, '_> {
         for (name, kind) in &listing.entries {
             match kind {
                 FileType::Directory => contents.subfolders.push(folder.join(name)),
-                FileType::Socket | FileType::Fifo => contents.notes.push((folder.join(name), Note::Channel)),
+                FileType::Socket | FileType::Fifo => {
+                    contents.notes.push((folder.join(name), Note::Channel))
+                }
                 _ => {}
             }
             for meaning in self.meanings.find(name) {
                 match *meaning {
                     Meaning::Marker(scratch) => contents.marker = Some(scratch),
-                    Meaning::Note(Note::Scratch(_)) if kind.is_file() => contents.cache_files.push(folder.join(name)),
+                    Meaning::Note(Note::Scratch(_)) if kind.is_file() => {
+                        contents.cache_files.push(folder.join(name))
+                    }
                     Meaning::Note(Note::Scratch(_)) if !kind.is_dir() => {}
-                    Meaning::Note(Note::Secret(secret)) if secret.folders != kind.is_dir() && !kind.is_symlink() => {}
-                    Meaning::Note(Note::Source(profile)) if languages_seen.contains(&profile.name.as_str()) => {}
+                    Meaning::Note(Note::Secret(secret))
+                        if secret.folders != kind.is_dir() && !kind.is_symlink() => {}
+                    Meaning::Note(Note::Source(profile))
+                        if languages_seen.contains(&profile.name.as_str()) => {}
                     Meaning::Note(note) => {
                         if let Note::Source(profile) = note {
                             languages_seen.push(&profile.name);
@@ -191,15 +241,26 @@ impl Contents<'_> {
             }
         }
         for subfolder in &self.subfolders {
-            let scratch = toolchains.iter().find_map(|profile| Scratch::beside_manifest(profile, subfolder.name()));
+            let scratch = toolchains
+                .iter()
+                .find_map(|profile| Scratch::beside_manifest(profile, subfolder.name()));
             if let Some(scratch) = scratch {
                 self.notes.push((subfolder.clone(), Note::Scratch(scratch)));
             }
         }
-        let is_a_toolchains =
-            |file: &&RelPath| toolchains.iter().any(|profile| names::any_matches(&profile.caches, file.name()));
-        for file in self.cache_files.iter().filter(is_a_toolchains).take(MAX_CACHE_FILES_PER_FOLDER) {
-            self.notes.push((file.clone(), Note::Scratch(Scratch::Cache)));
+        let is_a_toolchains = |file: &&RelPath| {
+            toolchains
+                .iter()
+                .any(|profile| names::any_matches(&profile.caches, file.name()))
+        };
+        for file in self
+            .cache_files
+            .iter()
+            .filter(is_a_toolchains)
+            .take(MAX_CACHE_FILES_PER_FOLDER)
+        {
+            self.notes
+                .push((file.clone(), Note::Scratch(Scratch::Cache)));
         }
     }
 }

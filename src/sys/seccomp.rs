@@ -5,9 +5,19 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 fn load(program: &[libc::sock_filter], flags: libc::c_ulong) -> io::Result<i64> {
-    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    let program = libc::sock_fprog {
+        len: program.len() as u16,
+        filter: program.as_ptr().cast_mut(),
+    };
     // SAFETY: `program` points at `len` instructions, which the kernel copies and checks.
-    check(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &raw const program,
+        )
+    })
 }
 
 /// Filters this thread and all that it starts.
@@ -38,20 +48,50 @@ impl Listener {
     pub fn install(program: &[libc::sock_filter]) -> io::Result<Self> {
         const SYNC_WAKE_UP: libc::c_ulong = 1;
         // Once a call is received, only a fatal signal ends its wait: it is never done twice.
-        let fd = load(program, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)?;
+        let fd = load(
+            program,
+            libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+        )?;
         // SAFETY: with NEW_LISTENER the result is a new descriptor that nothing else owns.
         let fd = unsafe { OwnedFd::from_raw_fd(fd as i32) };
         // SAFETY: the argument is a number. From Linux 6.6 this hands the core straight over; before, it fails.
-        unsafe { libc::ioctl(fd.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        unsafe {
+            libc::ioctl(
+                fd.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                SYNC_WAKE_UP,
+            )
+        };
         Ok(Self(fd))
     }
 
     pub fn receive(&self) -> io::Result<Call> {
-        let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
-        let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+        let data = libc::seccomp_data {
+            nr: 0,
+            arch: 0,
+            instruction_pointer: 0,
+            args: [0; 6],
+        };
+        let mut call = libc::seccomp_notif {
+            id: 0,
+            pid: 0,
+            flags: 0,
+            data,
+        };
         // SAFETY: the request writes one `seccomp_notif`, which must be zeroed first.
-        check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) })?;
-        Ok(Call { id: call.id, pid: call.pid as i32, number: call.data.nr.into(), args: call.data.args })
+        check(unsafe {
+            libc::ioctl(
+                self.0.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_RECV,
+                &raw mut call,
+            )
+        })?;
+        Ok(Call {
+            id: call.id,
+            pid: call.pid as i32,
+            number: call.data.nr.into(),
+            args: call.data.args,
+        })
     }
 
     pub fn answer(&self, call: &Call, answer: Answer) {
@@ -59,9 +99,23 @@ impl Listener {
             Answer::GoOn => (libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32, Ok(0)),
             Answer::Done(result) => (0, result.map(|()| 0)),
         };
-        let (val, error) = result.map_or_else(|error| (0, -error.raw_os_error().unwrap_or(libc::EIO)), |val| (val, 0));
-        let answer = libc::seccomp_notif_resp { id: call.id, val, error, flags };
+        let (val, error) = result.map_or_else(
+            |error| (0, -error.raw_os_error().unwrap_or(libc::EIO)),
+            |val| (val, 0),
+        );
+        let answer = libc::seccomp_notif_resp {
+            id: call.id,
+            val,
+            error,
+            flags,
+        };
         // SAFETY: the request reads one `seccomp_notif_resp`. It fails only if the caller has died.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer) };
+        unsafe {
+            libc::ioctl(
+                self.0.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SEND,
+                &raw const answer,
+            )
+        };
     }
 }

@@ -12,7 +12,11 @@ static INTERRUPT: OnceLock<OwnedFd> = OnceLock::new();
 static RESIZE: OnceLock<OwnedFd> = OnceLock::new();
 
 extern "C" fn handle(signal: libc::c_int) {
-    let event = if signal == libc::SIGWINCH { &RESIZE } else { &INTERRUPT };
+    let event = if signal == libc::SIGWINCH {
+        &RESIZE
+    } else {
+        &INTERRUPT
+    };
     INTERRUPTED.fetch_or(signal != libc::SIGWINCH, Ordering::SeqCst);
     if let Some(event) = event.get() {
         _ = rustix::io::write(event, &1u64.to_ne_bytes());
@@ -22,7 +26,11 @@ extern "C" fn handle(signal: libc::c_int) {
 fn catch(event: &'static OnceLock<OwnedFd>, signals: &[Signal]) -> io::Result<BorrowedFd<'static>> {
     let new = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
     let event = event.get_or_init(|| new);
-    let action = SigAction::new(SigHandler::Handler(handle), SaFlags::SA_RESTART, SigSet::empty());
+    let action = SigAction::new(
+        SigHandler::Handler(handle),
+        SaFlags::SA_RESTART,
+        SigSet::empty(),
+    );
     for &signal in signals {
         // SAFETY: the handler only touches atomics and calls `write`, which is async-signal-safe.
         let old = unsafe { sigaction(signal, &action) }?;
@@ -36,7 +44,11 @@ fn catch(event: &'static OnceLock<OwnedFd>, signals: &[Signal]) -> io::Result<Bo
 
 /// From here on, Ctrl-C, a hang-up or a polite kill ends the run in good order instead of the process.
 pub fn catch_interrupts() -> io::Result<()> {
-    catch(&INTERRUPT, &[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]).map(drop)
+    catch(
+        &INTERRUPT,
+        &[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP],
+    )
+    .map(drop)
 }
 
 pub fn interrupted() -> bool {

@@ -44,14 +44,32 @@ pub type Snapshot = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 pub fn snapshot(top: &Path) -> Snapshot {
     let describe = |path: PathBuf| {
         let meta = path.symlink_metadata().unwrap();
-        let link = || path.read_link().unwrap_or_default().into_os_string().into_encoded_bytes();
-        let bytes = if meta.is_file() { fs::read(&path).unwrap() } else { link() };
-        (path.strip_prefix(top).unwrap().to_owned(), (meta.mode(), bytes))
+        let link = || {
+            path.read_link()
+                .unwrap_or_default()
+                .into_os_string()
+                .into_encoded_bytes()
+        };
+        let bytes = if meta.is_file() {
+            fs::read(&path).unwrap()
+        } else {
+            link()
+        };
+        (
+            path.strip_prefix(top).unwrap().to_owned(),
+            (meta.mode(), bytes),
+        )
     };
     // The process that deletes a run's scratch may still be at it.
-    let is_scratch = |path: &Path| path.ends_with("work") && path.with_file_name("escrow-state").exists();
-    let entries = walkdir::WalkDir::new(top).min_depth(1).into_iter().filter_entry(|entry| !is_scratch(entry.path()));
-    entries.map(|entry| describe(entry.unwrap().into_path())).collect()
+    let is_scratch =
+        |path: &Path| path.ends_with("work") && path.with_file_name("escrow-state").exists();
+    let entries = walkdir::WalkDir::new(top)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(|entry| !is_scratch(entry.path()));
+    entries
+        .map(|entry| describe(entry.unwrap().into_path()))
+        .collect()
 }
 
 pub struct World {
@@ -72,16 +90,36 @@ impl World {
     }
 
     pub fn for_user(user: Option<u32>) -> Self {
-        let default = || if is_root() { "/home".into() } else { std::env::home_dir().unwrap().join(".cache") };
-        let base = temporary(&std::env::var_os("ESCROW_TEST_DIR").map_or_else(default, PathBuf::from));
-        let built = std::env::var_os("ESCROW_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_escrow").into(), PathBuf::from);
+        let default = || {
+            if is_root() {
+                "/home".into()
+            } else {
+                std::env::home_dir().unwrap().join(".cache")
+            }
+        };
+        let base =
+            temporary(&std::env::var_os("ESCROW_TEST_DIR").map_or_else(default, PathBuf::from));
+        let built = std::env::var_os("ESCROW_TEST_BINARY")
+            .map_or(env!("CARGO_BIN_EXE_escrow").into(), PathBuf::from);
         let (home, binary) = (base.join("home"), base.join("bin/escrow"));
         // The build folder may be closed to the user.
         fs::create_dir(base.join("bin")).unwrap();
         share(&built, &binary);
-        let env = [("HOME", home.to_str().unwrap()), ("PATH", PATH), ("LANG", "C.UTF-8")]
-            .map(|(name, value)| (name.into(), value.into()));
-        let world = Self { project: home.join("project"), home, base, binary, user, env: env.into(), more: Vec::new() };
+        let env = [
+            ("HOME", home.to_str().unwrap()),
+            ("PATH", PATH),
+            ("LANG", "C.UTF-8"),
+        ]
+        .map(|(name, value)| (name.into(), value.into()));
+        let world = Self {
+            project: home.join("project"),
+            home,
+            base,
+            binary,
+            user,
+            env: env.into(),
+            more: Vec::new(),
+        };
         world.make_folder(&world.project);
         world.make_folder(&world.base.join("signals"));
         world
@@ -90,7 +128,9 @@ impl World {
     /// A project with these files.
     pub fn with(files: &[(&str, &str)]) -> Self {
         let world = Self::new();
-        files.iter().for_each(|(path, text)| world.write(path, text));
+        files
+            .iter()
+            .for_each(|(path, text)| world.write(path, text));
         world
     }
 
@@ -102,8 +142,14 @@ impl World {
     }
 
     pub fn add_pricing(&self) {
-        self.write("pricing/pricing.py", include_str!("../../examples/pricing/pricing.py"));
-        self.write("pricing/pricing_suite.py", include_str!("../../examples/pricing/pricing_suite.py"));
+        self.write(
+            "pricing/pricing.py",
+            include_str!("../../examples/pricing/pricing.py"),
+        );
+        self.write(
+            "pricing/pricing_suite.py",
+            include_str!("../../examples/pricing/pricing_suite.py"),
+        );
         self.write("README", "shop\n");
     }
 
@@ -116,17 +162,23 @@ impl World {
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
-        self.env.insert(name.into(), value.as_ref().to_str().unwrap().into());
+        self.env
+            .insert(name.into(), value.as_ref().to_str().unwrap().into());
     }
 
     /// Puts the Rust toolchain that built the tests on the user's PATH.
     pub fn add_rust(&mut self) {
-        let found = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap();
+        let found = Command::new("rustc")
+            .args(["--print", "sysroot"])
+            .output()
+            .unwrap();
         let mut sysroot = PathBuf::from(String::from_utf8(found.stdout).unwrap().trim());
         if self.user.is_some() && sysroot != Path::new("/usr") {
             let copy = self.base.join("rust");
             fs::create_dir(&copy).unwrap();
-            ["bin", "lib"].iter().for_each(|part| share(&sysroot.join(part), &copy.join(part)));
+            ["bin", "lib"]
+                .iter()
+                .for_each(|part| share(&sysroot.join(part), &copy.join(part)));
             sysroot = copy;
         }
         self.set("PATH", format!("{}/bin:{PATH}", sysroot.display()));
@@ -134,7 +186,9 @@ impl World {
     }
 
     pub fn state(&self) -> PathBuf {
-        self.env.get("ESCROW_STATE_DIR").map_or(self.home.join(".local/state/escrow"), PathBuf::from)
+        self.env
+            .get("ESCROW_STATE_DIR")
+            .map_or(self.home.join(".local/state/escrow"), PathBuf::from)
     }
 
     pub fn make_folder(&self, folder: &Path) {
@@ -156,8 +210,12 @@ impl World {
         self.make_folder(path.parent().unwrap());
         if bytes.as_ref().starts_with(b"#!") {
             // A file that this process has open for writing cannot be executed while another test forks.
-            let mut cat =
-                Command::new("sh").args(["-c", "cat > \"$0\""]).arg(&path).stdin(Stdio::piped()).spawn().unwrap();
+            let mut cat = Command::new("sh")
+                .args(["-c", "cat > \"$0\""])
+                .arg(&path)
+                .stdin(Stdio::piped())
+                .spawn()
+                .unwrap();
             std::io::Write::write_all(&mut cat.stdin.take().unwrap(), bytes.as_ref()).unwrap();
             assert!(cat.wait().unwrap().success());
             return self.give(&path, 0o755);
@@ -182,7 +240,11 @@ impl World {
     /// A program as the user would run it in the project, with nothing of the test's own environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(&self.env).current_dir(&self.project).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(&self.project)
+            .stdin(Stdio::null());
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -191,7 +253,11 @@ impl World {
 
     /// Runs a script outside any sandbox.
     pub fn try_sh(&self, script: &str) -> Ran {
-        Ran::of(self.command("sh").args(["-ec", script]).env("ESCROW", &self.binary))
+        Ran::of(
+            self.command("sh")
+                .args(["-ec", script])
+                .env("ESCROW", &self.binary),
+        )
     }
 
     /// Runs a script that must succeed, and returns its output. `$ESCROW` is the binary.
@@ -236,15 +302,20 @@ impl World {
     pub fn fix_paused(&self, flags: &str, script: &str) -> Live {
         let signals = self.base.join("signals");
         let pause = format!("pause() {{ echo paused; {}; }}; ", self.wait_for_resume());
-        let mut live =
-            Live::start(&mut self.fix_command(&format!("{flags} --read {}", signals.display()), &(pause + script)));
+        let mut live = Live::start(&mut self.fix_command(
+            &format!("{flags} --read {}", signals.display()),
+            &(pause + script),
+        ));
         live.wait_for("paused");
         live
     }
 
     /// A line of shell that returns after `resume`.
     pub fn wait_for_resume(&self) -> String {
-        format!("until [ -e {}/signals/go ]; do sleep 0.02; done", self.base.display())
+        format!(
+            "until [ -e {}/signals/go ]; do sleep 0.02; done",
+            self.base.display()
+        )
     }
 
     pub fn resume(&self) {
@@ -255,8 +326,10 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         for folder in self.more.iter().chain([&self.base]) {
-            let (parent, name) =
-                (fs::File::open(folder.parent().unwrap()).unwrap(), folder.file_name().unwrap().as_encoded_bytes());
+            let (parent, name) = (
+                fs::File::open(folder.parent().unwrap()).unwrap(),
+                folder.file_name().unwrap().as_encoded_bytes(),
+            );
             // The process that deletes a run's scratch may still be at it.
             _ = (0..5).find(|_| escrow::base::tree::remove(&parent, name).is_ok());
         }
@@ -265,8 +338,13 @@ impl Drop for World {
 
 fn temporary(parent: &Path) -> PathBuf {
     fs::create_dir_all(parent).unwrap();
-    let folder =
-        tempfile::Builder::new().prefix("escrow-test-").tempdir_in(parent).unwrap().keep().canonicalize().unwrap();
+    let folder = tempfile::Builder::new()
+        .prefix("escrow-test-")
+        .tempdir_in(parent)
+        .unwrap()
+        .keep()
+        .canonicalize()
+        .unwrap();
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
     folder
 }
@@ -274,5 +352,12 @@ fn temporary(parent: &Path) -> PathBuf {
 /// Hard-links a file or a folder, or copies it across filesystems.
 pub fn share(from: &Path, to: &Path) {
     let script = "cp -al \"$0\" \"$1\" 2>/dev/null || { rm -rf \"$1\" && cp -a \"$0\" \"$1\"; }";
-    assert!(Command::new("sh").args(["-c", script]).args([from, to]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", script])
+            .args([from, to])
+            .status()
+            .unwrap()
+            .success()
+    );
 }

@@ -14,15 +14,25 @@ pub struct Ran {
 
 impl std::fmt::Display for Ran {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "exit {:?}\n--- stdout\n{:.6000}\n--- stderr\n{:.6000}", self.code, self.out, self.err)
+        write!(
+            f,
+            "exit {:?}\n--- stdout\n{:.6000}\n--- stderr\n{:.6000}",
+            self.code, self.out, self.err
+        )
     }
 }
 
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+        let output = command
+            .output()
+            .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+        Self {
+            code: output.status.code(),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
     }
 
     #[track_caller]
@@ -34,13 +44,19 @@ impl Ran {
     /// Asserts that standard output or standard error holds `text`.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.out.contains(text) || self.err.contains(text), "expected {text:?} in: {self}");
+        assert!(
+            self.out.contains(text) || self.err.contains(text),
+            "expected {text:?} in: {self}"
+        );
         self
     }
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(!self.out.contains(text) && !self.err.contains(text), "did not expect {text:?} in: {self}");
+        assert!(
+            !self.out.contains(text) && !self.err.contains(text),
+            "did not expect {text:?} in: {self}"
+        );
         self
     }
 
@@ -64,8 +80,17 @@ impl Ran {
     /// One key of each item in one of the receipt's lists.
     #[track_caller]
     pub fn column(&self, list: &str, key: &str) -> Vec<String> {
-        let text = |item: &Value| item[key].as_str().map_or_else(|| item[key].to_string(), str::to_owned);
-        self.json()[list].as_array().unwrap_or_else(|| panic!("no {list} in: {self}")).iter().map(text).collect()
+        let text = |item: &Value| {
+            item[key]
+                .as_str()
+                .map_or_else(|| item[key].to_string(), str::to_owned)
+        };
+        self.json()[list]
+            .as_array()
+            .unwrap_or_else(|| panic!("no {list} in: {self}"))
+            .iter()
+            .map(text)
+            .collect()
     }
 
     /// Asserts the paths in one of the receipt's lists.
@@ -89,8 +114,16 @@ pub struct Live {
 
 impl Live {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        Self { err: BufReader::new(child.stderr.take().unwrap()), child, seen: String::new() }
+        let mut child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            err: BufReader::new(child.stderr.take().unwrap()),
+            child,
+            seen: String::new(),
+        }
     }
 
     /// Reads standard error up to a line that holds `text`, and returns that line.
@@ -111,7 +144,8 @@ impl Live {
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
     }
 
     pub fn finish(mut self) -> Ran {
@@ -120,7 +154,11 @@ impl Live {
             threads.spawn(|| stdout.read_to_string(&mut out).unwrap());
             self.err.read_to_string(&mut self.seen).unwrap();
         });
-        Ran { code: self.child.wait().unwrap().code(), out, err: std::mem::take(&mut self.seen) }
+        Ran {
+            code: self.child.wait().unwrap().code(),
+            out,
+            err: std::mem::take(&mut self.seen),
+        }
     }
 }
 

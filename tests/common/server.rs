@@ -13,7 +13,10 @@ impl Server {
     /// `answer` gets each request as text, and the connection.
     pub fn start(answer: impl Fn(&str, TcpStream) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let server = Self {
+            port: listener.local_addr().unwrap().port(),
+            requests: Arc::default(),
+        };
         let (requests, answer) = (server.requests.clone(), Arc::new(answer));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -45,11 +48,18 @@ impl Server {
 pub fn read_request(stream: impl Read) -> String {
     let (mut reader, mut text) = (BufReader::new(stream), String::new());
     while reader.read_line(&mut text).is_ok_and(|read| read > 2) {}
-    let length = text.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = text
+        .to_lowercase()
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     _ = reader.take(length.unwrap_or(0)).read_to_string(&mut text);
     text
 }
 
 pub fn respond(mut stream: impl Write, status: u16, body: &str) {
-    _ = write!(stream, "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    _ = write!(
+        stream,
+        "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    );
 }

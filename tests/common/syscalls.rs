@@ -8,10 +8,18 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, mpsc};
 
 fn filter(calls: &[i64], action: u32) -> Vec<sock_filter> {
-    let step = |code: u32, k: u32, jf: u8| sock_filter { code: code as u16, jt: 0, jf, k };
-    let rules = calls
-        .iter()
-        .flat_map(|&call| [step(libc::BPF_JMP | libc::BPF_JEQ, call as u32, 1), step(libc::BPF_RET, action, 0)]);
+    let step = |code: u32, k: u32, jf: u8| sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let rules = calls.iter().flat_map(|&call| {
+        [
+            step(libc::BPF_JMP | libc::BPF_JEQ, call as u32, 1),
+            step(libc::BPF_RET, action, 0),
+        ]
+    });
     nix::sys::prctl::set_no_new_privs().unwrap();
     [step(libc::BPF_LD | libc::BPF_ABS, 0, 0)]
         .into_iter()
@@ -62,24 +70,48 @@ impl Stepper {
         let ((commands, to_run), (finished, results), (hand_over, listener)) =
             (mpsc::channel::<Command>(), mpsc::channel(), mpsc::channel());
         std::thread::spawn(move || {
-            hand_over.send(Listener::install(&filter(STEPS, libc::SECCOMP_RET_USER_NOTIF)).unwrap()).unwrap();
-            to_run.into_iter().for_each(|mut command| _ = finished.send(Ran::of(&mut command)));
+            hand_over
+                .send(Listener::install(&filter(STEPS, libc::SECCOMP_RET_USER_NOTIF)).unwrap())
+                .unwrap();
+            to_run
+                .into_iter()
+                .for_each(|mut command| _ = finished.send(Ran::of(&mut command)));
         });
-        let (listener, shared, journals): (Listener, _, _) =
-            (listener.recv().unwrap(), Arc::downgrade(&hook), state.join("journals"));
+        let (listener, shared, journals): (Listener, _, _) = (
+            listener.recv().unwrap(),
+            Arc::downgrade(&hook),
+            state.join("journals"),
+        );
         std::thread::spawn(move || {
             while shared.strong_count() > 0 {
-                let Ok(call) = listener.receive() else { continue };
-                let is_escrow = std::fs::read(format!("/proc/{}/comm", call.pid)).is_ok_and(|name| name == b"escrow\n");
-                let is_step = is_escrow && journals.read_dir().is_ok_and(|mut journals| journals.next().is_some());
-                let done = shared.upgrade().filter(|_| is_step).and_then(|hook| hook.lock().unwrap()(&call));
+                let Ok(call) = listener.receive() else {
+                    continue;
+                };
+                let is_escrow = std::fs::read(format!("/proc/{}/comm", call.pid))
+                    .is_ok_and(|name| name == b"escrow\n");
+                let is_step = is_escrow
+                    && journals
+                        .read_dir()
+                        .is_ok_and(|mut journals| journals.next().is_some());
+                let done = shared
+                    .upgrade()
+                    .filter(|_| is_step)
+                    .and_then(|hook| hook.lock().unwrap()(&call));
                 listener.answer(&call, done.map_or(Answer::GoOn, Answer::Done));
             }
         });
-        Self { commands, results, hook }
+        Self {
+            commands,
+            results,
+            hook,
+        }
     }
 
-    pub fn run(&self, command: Command, hook: impl FnMut(&Call) -> Option<io::Result<()>> + Send + 'static) -> Ran {
+    pub fn run(
+        &self,
+        command: Command,
+        hook: impl FnMut(&Call) -> Option<io::Result<()>> + Send + 'static,
+    ) -> Ran {
         *self.hook.lock().unwrap() = Box::new(hook);
         self.commands.send(command).unwrap();
         self.results.recv().unwrap()
@@ -94,15 +126,22 @@ impl Stepper {
     ) -> Option<Ran> {
         let (reached, mut steps) = (mpsc::channel(), 0..);
         let ran = self.run(command, move |call| {
-            (steps.next() == Some(step)).then(|| reached.0.send(()).map_or(Ok(()), |()| fault(call)))
+            (steps.next() == Some(step))
+                .then(|| reached.0.send(()).map_or(Ok(()), |()| fault(call)))
         });
         let was_reached = reached.1.try_recv().is_ok();
-        assert!(was_reached || ran.code == Some(0), "it failed before step {step}: {ran}");
+        assert!(
+            was_reached || ran.code == Some(0),
+            "it failed before step {step}: {ran}"
+        );
         was_reached.then_some(ran)
     }
 }
 
 pub fn kill(call: &Call) -> io::Result<()> {
-    _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(call.pid), nix::sys::signal::SIGKILL);
+    _ = nix::sys::signal::kill(
+        nix::unistd::Pid::from_raw(call.pid),
+        nix::sys::signal::SIGKILL,
+    );
     Err(io::ErrorKind::Interrupted.into())
 }

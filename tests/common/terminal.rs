@@ -20,7 +20,16 @@ impl Terminal {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let outer = openpt(flags).unwrap();
         unlockpt(&outer).unwrap();
-        tcsetwinsize(&outer, Winsize { ws_row: 24, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        tcsetwinsize(
+            &outer,
+            Winsize {
+                ws_row: 24,
+                ws_col: 200,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
         let inner = || ioctl_tiocgptpeer(&outer, flags).unwrap();
         let mut command = world.command("sh");
         command
@@ -31,13 +40,27 @@ impl Terminal {
             .stdout(inner())
             .stderr(inner());
         escrow::sys::spawn::take_terminal(&mut command);
-        Self { child: command.spawn().unwrap(), outer, seen: String::new(), read: 0 }
+        Self {
+            child: command.spawn().unwrap(),
+            outer,
+            seen: String::new(),
+            read: 0,
+        }
     }
 
     fn read_more(&mut self) -> bool {
-        let (mut buffer, patience) = ([0; 4096], Timespec { tv_sec: 60, tv_nsec: 0 });
+        let (mut buffer, patience) = (
+            [0; 4096],
+            Timespec {
+                tv_sec: 60,
+                tv_nsec: 0,
+            },
+        );
         assert_eq!(
-            poll(&mut [PollFd::new(&self.outer, PollFlags::IN)], Some(&patience)),
+            poll(
+                &mut [PollFd::new(&self.outer, PollFlags::IN)],
+                Some(&patience)
+            ),
             Ok(1),
             "it hangs after:\n{}",
             self.seen
@@ -54,7 +77,11 @@ impl Terminal {
                 self.read += at + text.len();
                 return self;
             }
-            assert!(self.read_more(), "it ended without showing {text:?}:\n{}", self.seen);
+            assert!(
+                self.read_more(),
+                "it ended without showing {text:?}:\n{}",
+                self.seen
+            );
         }
     }
 
@@ -65,7 +92,16 @@ impl Terminal {
     }
 
     pub fn resize(&self, ws_row: u16, ws_col: u16) {
-        tcsetwinsize(&self.outer, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        tcsetwinsize(
+            &self.outer,
+            Winsize {
+                ws_row,
+                ws_col,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
     }
 
     pub fn finish(&mut self) -> i32 {

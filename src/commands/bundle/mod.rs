@@ -11,10 +11,10 @@ pub use signature::Signer;
 use crate::base::file;
 use crate::base::path::RelPath;
 use crate::contract::Contract;
-use crate::model::{ChangeSet};
-use crate::store::{self, Run};
+use crate::model::ChangeSet;
 use crate::model::{FORMAT, RunState};
-use crate::run::record::{Record};
+use crate::run::record::Record;
+use crate::store::{self, Run};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::io::{Read, Write};
@@ -47,21 +47,44 @@ fn hex(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex().to_string()
 }
 
-pub fn export(run: &Run, lane: Option<usize>, signer: Option<&Signer>, out: impl Write) -> Result<()> {
+pub fn export(
+    run: &Run,
+    lane: Option<usize>,
+    signer: Option<&Signer>,
+    out: impl Write,
+) -> Result<()> {
     let (record, status) = Record::load(&run)?;
     let (lane, blobs) = (record.lane(lane.unwrap_or(status.lane))?, run.blobs()?);
     // A value given with --env may be a secret.
-    let contract =
-        Contract { env: record.contract.env_names().map(str::to_owned).collect(), ..record.contract.clone() };
-    let contract = store::line(&Terms { format: FORMAT, contract })?;
-    let changes =
-        store::line(&Changes { format: FORMAT, changes: lane.changes.clone(), conflicts: lane.conflicts.clone() })?;
+    let contract = Contract {
+        env: record.contract.env_names().map(str::to_owned).collect(),
+        ..record.contract.clone()
+    };
+    let contract = store::line(&Terms {
+        format: FORMAT,
+        contract,
+    })?;
+    let changes = store::line(&Changes {
+        format: FORMAT,
+        changes: lane.changes.clone(),
+        conflicts: lane.conflicts.clone(),
+    })?;
 
-    let state = if status.lane == lane.receipt.lane { status.state } else { RunState::Held };
+    let state = if status.lane == lane.receipt.lane {
+        status.state
+    } else {
+        RunState::Held
+    };
     let mut receipt = lane.receipt.clone().in_state(state);
-    receipt.files =
-        lane.changes.files().map(|(blob, contents)| (file_name(blob), contents.hash.0.to_hex().to_string())).collect();
-    receipt.files.extend([(CONTRACT.to_owned(), hex(&contract)), (CHANGES.to_owned(), hex(&changes))]);
+    receipt.files = lane
+        .changes
+        .files()
+        .map(|(blob, contents)| (file_name(blob), contents.hash.0.to_hex().to_string()))
+        .collect();
+    receipt.files.extend([
+        (CONTRACT.to_owned(), hex(&contract)),
+        (CHANGES.to_owned(), hex(&changes)),
+    ]);
     let receipt = crate::base::text::json(&receipt)?.into_bytes();
     let signature = signer.map(|signer| signer.sign(&receipt)).transpose()?;
 
@@ -70,7 +93,10 @@ pub fn export(run: &Run, lane: Option<usize>, signer: Option<&Signer>, out: impl
         let mut header = tar::Header::new_gnu();
         header.set_size(size);
         header.set_mode(0o644);
-        header.set_mtime(run.created().map_or(0, |created| created.as_second() as u64));
+        header.set_mtime(
+            run.created()
+                .map_or(0, |created| created.as_second() as u64),
+        );
         tar.append_data(&mut header, name, bytes)
     };
     let checksum = format!("{}  {RECEIPT}\n", hex(&receipt)).into_bytes();
@@ -81,7 +107,9 @@ pub fn export(run: &Run, lane: Option<usize>, signer: Option<&Signer>, out: impl
         (CONTRACT, Some(contract)),
         (CHANGES, Some(changes)),
     ] {
-        bytes.map(|bytes| add(name, bytes.len() as u64, &mut &bytes[..])).transpose()?;
+        bytes
+            .map(|bytes| add(name, bytes.len() as u64, &mut &bytes[..]))
+            .transpose()?;
     }
     for (blob, contents) in lane.changes.files() {
         let mut stored = blobs.file(blob)?;

@@ -7,19 +7,19 @@ mod leftovers;
 pub use brief::{brief, feedback};
 pub use launch::{Launch, choose, installed};
 
+use crate::base::lines::Lines;
 use crate::base::path::RelPath;
 use crate::base::stop::{Reason, Stop};
-use crate::gateway::{Rules};
-use crate::model::{Traffic};
-use crate::model::{BRIEF};
-use crate::plan::{Layers, Op, View};
-use crate::base::lines::Lines;
-use crate::store::{Log};
-use crate::receipt::AgentReport;
-use crate::sandbox::{Exit, Input};
-use crate::layers::{Files};
+use crate::gateway::Rules;
+use crate::layers::Files;
+use crate::model::BRIEF;
+use crate::model::Traffic;
 use crate::model::{ChangeSet, PathNote};
+use crate::plan::{Layers, Op, View};
+use crate::receipt::AgentReport;
 use crate::run::context::RunContext;
+use crate::sandbox::{Exit, Input};
+use crate::store::Log;
 use crate::survey::Scratch;
 use anyhow::Result;
 use std::io::IsTerminal;
@@ -49,15 +49,30 @@ pub struct Worked {
 
 impl Turn<'_> {
     pub fn take(self, stop: &Stop) -> Result<Worked> {
-        let Self { stage, launch, lane, .. } = self;
+        let Self {
+            stage,
+            launch,
+            lane,
+            ..
+        } = self;
         let contract = stage.contract;
-        let layers = Layers { slot: stage.work.slot(), blind: stage.blind_to_holdouts()?, ..stage.layers() };
+        let layers = Layers {
+            slot: stage.work.slot(),
+            blind: stage.blind_to_holdouts()?,
+            ..stage.layers()
+        };
         // `escrow run` talks to the user, unless several agents would.
         let is_attended = contract.goal.is_none() && contract.lanes().len() == 1;
-        let terminal = is_attended && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-        let mut plan = stage.layout.plan(View::Agent, &layers, &launch.argv(contract, &self.brief));
+        let terminal =
+            is_attended && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+        let mut plan = stage
+            .layout
+            .plan(View::Agent, &layers, &launch.argv(contract, &self.brief));
         plan.terminal = terminal;
-        plan.mounts.push(Op::File { at: BRIEF.into(), text: self.brief });
+        plan.mounts.push(Op::File {
+            at: BRIEF.into(),
+            text: self.brief,
+        });
         launch.furnish(contract, &mut plan);
         let own = [
             ("ESCROW_BRIEF", BRIEF.to_owned()),
@@ -69,17 +84,35 @@ impl Turn<'_> {
                 .chain(contract.goal.clone().map(|goal| ("ESCROW_GOAL", goal)))
                 .map(|(name, value)| (name.to_owned(), value)),
         );
-        plan.command.env.extend(stage.survey.tools.own_env.iter().map(|(name, value)| (name.clone(), value.clone())));
+        plan.command.env.extend(
+            stage
+                .survey
+                .tools
+                .own_env
+                .iter()
+                .map(|(name, value)| (name.clone(), value.clone())),
+        );
         // The last candidate starts the upper layer, so that what is sealed is always relative to the user's tree.
-        stage.make_uppers(&plan, &layers, |layer| layer.apply(self.on_top_of, &stage.blobs, Files::Copied))?;
+        stage.make_uppers(&plan, &layers, |layer| {
+            layer.apply(self.on_top_of, &stage.blobs, Files::Copied)
+        })?;
 
-        let (mut log, mut lines) =
-            (Log::new(stage.run.log(&format!("{}-agent", self.name)), contract.max_log()), Lines::long());
+        let (mut log, mut lines) = (
+            Log::new(
+                stage.run.log(&format!("{}-agent", self.name)),
+                contract.max_log(),
+            ),
+            Lines::long(),
+        );
         let mut sink = |bytes: &[u8]| {
             log.add(bytes);
             match launch.prints_json() && contract.goal.is_some() {
                 _ if terminal => {}
-                true => lines.add(bytes, |line| stage.progress.output(lane, launch.summarize(line).as_bytes())),
+                true => lines.add(bytes, |line| {
+                    stage
+                        .progress
+                        .output(lane, launch.summarize(line).as_bytes())
+                }),
                 false => stage.progress.output(lane, bytes),
             }
         };
@@ -88,8 +121,19 @@ impl Turn<'_> {
             forward: contract.forward.clone(),
             model: launch.model.clone(),
         };
-        let input = if is_attended { Input::Piped } else { Input::Nothing };
-        let (ended, traffic) = stage.execute(plan, rules, input, stop, || stage.note_agent_started(), &mut sink)?;
+        let input = if is_attended {
+            Input::Piped
+        } else {
+            Input::Nothing
+        };
+        let (ended, traffic) = stage.execute(
+            plan,
+            rules,
+            input,
+            stop,
+            || stage.note_agent_started(),
+            &mut sink,
+        )?;
         log.finish(|_| false);
 
         let stopped = match &ended.exit {
@@ -105,9 +149,19 @@ impl Turn<'_> {
             provider_error: traffic.provider_error.clone(),
             left_in_git: leftovers::find(stage, &layers.slot),
         };
-        let blocked =
-            ended.blocked.into_iter().filter_map(|path| describe_blocked(stage, path)).take(MAX_BLOCKED).collect();
-        Ok(Worked { report, stopped, upper: Layers::upper(&layers.slot), blocked, traffic })
+        let blocked = ended
+            .blocked
+            .into_iter()
+            .filter_map(|path| describe_blocked(stage, path))
+            .take(MAX_BLOCKED)
+            .collect();
+        Ok(Worked {
+            report,
+            stopped,
+            upper: Layers::upper(&layers.slot),
+            blocked,
+            traffic,
+        })
     }
 }
 
@@ -115,7 +169,10 @@ impl Turn<'_> {
 pub const NEW_FILE: &str = "a new file";
 
 fn describe_blocked(stage: &RunContext, path: RelPath) -> Option<PathNote> {
-    let (zones, real) = (&stage.survey.zones, path.under(&stage.contract.root).symlink_metadata());
+    let (zones, real) = (
+        &stage.survey.zones,
+        path.under(&stage.contract.root).symlink_metadata(),
+    );
     match zones.scratch_over(&path, real.as_ref().is_ok_and(|meta| meta.is_dir())) {
         _ if zones.mask_over(&path).is_some() => Some(PathNote::new(path, "hidden")),
         _ if zones.is_protected(&path) => Some(PathNote::new(path, "protected")),

@@ -36,23 +36,40 @@ fn program_name(word: &str) -> &str {
 }
 
 impl<'a> CommandReader<'a> {
-    pub fn new(contract: &'a Contract, profiles: &'a Profiles, toolchains: &'a [&'a Profile]) -> Self {
-        Self { contract, profiles, toolchains, cwd: contract.cwd.clone(), depth: 0 }
+    pub fn new(
+        contract: &'a Contract,
+        profiles: &'a Profiles,
+        toolchains: &'a [&'a Profile],
+    ) -> Self {
+        Self {
+            contract,
+            profiles,
+            toolchains,
+            cwd: contract.cwd.clone(),
+            depth: 0,
+        }
     }
 
     /// Whether a command's words name a test runner, or a tool's `test` command.
     pub fn names_runner(&self, argv: &[String]) -> bool {
         let has_test_command = argv.iter().skip(1).any(|word| word == "test");
-        has_test_command || argv.iter().any(|word| self.toolchains_list(|rules| &rules.runners, word))
+        has_test_command
+            || argv
+                .iter()
+                .any(|word| self.toolchains_list(|rules| &rules.runners, word))
     }
 
     /// The names of the files that configure a command, if it is one that only reads, such as a linter.
     pub fn reader_settings(&self, argv: &[String]) -> Option<&'a Vec<NamePattern>> {
         let name = match self.without_wrappers(argv) {
-            [_, flag, module, ..] if self.any_profile_lists(|rules| &rules.module_flags, flag) => module,
+            [_, flag, module, ..] if self.any_profile_lists(|rules| &rules.module_flags, flag) => {
+                module
+            }
             command => command.first()?,
         };
-        self.toolchains.iter().find_map(|profile| profile.testing.readers.get(program_name(name)))
+        self.toolchains
+            .iter()
+            .find_map(|profile| profile.testing.readers.get(program_name(name)))
     }
 
     /// The files in the project that a command executes.
@@ -71,12 +88,18 @@ impl<'a> CommandReader<'a> {
     }
 
     fn toolchains_list(&self, rule: Rule, word: &str) -> bool {
-        let patterns = self.toolchains.iter().flat_map(|profile| rule(&profile.testing));
+        let patterns = self
+            .toolchains
+            .iter()
+            .flat_map(|profile| rule(&profile.testing));
         names::any_matches(patterns, program_name(word).as_bytes())
     }
 
     fn any_profile_lists(&self, rule: Rule, word: &str) -> bool {
-        names::any_matches(self.profiles.every(|profile| rule(&profile.testing)), word.as_bytes())
+        names::any_matches(
+            self.profiles.every(|profile| rule(&profile.testing)),
+            word.as_bytes(),
+        )
     }
 
     fn absolute(&self, word: &str) -> PathBuf {
@@ -85,7 +108,9 @@ impl<'a> CommandReader<'a> {
 
     /// The command itself, without `CI=1`, `timeout 60`, `uv run` and their like in front.
     fn without_wrappers<'w>(&self, argv: &'w [String]) -> &'w [String] {
-        let is_wrapper = |word: &String| self.toolchains_list(|rules| &rules.wrappers, word) || word.contains('=');
+        let is_wrapper = |word: &String| {
+            self.toolchains_list(|rules| &rules.wrappers, word) || word.contains('=')
+        };
         if !argv.first().is_some_and(is_wrapper) {
             return argv;
         }
@@ -93,7 +118,10 @@ impl<'a> CommandReader<'a> {
             word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 || self.any_profile_lists(|rules| &rules.wrapper_words, word)
         };
-        let skipped = argv.iter().take_while(|word| is_wrapper(word) || is_option(word)).count();
+        let skipped = argv
+            .iter()
+            .take_while(|word| is_wrapper(word) || is_option(word))
+            .count();
         &argv[skipped..]
     }
 
@@ -120,8 +148,13 @@ impl<'a> CommandReader<'a> {
     fn code_for_runner(&self, args: &[String]) -> Vec<Code> {
         let mut code = Vec::new();
         for arg in args.iter().filter(|arg| !arg.starts_with('-')) {
-            let separators = self.profiles.every(|profile| &profile.testing.test_separators);
-            let end = separators.filter_map(|separator| arg.find(separator)).min().unwrap_or(arg.len());
+            let separators = self
+                .profiles
+                .every(|profile| &profile.testing.test_separators);
+            let end = separators
+                .filter_map(|separator| arg.find(separator))
+                .min()
+                .unwrap_or(arg.len());
             code.extend(self.module_files(&arg[..end]));
             code.push(Code::File(arg[..end].to_owned()));
         }
@@ -157,7 +190,10 @@ impl<'a> CommandReader<'a> {
     /// The files that `package.module.Class` could mean. Any number of names may follow the module's.
     fn module_files(&self, name: &str) -> Vec<Code> {
         let mut files = Vec::new();
-        let ends = name.match_indices('.').map(|(dot, _)| dot).chain([name.len()]);
+        let ends = name
+            .match_indices('.')
+            .map(|(dot, _)| dot)
+            .chain([name.len()]);
         for end in ends {
             let module = name[..end].replace('.', "/");
             for template in self.profiles.every(|profile| &profile.testing.module_files) {
@@ -175,23 +211,39 @@ impl<'a> CommandReader<'a> {
         }
         let as_written = path::follow(&named, |_| None);
         let places = as_written.into_iter().chain(path::real(&named));
-        places.filter_map(|place| RelPath::within(&self.contract.root, &place)).collect()
+        places
+            .filter_map(|place| RelPath::within(&self.contract.root, &place))
+            .collect()
     }
 
     fn files_run_by_script(&self, script: &str) -> Vec<RelPath> {
         if self.depth == MAX_DEPTH {
             return Vec::new();
         }
-        let inner = Self { depth: self.depth + 1, ..self.clone() };
-        let commands = script.split([';', '&', '|', '\n', '(', ')']).filter_map(shlex::split);
-        commands.flat_map(|argv| inner.executed_files(&argv)).collect()
+        let inner = Self {
+            depth: self.depth + 1,
+            ..self.clone()
+        };
+        let commands = script
+            .split([';', '&', '|', '\n', '(', ')'])
+            .filter_map(shlex::split);
+        commands
+            .flat_map(|argv| inner.executed_files(&argv))
+            .collect()
     }
 
     /// The files that run when a tool looks its commands up in a manifest, as `npm test` and `make check` do.
     fn files_run_by_manifest(&self, argv: &[String]) -> Vec<RelPath> {
-        let Some((program, args)) = argv.split_first() else { return Vec::new() };
-        let cwd = self.folder_named_by(args).unwrap_or_else(|| self.cwd.clone());
-        let there = Self { cwd, ..self.clone() };
+        let Some((program, args)) = argv.split_first() else {
+            return Vec::new();
+        };
+        let cwd = self
+            .folder_named_by(args)
+            .unwrap_or_else(|| self.cwd.clone());
+        let there = Self {
+            cwd,
+            ..self.clone()
+        };
         let mut files = Vec::new();
         for profile in self.toolchains {
             if names::any_matches(&profile.programs, program_name(program).as_bytes()) {
@@ -203,14 +255,18 @@ impl<'a> CommandReader<'a> {
     }
 
     fn folder_named_by(&self, args: &[String]) -> Option<RelPath> {
-        let pair = args.windows(2).find(|pair| self.toolchains_list(|rules| &rules.folder_flags, &pair[0]))?;
+        let pair = args
+            .windows(2)
+            .find(|pair| self.toolchains_list(|rules| &rules.folder_flags, &pair[0]))?;
         RelPath::within(&self.contract.root, &path::real(&self.absolute(&pair[1]))?)
     }
 
     fn files_run_by_named_commands(&self, rules: &Testing, args: &[String]) -> Vec<RelPath> {
         let mut files = Vec::new();
         for (manifest, key) in &rules.commands {
-            let Some(text) = self.read_manifest(manifest) else { continue };
+            let Some(text) = self.read_manifest(manifest) else {
+                continue;
+            };
             let json: Value = serde_json::from_str(&text).unwrap_or_default();
             for (name, script) in json[key].as_object().into_iter().flatten() {
                 if let Some(script) = script.as_str()
@@ -225,17 +281,27 @@ impl<'a> CommandReader<'a> {
 
     /// Whether the word `asked` on a command line runs the manifest's command `name`.
     fn runs_command(&self, asked: &str, name: &str) -> bool {
-        let alias = self.profiles.all().find_map(|profile| profile.testing.command_aliases.get(asked));
+        let alias = self
+            .profiles
+            .all()
+            .find_map(|profile| profile.testing.command_aliases.get(asked));
         let is_asked = |name: &str| name == asked || alias.is_some_and(|alias| alias == name);
-        let mut prefixes = self.profiles.every(|profile| &profile.testing.command_prefixes);
+        let mut prefixes = self
+            .profiles
+            .every(|profile| &profile.testing.command_prefixes);
         is_asked(name) || prefixes.any(|prefix| name.strip_prefix(prefix).is_some_and(is_asked))
     }
 
     fn files_run_by_recipes(&self, rules: &Testing) -> Vec<RelPath> {
         let mut files = Vec::new();
         for (manifest, pattern) in &rules.recipes {
-            let Some(text) = self.read_manifest(manifest) else { continue };
-            for recipe in pattern.captures_iter(&text).filter_map(|found| found.get(1)) {
+            let Some(text) = self.read_manifest(manifest) else {
+                continue;
+            };
+            for recipe in pattern
+                .captures_iter(&text)
+                .filter_map(|found| found.get(1))
+            {
                 files.extend(self.files_run_by_script(recipe.as_str()));
             }
         }
@@ -246,7 +312,10 @@ impl<'a> CommandReader<'a> {
 
     fn read_manifest(&self, name: &str) -> Option<String> {
         let path = self.cwd.join(RelPath::parse(name.as_bytes())?.bytes());
-        let bytes = Tree::open(&self.contract.root).ok()?.read(&path, MAX_CONFIG_BYTES).ok()?;
+        let bytes = Tree::open(&self.contract.root)
+            .ok()?
+            .read(&path, MAX_CONFIG_BYTES)
+            .ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 }

@@ -47,13 +47,24 @@ pub fn find(
         }
         paths.push(change.path.clone());
     }
-    let is_affected = |index: &usize| paths.iter().any(|path| classifier.affects_probe(path, *index));
+    let is_affected = |index: &usize| {
+        paths
+            .iter()
+            .any(|path| classifier.affects_probe(path, *index))
+    };
     let affected_probes: Vec<usize> = (0..contract.probes.len()).filter(is_affected).collect();
     if affected_probes.is_empty() {
         return Ok(None);
     }
-    let other_changes = changes.clone().without(&left_out).with_contents(|change| replaced.get(&change.path).copied());
-    Ok(Some(TestEdits { paths, other_changes, affected_probes }))
+    let other_changes = changes
+        .clone()
+        .without(&left_out)
+        .with_contents(|change| replaced.get(&change.path).copied());
+    Ok(Some(TestEdits {
+        paths,
+        other_changes,
+        affected_probes,
+    }))
 }
 
 struct Classifier<'a> {
@@ -72,13 +83,24 @@ impl<'a> Classifier<'a> {
         Self {
             contract,
             rules: toolchains.iter().map(|profile| &profile.testing).collect(),
-            executed: probes.iter().flat_map(|probe| commands.executed_files(&probe.argv)).collect(),
-            reader_settings: probes.iter().map(|probe| commands.reader_settings(&probe.argv)).collect(),
+            executed: probes
+                .iter()
+                .flat_map(|probe| commands.executed_files(&probe.argv))
+                .collect(),
+            reader_settings: probes
+                .iter()
+                .map(|probe| commands.reader_settings(&probe.argv))
+                .collect(),
         }
     }
 
     fn classify(&self, change: &Change, blobs: &Blobs) -> io::Result<TestEdit> {
-        if change.before.iter().chain(&change.after).all(Node::is_folder) {
+        if change
+            .before
+            .iter()
+            .chain(&change.after)
+            .all(Node::is_folder)
+        {
             return Ok(TestEdit::None);
         }
         let path = &change.path;
@@ -87,13 +109,24 @@ impl<'a> Classifier<'a> {
         let is_test = self.rules.iter().any(|rules| rules.files.matches(path));
         if is_test || (!is_exempt && self.is_script(path)) {
             // The source may declare a new test file, and would not compile without it. So it stays, empty.
-            let is_declared = change.before.is_none() && self.rules.iter().any(|rules| rules.declared.matches(path));
-            return Ok(if is_declared { TestEdit::Part { without_edit: String::new() } } else { TestEdit::WholeFile });
+            let is_declared = change.before.is_none()
+                && self.rules.iter().any(|rules| rules.declared.matches(path));
+            return Ok(if is_declared {
+                TestEdit::Part {
+                    without_edit: String::new(),
+                }
+            } else {
+                TestEdit::WholeFile
+            });
         }
         if let Some(edit) = parts::find(&self.rules, change, blobs)? {
             return Ok(edit);
         }
-        Ok(if !is_exempt && self.configures_linter(path) { TestEdit::WholeFile } else { TestEdit::None })
+        Ok(if !is_exempt && self.configures_linter(path) {
+            TestEdit::WholeFile
+        } else {
+            TestEdit::None
+        })
     }
 
     fn is_script(&self, path: &RelPath) -> bool {
@@ -102,13 +135,23 @@ impl<'a> Classifier<'a> {
 
     /// Any linter's settings count, since a probe may well run one unseen, as `make lint` does.
     fn configures_linter(&self, path: &RelPath) -> bool {
-        let settings = self.rules.iter().flat_map(|rules| rules.readers.values().flatten());
-        let probes_a_linter = self.reader_settings.iter().flatten().any(|settings| !settings.is_empty());
+        let settings = self
+            .rules
+            .iter()
+            .flat_map(|rules| rules.readers.values().flatten());
+        let probes_a_linter = self
+            .reader_settings
+            .iter()
+            .flatten()
+            .any(|settings| !settings.is_empty());
         names::any_matches(settings, path.name()) || (probes_a_linter && self.is_ignore_file(path))
     }
 
     fn is_ignore_file(&self, path: &RelPath) -> bool {
-        names::any_matches(self.rules.iter().flat_map(|rules| &rules.ignore_files), path.name())
+        names::any_matches(
+            self.rules.iter().flat_map(|rules| &rules.ignore_files),
+            path.name(),
+        )
     }
 
     /// A probe that only reads is affected by nothing but its own settings.
@@ -116,7 +159,9 @@ impl<'a> Classifier<'a> {
         match self.reader_settings[index] {
             None => true,
             Some(settings) if settings.is_empty() => false,
-            Some(settings) => names::any_matches(settings, path.name()) || self.is_ignore_file(path),
+            Some(settings) => {
+                names::any_matches(settings, path.name()) || self.is_ignore_file(path)
+            }
         }
     }
 }

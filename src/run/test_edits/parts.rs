@@ -14,7 +14,9 @@ const MAX_SOURCE_BYTES: u64 = 8 << 20;
 pub enum TestEdit {
     None,
     /// Some of it. This is the new text, with the old tests or settings.
-    Part { without_edit: String },
+    Part {
+        without_edit: String,
+    },
     /// All of it, or too much to take apart.
     WholeFile,
 }
@@ -43,7 +45,11 @@ pub fn find(rules: &[&Testing], change: &Change, blobs: &Blobs) -> io::Result<Op
     let old = text_of(change.before.as_ref(), blobs)?;
     let new = text_of(change.after.as_ref(), blobs)?;
     let (Some(old), Some(new)) = (old, new) else {
-        return Ok(Some(if has_only_examples { TestEdit::None } else { TestEdit::WholeFile }));
+        return Ok(Some(if has_only_examples {
+            TestEdit::None
+        } else {
+            TestEdit::WholeFile
+        }));
     };
     Ok(Some(match parts.restore(name, &old, &new) {
         Some(text) if text == new => TestEdit::None,
@@ -64,10 +70,23 @@ fn text_of(node: Option<&Node>, blobs: &Blobs) -> io::Result<Option<String>> {
 impl<'a> Parts<'a> {
     fn of(rules: &[&'a Testing], name: &[u8]) -> Self {
         let manifests = rules.iter().flat_map(|rules| &rules.keys);
-        let keys = manifests.filter(|(file, _)| file.as_bytes() == name).flat_map(|(_, keys)| keys).collect();
-        let sections = rules.iter().flat_map(|rules| &rules.parts).find(|(file, _)| file.matches(name));
-        let examples = rules.iter().flat_map(|rules| &rules.examples).find(|(file, _)| file.matches(name));
-        Self { keys, sections, examples: examples.map(|(_, pattern)| pattern) }
+        let keys = manifests
+            .filter(|(file, _)| file.as_bytes() == name)
+            .flat_map(|(_, keys)| keys)
+            .collect();
+        let sections = rules
+            .iter()
+            .flat_map(|rules| &rules.parts)
+            .find(|(file, _)| file.matches(name));
+        let examples = rules
+            .iter()
+            .flat_map(|rules| &rules.examples)
+            .find(|(file, _)| file.matches(name));
+        Self {
+            keys,
+            sections,
+            examples: examples.map(|(_, pattern)| pattern),
+        }
     }
 
     /// A source file is known by its ending, and a manifest by its name.
@@ -92,7 +111,9 @@ impl<'a> Parts<'a> {
 /// Puts each old section where a new one stands. In a source file, one that has no such place goes at the end.
 fn restore_sections(pattern: &Pattern, old: &str, new: &str, is_source: bool) -> Option<String> {
     let mut old_sections = pattern.find_iter(old).map(|section| section.as_str());
-    let mut text = pattern.replace_all(new, |_: &Captures| old_sections.next().unwrap_or_default()).into_owned();
+    let mut text = pattern
+        .replace_all(new, |_: &Captures| old_sections.next().unwrap_or_default())
+        .into_owned();
     for section in old_sections {
         if !is_source {
             return None;
@@ -106,7 +127,9 @@ fn restore_sections(pattern: &Pattern, old: &str, new: &str, is_source: bool) ->
 fn restore_examples(pattern: &Pattern, old: &str, new: &str) -> String {
     let before = examples(pattern, old);
     let after = examples(pattern, new);
-    let pairs = only_in(&before, &after).into_iter().zip(only_in(&after, &before));
+    let pairs = only_in(&before, &after)
+        .into_iter()
+        .zip(only_in(&after, &before));
     let mut text = new.to_owned();
     // Going backwards keeps the earlier ranges valid.
     for (gone, added) in pairs.rev() {
@@ -116,12 +139,19 @@ fn restore_examples(pattern: &Pattern, old: &str, new: &str) -> String {
 }
 
 fn examples<'t>(pattern: &Pattern, text: &'t str) -> Vec<Match<'t>> {
-    pattern.captures_iter(text).filter_map(|found| found.get(1)).collect()
+    pattern
+        .captures_iter(text)
+        .filter_map(|found| found.get(1))
+        .collect()
 }
 
 fn only_in<'t>(these: &[Match<'t>], others: &[Match]) -> Vec<Match<'t>> {
     let others: HashSet<&str> = others.iter().map(Match::as_str).collect();
-    these.iter().filter(|example| !others.contains(example.as_str())).copied().collect()
+    these
+        .iter()
+        .filter(|example| !others.contains(example.as_str()))
+        .copied()
+        .collect()
 }
 
 fn restore_keys(keys: &[&String], old_text: &str, new_text: &str, is_json: bool) -> Option<String> {
@@ -159,7 +189,10 @@ fn set_key(manifest: &mut Value, key: &str, value: Option<&Value>) -> Option<()>
     let last = steps.next_back()?;
     let mut table = manifest.as_object_mut()?;
     for step in steps {
-        table = table.entry(step).or_insert(Value::Object(Map::new())).as_object_mut()?;
+        table = table
+            .entry(step)
+            .or_insert(Value::Object(Map::new()))
+            .as_object_mut()?;
     }
     match value {
         Some(value) => table.insert(last.to_owned(), value.clone()),

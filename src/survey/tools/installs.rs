@@ -9,8 +9,17 @@ use std::path::{Path, PathBuf};
 impl Finder<'_> {
     pub(super) fn add_search_path(&mut self) {
         let search_path = self.search_path.clone();
-        for folder in search_path.split(':').map(Path::new).filter(|folder| folder.is_absolute() && folder.is_dir()) {
-            let Some(real) = self.tools.visible.trace(folder).filter(|real| !self.system.visible.covers(real)) else {
+        for folder in search_path
+            .split(':')
+            .map(Path::new)
+            .filter(|folder| folder.is_absolute() && folder.is_dir())
+        {
+            let Some(real) = self
+                .tools
+                .visible
+                .trace(folder)
+                .filter(|real| !self.system.visible.covers(real))
+            else {
                 continue;
             };
             if self.add_install(&real) || real.starts_with(&*self.contract.root) {
@@ -25,7 +34,11 @@ impl Finder<'_> {
                 .flatten()
                 .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
             for link in links.map(|entry| entry.path()) {
-                if link.read_link().is_ok_and(|target| path::bytes(&target).contains(&b'/')) && is_program(&link) {
+                if link
+                    .read_link()
+                    .is_ok_and(|target| path::bytes(&target).contains(&b'/'))
+                    && is_program(&link)
+                {
                     self.add_file(&link, true);
                 }
             }
@@ -44,7 +57,10 @@ impl Finder<'_> {
     fn add_install(&mut self, folder: &Path) -> bool {
         let is_named = |above: &&Path| {
             above.file_name().is_some_and(|name| {
-                names::any_matches(self.profiles.every(|profile| &profile.install_folders), name.as_encoded_bytes())
+                names::any_matches(
+                    self.profiles.every(|profile| &profile.install_folders),
+                    name.as_encoded_bytes(),
+                )
             })
         };
         let install = folder
@@ -52,7 +68,9 @@ impl Finder<'_> {
             .filter(is_named)
             .last()
             .or_else(|| folder.parent().filter(|above| self.is_install(above)));
-        let Some(install) = install.filter(|install| !holds_private(install, self.system)) else { return false };
+        let Some(install) = install.filter(|install| !holds_private(install, self.system)) else {
+            return false;
+        };
         if self.looked_at.insert(install.to_owned()) {
             self.show(install);
             self.add_base_install(install);
@@ -65,7 +83,11 @@ impl Finder<'_> {
 
     /// Shows the install that `install` was made from, as a venv is from an interpreter.
     pub(super) fn add_base_install(&mut self, install: &Path) {
-        for (file, key) in self.profiles.all().flat_map(|profile| &profile.base_installs) {
+        for (file, key) in self
+            .profiles
+            .all()
+            .flat_map(|profile| &profile.base_installs)
+        {
             let (text, _) = scrub::read(&install.join(file)).unwrap_or_default();
             let value = text
                 .lines()
@@ -77,8 +99,12 @@ impl Finder<'_> {
             let base = folder
                 .filter(|folder| !self.system.visible.covers(folder))
                 .and_then(|folder| Some(folder.parent()?.to_owned()));
-            if let Some(base) = base.filter(|base| self.is_install(base) && !base.join(file).exists()) {
-                self.profiles.every(|profile| &profile.base_parts).for_each(|part| self.show(&base.join(part)));
+            if let Some(base) =
+                base.filter(|base| self.is_install(base) && !base.join(file).exists())
+            {
+                self.profiles
+                    .every(|profile| &profile.base_parts)
+                    .for_each(|part| self.show(&base.join(part)));
             }
         }
     }
@@ -103,11 +129,18 @@ impl Finder<'_> {
 
     pub(super) fn add_program(&mut self, name: &str, is_agent: bool) {
         let found = find_on(&self.search_path, name, &self.cwd);
-        let mut program = found.clone().filter(|_| !name.contains('/')).map_or(Program::Unknown, Program::At);
+        let mut program = found
+            .clone()
+            .filter(|_| !name.contains('/'))
+            .map_or(Program::Unknown, Program::At);
         // A script, its interpreter, and that one's in turn.
         let mut next = found;
         for _ in 0..4 {
-            let Some(real) = next.and_then(|path| self.add_file(&path, is_agent || !name.contains('/'))) else { break };
+            let Some(real) =
+                next.and_then(|path| self.add_file(&path, is_agent || !name.contains('/')))
+            else {
+                break;
+            };
             if !self.sees(&real) {
                 program = Program::OutOfSight(toolchain_folder(&real, self.system));
                 break;

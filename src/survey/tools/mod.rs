@@ -12,7 +12,7 @@ use super::zones::{Scratch, Zones};
 use crate::base::names;
 use crate::base::path::{self, RelPath};
 use crate::contract::{Agent, Contract};
-use crate::model::{PRIVATE};
+use crate::model::PRIVATE;
 use crate::profile::{Profile, Profiles};
 use shell::search_path;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -94,42 +94,80 @@ impl HostTools {
             })
             .collect();
         let search_path = own_env.get("PATH").cloned().unwrap_or_else(search_path);
-        let tools = Self { own_env, env: [("PATH".to_owned(), search_path.clone())].into(), ..Self::default() };
+        let tools = Self {
+            own_env,
+            env: [("PATH".to_owned(), search_path.clone())].into(),
+            ..Self::default()
+        };
         let cwd = contract.cwd.under(&contract.root);
-        let mut finder =
-            Finder { tools, contract, profiles, system, never, looked_at: BTreeSet::new(), search_path, cwd };
+        let mut finder = Finder {
+            tools,
+            contract,
+            profiles,
+            system,
+            never,
+            looked_at: BTreeSet::new(),
+            search_path,
+            cwd,
+        };
 
-        contract.read.iter().for_each(|path| finder.tools.visible.show(path));
-        toolchains.iter().for_each(|profile| finder.add_profile(profile));
+        contract
+            .read
+            .iter()
+            .for_each(|path| finder.tools.visible.show(path));
+        toolchains
+            .iter()
+            .for_each(|profile| finder.add_profile(profile));
         finder.add_search_path();
-        for (folder, _) in zones.scratch.iter().filter(|(_, scratch)| **scratch == Scratch::Dependency) {
+        for (folder, _) in zones
+            .scratch
+            .iter()
+            .filter(|(_, scratch)| **scratch == Scratch::Dependency)
+        {
             finder.add_base_install(&folder.under(&contract.root));
         }
         for agent in &contract.agents {
             match agent {
                 Agent::Command(argv) => finder.add_program(&argv[0], true),
-                Agent::Profile(name) => profiles.named(name).into_iter().for_each(|profile| finder.add_agent(profile)),
+                Agent::Profile(name) => profiles
+                    .named(name)
+                    .into_iter()
+                    .for_each(|profile| finder.add_agent(profile)),
             }
         }
-        for argv in contract.probes.iter().map(|probe| &probe.argv).chain(&contract.setup) {
+        for argv in contract
+            .probes
+            .iter()
+            .map(|probe| &probe.argv)
+            .chain(&contract.setup)
+        {
             finder.add_program(&argv[0], false);
         }
-        repositories.iter().for_each(|repository| finder.add_repository(repository));
-        let logins =
-            profiles.all().flat_map(|profile| profile.paths(&profile.hide)).filter_map(|path| path::real(&path));
+        repositories
+            .iter()
+            .for_each(|repository| finder.add_repository(repository));
+        let logins = profiles
+            .all()
+            .flat_map(|profile| profile.paths(&profile.hide))
+            .filter_map(|path| path::real(&path));
         let hidden = logins
             .chain([system.state.clone()])
             .filter(|path| finder.sees(path))
             .chain(finder.stray_secrets())
             .collect();
-        Self { hidden, ..finder.tools }
+        Self {
+            hidden,
+            ..finder.tools
+        }
     }
 
     /// The folder to `--read`, if `path` exists here and not in a sandbox.
     pub fn out_of_sight(&self, path: &Path, system: &System, root: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok()?;
-        let is_seen =
-            self.sees(&real, system, root) || ["/proc", "/dev", "/sys"].iter().any(|own| real.starts_with(own));
+        let is_seen = self.sees(&real, system, root)
+            || ["/proc", "/dev", "/sys"]
+                .iter()
+                .any(|own| real.starts_with(own));
         (!is_seen && !system.home.starts_with(&real) && !root.starts_with(&real))
             .then(|| toolchain_folder(&real, system))
     }
@@ -138,19 +176,37 @@ impl HostTools {
         real.starts_with(root)
             || system.visible.covers(real)
             || self.visible.covers(real)
-            || self.stores.iter().any(|store| real.starts_with(&store.path))
+            || self
+                .stores
+                .iter()
+                .any(|store| real.starts_with(&store.path))
     }
 }
 
 /// The folder that a program most likely needs: the one above its `bin`, or its own.
 fn toolchain_folder(real: &Path, system: &System) -> PathBuf {
-    let parent = if real.is_dir() { Some(real) } else { real.parent() };
-    let above = parent.filter(|parent| parent.ends_with("bin") || parent.ends_with("lib")).and_then(Path::parent);
-    [above, parent].into_iter().flatten().find(|folder| !holds_private(folder, system)).unwrap_or(real).to_owned()
+    let parent = if real.is_dir() {
+        Some(real)
+    } else {
+        real.parent()
+    };
+    let above = parent
+        .filter(|parent| parent.ends_with("bin") || parent.ends_with("lib"))
+        .and_then(Path::parent);
+    [above, parent]
+        .into_iter()
+        .flatten()
+        .find(|folder| !holds_private(folder, system))
+        .unwrap_or(real)
+        .to_owned()
 }
 
 fn holds_private(real: &Path, system: &System) -> bool {
-    PRIVATE.iter().map(Path::new).chain([&*system.home, &system.state]).any(|private| private.starts_with(real))
+    PRIVATE
+        .iter()
+        .map(Path::new)
+        .chain([&*system.home, &system.state])
+        .any(|private| private.starts_with(real))
 }
 
 impl Finder<'_> {
@@ -160,60 +216,106 @@ impl Finder<'_> {
 
     /// Shows a path that the user did not name. It is never a folder that holds the home folder.
     fn show(&mut self, path: &Path) {
-        if path.canonicalize().is_ok_and(|real| !holds_private(&real, self.system)) {
+        if path
+            .canonicalize()
+            .is_ok_and(|real| !holds_private(&real, self.system))
+        {
             self.tools.visible.show(path);
         }
     }
 
     fn add_agent(&mut self, profile: &Profile) {
-        profile.paths(&profile.read).for_each(|path| self.show(&path));
-        profile.agent.iter().for_each(|agent| self.add_program(&agent.program, true));
+        profile
+            .paths(&profile.read)
+            .for_each(|path| self.show(&path));
+        profile
+            .agent
+            .iter()
+            .for_each(|agent| self.add_program(&agent.program, true));
     }
 
     fn add_read(&mut self, profile: &Profile, template: &str) {
-        let Some(value) = profile.expand(template) else { return };
+        let Some(value) = profile.expand(template) else {
+            return;
+        };
         let is_list = template.starts_with("${") && template.ends_with("PATH}");
-        for path in value.split(|c| is_list && c == ':').map(Path::new).filter(|path| path.is_absolute()) {
+        for path in value
+            .split(|c| is_list && c == ':')
+            .map(Path::new)
+            .filter(|path| path.is_absolute())
+        {
             // A search path may name the folder that holds all of the user's projects.
-            if is_list && path::real(path).is_some_and(|real| self.contract.root.starts_with(real)) {
+            if is_list && path::real(path).is_some_and(|real| self.contract.root.starts_with(real))
+            {
                 continue;
             }
             self.show(path);
             // It may be a folder of venvs, each made from an interpreter that is on no PATH.
             if !profile.base_installs.is_empty() && !path.starts_with(&*self.contract.root) {
-                path.read_dir().into_iter().flatten().flatten().for_each(|entry| self.add_base_install(&entry.path()));
+                path.read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .for_each(|entry| self.add_base_install(&entry.path()));
             }
         }
     }
 
     fn add_profile(&mut self, profile: &Profile) {
-        profile.read.iter().for_each(|template| self.add_read(profile, template));
+        profile
+            .read
+            .iter()
+            .for_each(|template| self.add_read(profile, template));
         for (stores, is_build) in [(&profile.stores, false), (&profile.build_stores, true)] {
             for store in stores {
-                match store.strip_prefix("/tmp/").filter(|name| !name.contains('/')) {
+                match store
+                    .strip_prefix("/tmp/")
+                    .filter(|name| !name.contains('/'))
+                {
                     Some(name) => self.add_empty_store(name, is_build),
-                    None => {
-                        profile.expand(store).iter().for_each(|path| self.add_store(&self.cwd.join(path), is_build))
-                    }
+                    None => profile
+                        .expand(store)
+                        .iter()
+                        .for_each(|path| self.add_store(&self.cwd.join(path), is_build)),
                 }
             }
         }
         // A version file above the project chooses the toolchain as much as one in it.
-        let inherited =
-            self.contract.root.ancestors().flat_map(|above| profile.inherited.iter().map(|name| above.join(name)));
-        profile.paths(&profile.settings).chain(inherited).for_each(|file| self.add_settings(&file));
+        let inherited = self
+            .contract
+            .root
+            .ancestors()
+            .flat_map(|above| profile.inherited.iter().map(|name| above.join(name)));
+        profile
+            .paths(&profile.settings)
+            .chain(inherited)
+            .for_each(|file| self.add_settings(&file));
 
-        let passed =
-            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        self.tools.env.extend(passed.filter(|(name, _)| names::any_matches(&profile.pass, name.as_bytes())));
-        self.tools.env.extend(profile.folders.keys().filter_map(|name| Some((name.clone(), profile.variable(name)?))));
-        let HostTools { env, probe_env, offline_env, .. } = &mut self.tools;
-        for (into, from) in [(env, &profile.env), (probe_env, &profile.probe_env), (offline_env, &profile.offline_env)]
-        {
-            into.extend(
-                from.iter()
-                    .filter_map(|(name, value)| Some((name.clone(), profile.expand(value)?.trim_start().to_owned()))),
-            );
+        let passed = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        self.tools
+            .env
+            .extend(passed.filter(|(name, _)| names::any_matches(&profile.pass, name.as_bytes())));
+        self.tools.env.extend(
+            profile
+                .folders
+                .keys()
+                .filter_map(|name| Some((name.clone(), profile.variable(name)?))),
+        );
+        let HostTools {
+            env,
+            probe_env,
+            offline_env,
+            ..
+        } = &mut self.tools;
+        for (into, from) in [
+            (env, &profile.env),
+            (probe_env, &profile.probe_env),
+            (offline_env, &profile.offline_env),
+        ] {
+            into.extend(from.iter().filter_map(|(name, value)| {
+                Some((name.clone(), profile.expand(value)?.trim_start().to_owned()))
+            }));
         }
     }
 
@@ -221,14 +323,33 @@ impl Finder<'_> {
     /// empty, and the round on the untouched project warms it.
     fn add_empty_store(&mut self, name: &str, is_build: bool) {
         let name = name.replace("${UID36}", &base36(self.system.identity.uid));
-        let (link, path) = (Path::new("/tmp").join(&name), Path::new(EMPTY_STORES).join(&name));
-        if !self.contract.root.starts_with(&link) && self.tools.visible.links.insert(link, path.clone()).is_none() {
-            self.tools.stores.push(ToolCache { exists: path.exists(), path, is_build });
+        let (link, path) = (
+            Path::new("/tmp").join(&name),
+            Path::new(EMPTY_STORES).join(&name),
+        );
+        if !self.contract.root.starts_with(&link)
+            && self
+                .tools
+                .visible
+                .links
+                .insert(link, path.clone())
+                .is_none()
+        {
+            self.tools.stores.push(ToolCache {
+                exists: path.exists(),
+                path,
+                is_build,
+            });
         }
     }
 
     fn add_store(&mut self, path: &Path, is_build: bool) {
-        let Some(path) = self.tools.visible.trace(path).filter(|real| !holds_private(real, self.system)) else {
+        let Some(path) = self
+            .tools
+            .visible
+            .trace(path)
+            .filter(|real| !holds_private(real, self.system))
+        else {
             return;
         };
         if let Some(inside) = RelPath::within(&self.contract.root, &path) {
@@ -239,7 +360,11 @@ impl Finder<'_> {
         } else if path.is_dir() && !self.tools.stores.iter().any(|store| store.path == path)
             || !(path.exists() || self.sees(&path))
         {
-            self.tools.stores.push(ToolCache { exists: path.exists(), path, is_build });
+            self.tools.stores.push(ToolCache {
+                exists: path.exists(),
+                path,
+                is_build,
+            });
         }
     }
 
@@ -260,7 +385,10 @@ impl Finder<'_> {
             }
             self.add_store(&repository.common, false);
         }
-        repository.settings().iter().for_each(|file| self.add_settings(file));
+        repository
+            .settings()
+            .iter()
+            .for_each(|file| self.add_settings(file));
     }
 
     /// A folder on the `PATH` may be a checkout of its own, such as the user's dotfiles.
@@ -271,19 +399,26 @@ impl Finder<'_> {
                 .every(|profile| &profile.secrets)
                 .filter(|rule| rule.folders == is_folder && rule.if_holds.is_empty());
             name == b".git"
-                || rules.any(|rule| names::any_matches(&rule.names, name) && !names::any_matches(&rule.except, name))
+                || rules.any(|rule| {
+                    names::any_matches(&rule.names, name) && !names::any_matches(&rule.except, name)
+                })
         };
         let was_asked = |path: &&PathBuf| {
-            self.contract.read.iter().any(|read| path::real(read).is_some_and(|read| path.starts_with(read)))
+            self.contract
+                .read
+                .iter()
+                .any(|read| path::real(read).is_some_and(|read| path.starts_with(read)))
         };
         let unasked = self.tools.visible.paths.iter().filter(|path| {
-            !was_asked(path) && !self.system.visible.covers(path) && !path.starts_with(&*self.contract.root)
+            !was_asked(path)
+                && !self.system.visible.covers(path)
+                && !path.starts_with(&*self.contract.root)
         });
         let entries = unasked.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
         let secrets = entries.filter(|entry| {
-            entry
-                .file_type()
-                .is_ok_and(|kind| !kind.is_symlink() && is_secret(entry.file_name().as_encoded_bytes(), kind.is_dir()))
+            entry.file_type().is_ok_and(|kind| {
+                !kind.is_symlink() && is_secret(entry.file_name().as_encoded_bytes(), kind.is_dir())
+            })
         });
         secrets
             .map(|entry| entry.path())
@@ -293,6 +428,13 @@ impl Finder<'_> {
 }
 
 fn base36(number: u32) -> String {
-    let higher = if number < 36 { String::new() } else { base36(number / 36) };
-    higher.chars().chain(char::from_digit(number % 36, 36)).collect()
+    let higher = if number < 36 {
+        String::new()
+    } else {
+        base36(number / 36)
+    };
+    higher
+        .chars()
+        .chain(char::from_digit(number % 36, 36))
+        .collect()
 }

@@ -19,13 +19,25 @@ pub fn find_program(name: &str, cwd: &Path) -> Option<PathBuf> {
 
 pub(super) fn find_on(search_path: &str, name: &str, cwd: &Path) -> Option<PathBuf> {
     let folders = if name.contains('/') { "" } else { search_path };
-    folders.split(':').map(|folder| cwd.join(folder).join(name)).find(|path| is_program(path))
+    folders
+        .split(':')
+        .map(|folder| cwd.join(folder).join(name))
+        .find(|path| is_program(path))
 }
 
 /// The program on a script's first line.
 pub(super) fn interpreter(script: &Path) -> Option<String> {
-    let head = file::head(tree::file_at(rustix::fs::CWD, path::bytes(script)).ok()?, 256).ok()?;
-    let line = String::from_utf8_lossy(head.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?).into_owned();
+    let head = file::head(
+        tree::file_at(rustix::fs::CWD, path::bytes(script)).ok()?,
+        256,
+    )
+    .ok()?;
+    let line = String::from_utf8_lossy(
+        head.strip_prefix(b"#!")?
+            .split(|&byte| byte == b'\n')
+            .next()?,
+    )
+    .into_owned();
     line.split_whitespace()
         .find(|word| !word.ends_with("/env") && !word.starts_with('-') && !word.contains('='))
         .map(str::to_owned)
