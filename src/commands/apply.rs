@@ -40,7 +40,7 @@ pub fn apply(
     options: &Apply,
     progress: &dyn Progress,
 ) -> Result<Receipt> {
-    let (record, status) = Record::load(&run)?;
+    let (record, status) = Record::load(run)?;
     let number = options.lane.unwrap_or(status.lane);
     let (lane, id) = (record.lane(number)?, run.id());
     if status.state == RunState::Merged

@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 
 /// Takes a merged run out of the project. The run must be locked.
 pub fn undo(store: &Store, run: &Run) -> Result<()> {
-    let (record, status) = Record::load(&run)?;
+    let (record, status) = Record::load(run)?;
     if !matches!(status.state, RunState::Merged | RunState::PartlyMerged) {
         bail!(Failure::refused(format!(
             "run {} is {}, so there is nothing to undo",

@@ -312,7 +312,7 @@ impl Tools {
 }
 
 fn patch(run: &Run) -> Result<Answer> {
-    let ((record, status), mut text) = (Record::load(&run)?, String::new());
+    let ((record, status), mut text) = (Record::load(run)?, String::new());
     diff::write(
         &record.lane(status.lane)?.patch(),
         &run.blobs()?,

@@ -53,7 +53,7 @@ pub fn export(
     signer: Option<&Signer>,
     out: impl Write,
 ) -> Result<()> {
-    let (record, status) = Record::load(&run)?;
+    let (record, status) = Record::load(run)?;
     let (lane, blobs) = (record.lane(lane.unwrap_or(status.lane))?, run.blobs()?);
     // A value given with --env may be a secret.
     let contract = Contract {
