@@ -1,13 +1,29 @@
 //! Promise 6, when things break: after a kill, a full disk or an I/O error, the project is wholly old or wholly new.
 
 use crate::common::syscalls::{Stepper, kill};
-use crate::common::{Live, Snapshot, World};
+use crate::common::{Live, Snapshot, World, entries, property_config};
+use escrow::sys::seccomp::Call;
+use nix::sys::signal::Signal;
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
+use std::io;
+use std::path::PathBuf;
 use std::process::Command;
+use std::time::Instant;
 
-const START: &str = "mkdir -p gone/sub to-file shut; echo 1 | tee edit remove to-folder gone/a gone/sub/b to-file/c shut/d; ln -s edit link; chmod 555 shut";
-const AGENT: &str = "echo 2 | tee edit add; rm -r remove gone to-file to-folder; echo 2 > to-file; mkdir -p to-folder new/sub; \
-                     echo 2 | tee to-folder/e new/sub/f; ln -sf add link; chmod 755 shut; echo 2 > shut/d; chmod 500 shut";
+const START: &str = "
+    mkdir -p gone/sub to-file shut
+    echo 1 | tee edit remove to-folder gone/a gone/sub/b to-file/c shut/d
+    ln -s edit link
+    chmod 555 shut";
+const AGENT: &str = "
+    rm -r remove gone to-file to-folder
+    mkdir -p to-folder new/sub
+    echo 2 | tee edit add to-file to-folder/e new/sub/f
+    ln -sf add link
+    chmod 755 shut; echo 2 > shut/d; chmod 500 shut";
 
+/// A stored run that is not merged, and the project without and with its changes.
 struct Held {
     world: World,
     stepper: Stepper,
@@ -18,7 +34,8 @@ struct Held {
 impl Held {
     fn new(state_on: Option<&str>) -> Self {
         let mut world = World::new();
-        if let Some(state) = state_on.map(|parent| world.folder_in(parent)) {
+        if let Some(parent) = state_on {
+            let state = world.folder_in(parent);
             world.set("ESCROW_STATE_DIR", state);
         }
         world.sh(START);
@@ -40,64 +57,45 @@ impl Held {
         command
     }
 
-    /// Runs the next command, checks that the tree is whole and is what the run says, and returns whether it is new.
+    /// Lets the next command recover, checks that the project is whole and is what the run says,
+    /// and returns whether the run is merged.
     #[track_caller]
     fn settle(&self, when: &str) -> bool {
-        let is_merged = self.world.escrow(&["list", "--json"]).exits(0).json()[0]["merged"] == true;
-        assert_eq!(
-            &self.world.snapshot(),
-            if is_merged { &self.new } else { &self.old },
-            "{when}"
-        );
-        assert_eq!(
-            self.world
-                .state()
-                .join("journals")
-                .read_dir()
-                .unwrap()
-                .count(),
-            0,
-            "{when}"
-        );
+        let runs = self.world.escrow(&["list", "--json"]).exits(0).json();
+        let is_merged = runs[0]["merged"] == true;
+        let expected = if is_merged { &self.new } else { &self.old };
+        assert_eq!(&self.world.snapshot(), expected, "{when}");
+        let journals = entries(&self.world.state().join("journals"));
+        assert_eq!(journals, Vec::<PathBuf>::new(), "{when}");
         is_merged
     }
 
     fn set(&self, is_merged: bool, wanted: bool) {
-        if is_merged != wanted {
-            self.world
-                .escrow(if wanted {
-                    &["apply", "--force"]
-                } else {
-                    &["undo"]
-                })
-                .exits(0);
+        if wanted && !is_merged {
+            self.world.escrow(&["apply", "--force"]).exits(0);
+        } else if is_merged && !wanted {
+            self.world.escrow(&["undo"]).exits(0);
         }
     }
 
     /// Puts `fault` in place of each step of `line` in turn. Both outcomes must turn up.
-    fn at_every_step(
-        &self,
-        line: &str,
-        fault: fn(&escrow::sys::seccomp::Call) -> std::io::Result<()>,
-    ) {
-        let (from, mut outcomes) = (line == "undo", Vec::new());
-        self.set(false, from);
+    fn at_every_step(&self, line: &str, fault: fn(&Call) -> io::Result<()>) {
+        let starts_merged = line == "undo";
+        let mut outcomes = Vec::new();
+        self.set(false, starts_merged);
         while let Some(ran) = self.stepper.at(outcomes.len(), self.command(line), fault) {
             let is_merged = self.settle(&format!("step {} of {line}: {ran}", outcomes.len()));
-            assert!(
-                matches!(
-                    (ran.code, is_merged == from),
-                    (None, _) | (Some(0), false) | (Some(5), true)
-                ),
-                "{ran}"
-            );
+            // Unless it was killed, the exit code tells which way it went.
+            if let Some(code) = ran.code {
+                let expected = if is_merged == starts_merged { 5 } else { 0 };
+                assert_eq!(code, expected, "{ran}");
+            }
             outcomes.push(is_merged);
-            self.set(is_merged, from);
+            self.set(is_merged, starts_merged);
         }
-        assert!(
-            outcomes.len() > 50 && outcomes.contains(&true) && outcomes.contains(&false),
-            "{outcomes:?}"
-        );
+        assert!(outcomes.len() > 50, "{outcomes:?}");
+        assert!(outcomes.contains(&true), "{outcomes:?}");
+        assert!(outcomes.contains(&false), "{outcomes:?}");
     }
 }
 
@@ -114,33 +112,31 @@ fn an_undo_killed_at_any_step() {
 #[test]
 fn a_full_disk_at_any_step_of_a_merge() {
     Held::new(None).at_every_step("apply --force", |_| {
-        Err(std::io::Error::from_raw_os_error(libc::ENOSPC))
+        Err(io::Error::from_raw_os_error(libc::ENOSPC))
     });
 }
 
 #[test]
 fn an_io_error_at_any_step_of_an_undo() {
-    Held::new(None).at_every_step("undo", |_| {
-        Err(std::io::Error::from_raw_os_error(libc::EIO))
-    });
+    Held::new(None).at_every_step("undo", |_| Err(io::Error::from_raw_os_error(libc::EIO)));
 }
 
 /// Kills a merge just before the call that commits it is made, or just after.
 fn kill_at_the_commit(held: &Held, is_after: bool) {
+    let fatal_call = if is_after {
+        libc::SYS_fdatasync
+    } else {
+        libc::SYS_write
+    };
     let mut has_swapped = false;
-    let ran = held
-        .stepper
-        .run(held.command("apply --force"), move |call| {
-            has_swapped |= call.number == libc::SYS_renameat2;
-            (has_swapped
-                && call.number
-                    == if is_after {
-                        libc::SYS_fdatasync
-                    } else {
-                        libc::SYS_write
-                    })
-            .then(|| kill(call))
-        });
+    let apply = held.command("apply --force");
+    let ran = held.stepper.run(apply, move |call| {
+        has_swapped |= call.number == libc::SYS_renameat2;
+        if has_swapped && call.number == fatal_call {
+            return Some(kill(call));
+        }
+        None
+    });
     assert_eq!(ran.code, None, "{ran}");
 }
 
@@ -171,60 +167,67 @@ fn what_the_user_writes_after_a_crash_is_never_rolled_back() {
     held.world
         .sh("echo mine | tee edit add remove new/sub/mine");
     held.world.escrow(&["list"]).exits(0).says("rolled back");
-    assert_eq!(
-        held.world.sh("cat edit add remove new/sub/mine gone/a; ls -A . new/sub | grep -cE 'escrow-|^f$' || true"),
-        "mine\nmine\nmine\nmine\n1\n0\n"
-    );
+    for path in ["edit", "add", "remove", "new/sub/mine"] {
+        assert_eq!(held.world.read(path), "mine\n", "{path}");
+    }
+    assert_eq!(held.world.read("gone/a"), "1\n");
+    assert!(!held.world.has("new/sub/f"));
+    assert_eq!(held.world.sh("find . -name '*escrow-*'"), "");
 }
 
 #[test]
-fn the_state_folder_may_be_on_another_filesystem() {
-    // Older tmpfs lacks the attributes that an upper layer needs, and then escrow must say so before it starts.
-    let mut world = World::with(&[("dir/a", "")]);
-    let state = world.folder_in("/dev/shm");
-    if rustix::fs::setxattr(&state, "user.x", b"", rustix::fs::XattrFlags::empty()).is_err() {
-        world.set("ESCROW_STATE_DIR", state);
-        world
-            .change("echo AGENT-RAN")
-            .exits(4)
-            .says("ESCROW_STATE_DIR")
-            .never_says("AGENT-RAN");
-        return;
-    }
+#[ignore = "needs a tmpfs with user attributes, which came with Linux 6.6"]
+fn the_state_folder_may_be_on_a_tmpfs() {
+    let file = tempfile::tempfile_in("/dev/shm").unwrap();
+    rustix::fs::fsetxattr(&file, "user.x", b"", rustix::fs::XattrFlags::empty())
+        .expect("this test needs user attributes on /dev/shm");
     Held::new(Some("/dev/shm")).at_every_step("apply --force", kill);
+}
+
+#[test]
+fn a_state_folder_without_user_attributes_is_refused() {
+    // A ramfs has none on any kernel, like a tmpfs before Linux 6.6.
+    let script = "mkdir ../state; unshare -Ucm --keep-caps sh -ec '
+        mount -t ramfs ramfs ../state
+        ESCROW_STATE_DIR=../state exec setpriv --inh-caps=-all --ambient-caps=-all \
+            $ESCROW fix g --scope . --probe true --run -- echo AGENT-RAN'";
+    World::with(&[("dir/a", "")])
+        .try_sh(script)
+        .exits(4)
+        .says("hint: set ESCROW_STATE_DIR")
+        .never_says("AGENT-RAN");
 }
 
 #[test]
 fn the_real_binary_killed_at_random_moments() {
     let world = World::new();
     world.sh("for d in a b c; do mkdir $d; for n in $(seq 60); do echo 0 > $d/$n; done; done");
-    let (mut version, mut seed, mut span) = (0, 0x2545_f491_4f6c_dd1d_u64, None);
+    let mut random = TestRunner::new(property_config(1));
+    let mut merged_round = 0;
+    let mut merge_time = None;
     for round in 1..=40 {
         let agent = format!("for f in */*; do echo {round} > $f; done");
         let mut live = Live::start(&mut world.fix_command("--scope . --probe true", &agent));
         live.wait_for("escrow: verified");
-        let since = std::time::Instant::now();
-        // The first round is left to finish, and says how long a merge takes here.
-        if let Some(span) = span {
-            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            std::thread::sleep(span * (seed >> 54) as u32 / 1024);
-            live.signal(rustix::process::Signal::KILL);
-        }
-        live.finish();
-        span.get_or_insert(since.elapsed());
-        world.escrow(&["list"]).exits(0);
-        let files: Vec<_> = world
-            .snapshot()
-            .into_values()
-            .map(|(_, bytes)| String::from_utf8(bytes).unwrap())
-            .filter(|text| !text.is_empty())
-            .collect();
-        version = if files[0] == format!("{round}\n") {
-            round
+        if let Some(merge_time) = merge_time {
+            let thousandths = (0..1000u32).new_tree(&mut random).unwrap().current();
+            // This waits for nothing: it picks the moment.
+            std::thread::sleep(merge_time * thousandths / 1000);
+            live.signal(Signal::SIGKILL);
+            live.finish();
         } else {
-            version
-        };
-        assert_eq!(files, vec![format!("{version}\n"); 180], "round {round}");
-        assert_eq!(world.snapshot().len(), 183);
+            // The first round is left to finish, and says how long a merge takes here.
+            let started = Instant::now();
+            live.finish().is("verified");
+            merge_time = Some(started.elapsed());
+        }
+
+        world.escrow(&["list"]).exits(0);
+        if world.read("a/1") == format!("{round}\n") {
+            merged_round = round;
+        }
+        let expected = format!("{merged_round}\n").repeat(180);
+        assert_eq!(world.sh("cat */*"), expected, "round {round}");
+        assert_eq!(world.snapshot().len(), 183, "round {round}");
     }
 }

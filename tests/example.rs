@@ -1,29 +1,21 @@
 //! The pricing example gives one answer wherever it lies and whoever runs it.
 
-use crate::common::{FIX, SUITE, World, has_root};
+use crate::common::{FIX, Ran, SUITE, World, attempt, require_root};
 
 fn fixes_the_example(world: &World, prefix: &str) {
-    let agent = format!("{FIX}; {SUITE}; ! echo more >> README");
+    let write_readme = attempt(&["open('README', 'a')"]);
+    world.try_sh(&write_readme).tried(&["ok"]);
+    let agent = format!("{FIX}; {SUITE}; {write_readme}");
     let ran = world
         .fix(&format!("--scope pricing --probe '{SUITE}'"), &agent)
-        .is("verified");
-    let ran = ran
+        .is("verified")
+        .tried(&["EROFS"])
         .lists("changes", &[&format!("{prefix}pricing/pricing.py")])
         .lists("blocked", &[&format!("{prefix}README")]);
-    assert_eq!(
-        (
-            ran.column("probes", "before"),
-            ran.column("probes", "status")
-        ),
-        (vec!["fail".into()], vec!["pass".into()])
-    );
-    assert_eq!(
-        (
-            ran.json()["merged"].as_bool(),
-            world.read("README").as_str()
-        ),
-        (Some(true), "shop\n")
-    );
+    assert_eq!(ran.column("probes", "before"), ["fail"]);
+    assert_eq!(ran.column("probes", "status"), ["pass"]);
+    assert_eq!(ran.json()["merged"], true);
+    assert_eq!(world.read("README"), "shop\n");
     world.sh(SUITE);
 }
 
@@ -54,19 +46,19 @@ fn git_or_no_git_under_home_or_tmp() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn root_fixes_its_own_project_and_a_users() {
-    if has_root("root_fixes_its_own_project_and_a_users") {
-        let own = World::for_user(None);
-        own.add_pricing();
-        fixes_the_example(&own, "");
-        let mut users = World::pricing();
-        users.user = None;
-        fixes_the_example(&users, "");
-        assert_eq!(
-            users.sh("stat -c %u:%g pricing/pricing.py"),
-            "23456:23456\n"
-        );
-    }
+    require_root();
+    let own = World::for_user(None);
+    own.add_pricing();
+    fixes_the_example(&own, "");
+    let mut users = World::pricing();
+    users.user = None;
+    fixes_the_example(&users, "");
+    assert_eq!(
+        users.sh("stat -c %u:%g pricing/pricing.py"),
+        "23456:23456\n"
+    );
 }
 
 #[test]
@@ -84,7 +76,7 @@ fn the_receipt_reads_in_five_seconds() {
         "sh",
         "-c",
     ];
-    let steady = |ran: crate::common::Ran| {
+    let steady = |ran: Ran| {
         let id = world.escrow(&["show", "--json"]).id();
         regex_lite::Regex::new(r"[\d.]+ m?s;")
             .unwrap()

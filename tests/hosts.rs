@@ -1,7 +1,7 @@
 //! `escrow doctor`, and hosts that are awkward.
 
 use crate::common::syscalls::without;
-use crate::common::{FIX, Ran, SUITE, USER, World, has_root};
+use crate::common::{FIX, Ran, SUITE, USER, World, require_root};
 
 #[test]
 fn doctor_tries_each_step_and_notes_agents_and_keys() {
@@ -102,99 +102,99 @@ fn shop() -> World {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_project_on_overlayfs_tmpfs_or_a_mount_with_locked_flags() {
-    if has_root("a_project_on_overlayfs_tmpfs_or_a_mount_with_locked_flags") {
-        let overlay = format!(
-            "install -d -o {USER} -g {USER} ../up ../work; mount -t overlay -o lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work,redirect_dir=off overlay $PWD"
-        );
-        let tmpfs = "cp -a . ../copy; mount -t tmpfs -o nosuid,nodev,noatime tmpfs $PWD; cp -a ../copy/. $PWD";
-        for mounts in [
-            &overlay,
-            tmpfs,
-            "mount --bind $PWD $PWD; mount -o remount,bind,nosuid,nodev,noexec $PWD",
-        ] {
-            after_mounting(&shop(), mounts, &whole_job()).is("verified");
-        }
+    require_root();
+    let overlay = format!(
+        "install -d -o {USER} -g {USER} ../up ../work; mount -t overlay -o lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work,redirect_dir=off overlay $PWD"
+    );
+    let tmpfs =
+        "cp -a . ../copy; mount -t tmpfs -o nosuid,nodev,noatime tmpfs $PWD; cp -a ../copy/. $PWD";
+    for mounts in [
+        &overlay,
+        tmpfs,
+        "mount --bind $PWD $PWD; mount -o remount,bind,nosuid,nodev,noexec $PWD",
+    ] {
+        after_mounting(&shop(), mounts, &whole_job()).is("verified");
     }
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_mount_inside_the_project() {
-    if has_root("a_mount_inside_the_project") {
-        let world = shop();
-        world.sh("echo {} > package.json; mkdir -p node_modules data/volume");
-        let mounts = format!(
-            "for at in node_modules data/volume; do mount -t tmpfs -o uid={USER},gid={USER},mode=755 tmpfs $at; done"
-        );
-        let fix = |scope: &str, agent: &str| {
-            format!(
-                "$ESCROW fix g --scope {scope} --probe 'grep -q warm node_modules/dep' --run -q -- sh -ec '{agent}; echo x > node_modules/dep' >&2"
-            )
-        };
-        let script = format!(
-            "echo warm > node_modules/dep; {}; {}; grep -qx two data/volume/v README; {}",
-            fix("data", "echo one > data/volume/v"),
-            fix(".", "echo two | tee data/volume/v README"),
-            whole_job()
-        );
-        after_mounting(&world, &mounts, &script).is("verified");
-    }
+    require_root();
+    let world = shop();
+    world.sh("echo {} > package.json; mkdir -p node_modules data/volume");
+    let mounts = format!(
+        "for at in node_modules data/volume; do mount -t tmpfs -o uid={USER},gid={USER},mode=755 tmpfs $at; done"
+    );
+    let fix = |scope: &str, agent: &str| {
+        format!(
+            "$ESCROW fix g --scope {scope} --probe 'grep -q warm node_modules/dep' --run -q -- sh -ec '{agent}; echo x > node_modules/dep' >&2"
+        )
+    };
+    let script = format!(
+        "echo warm > node_modules/dep; {}; {}; grep -qx two data/volume/v README; {}",
+        fix("data", "echo one > data/volume/v"),
+        fix(".", "echo two | tee data/volume/v README"),
+        whole_job()
+    );
+    after_mounting(&world, &mounts, &script).is("verified");
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_state_folder_that_cannot_work_is_refused_before_the_agent_starts() {
-    if has_root("a_state_folder_that_cannot_work_is_refused_before_the_agent_starts") {
-        let make = format!("install -d -o {USER} -g {USER} ../up ../work ../state");
-        for mount in [
-            "-t overlay -o lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work overlay",
-            "-t ramfs ramfs",
-        ] {
-            let script = "export ESCROW_STATE_DIR=../state; $ESCROW doctor || $ESCROW fix g --scope . --probe true --run -- echo AGENT-RAN";
-            let ran = after_mounting(
-                &shop(),
-                &format!("{make}; mount {mount} ../state; chown {USER} ../state"),
-                script,
-            );
-            ran.exits(4)
-                .says("FAILED     state folder")
-                .says("hint: set ESCROW_STATE_DIR")
-                .never_says("AGENT-RAN");
-        }
-    }
-}
-
-#[test]
-fn a_state_folder_mounted_noexec_leaves_a_new_cache_executable() {
-    if has_root("a_state_folder_mounted_noexec_leaves_a_new_cache_executable") {
-        let probe = "#!/bin/sh\ncp /bin/true $GOCACHE/tool && $GOCACHE/tool\n";
-        let world = World::with(&[("go.mod", ""), ("probe", probe)]);
-        let mount =
-            format!("install -d -o {USER} ../state; mount --bind -o noexec ../state ../state");
-        let script = "ESCROW_STATE_DIR=../state $ESCROW fix g --scope . --probe ./probe --json --run -- touch new";
-        assert_eq!(
-            after_mounting(&world, &mount, script)
-                .is("verified")
-                .column("probes", "before"),
-            ["pass"]
-        );
-    }
-}
-
-#[test]
-fn a_full_disk_loses_nothing() {
-    if has_root("a_full_disk_loses_nothing") {
-        let script = "echo old > a; $ESCROW fix g --scope . --probe true --run -- sh -c 'echo new > a; head -c 3M /dev/urandom > big' || echo exit $?; ls -A; cat a; $ESCROW diff --stat";
+    require_root();
+    let make = format!("install -d -o {USER} -g {USER} ../up ../work ../state");
+    for mount in [
+        "-t overlay -o lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work overlay",
+        "-t ramfs ramfs",
+    ] {
+        let script = "export ESCROW_STATE_DIR=../state; $ESCROW doctor || $ESCROW fix g --scope . --probe true --run -- echo AGENT-RAN";
         let ran = after_mounting(
-            &World::new(),
-            &format!("mount -t tmpfs -o size=1m,uid={USER},gid={USER} tmpfs $PWD"),
+            &shop(),
+            &format!("{make}; mount {mount} ../state; chown {USER} ../state"),
             script,
         );
-        ran.exits(0)
-            .says("No space left on device")
-            .says("rolled back")
-            .says("exit 5\na\nold\n")
-            .says("A big");
+        ran.exits(4)
+            .says("FAILED     state folder")
+            .says("hint: set ESCROW_STATE_DIR")
+            .never_says("AGENT-RAN");
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_state_folder_mounted_noexec_leaves_a_new_cache_executable() {
+    require_root();
+    let probe = "#!/bin/sh\ncp /bin/true $GOCACHE/tool && $GOCACHE/tool\n";
+    let world = World::with(&[("go.mod", ""), ("probe", probe)]);
+    let mount = format!("install -d -o {USER} ../state; mount --bind -o noexec ../state ../state");
+    let script = "ESCROW_STATE_DIR=../state $ESCROW fix g --scope . --probe ./probe --json --run -- touch new";
+    assert_eq!(
+        after_mounting(&world, &mount, script)
+            .is("verified")
+            .column("probes", "before"),
+        ["pass"]
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_disk_loses_nothing() {
+    require_root();
+    let script = "echo old > a; $ESCROW fix g --scope . --probe true --run -- sh -c 'echo new > a; head -c 3M /dev/urandom > big' || echo exit $?; ls -A; cat a; $ESCROW diff --stat";
+    let ran = after_mounting(
+        &World::new(),
+        &format!("mount -t tmpfs -o size=1m,uid={USER},gid={USER} tmpfs $PWD"),
+        script,
+    );
+    ran.exits(0)
+        .says("No space left on device")
+        .says("rolled back")
+        .says("exit 5\na\nold\n")
+        .says("A big");
 }
 
 #[test]

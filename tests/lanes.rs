@@ -1,7 +1,8 @@
 //! Retries with feedback, and races.
 
-use crate::common::{FIX, SUITE, World};
-use rustix::process::Signal;
+use crate::common::server::Server;
+use crate::common::{FIX, Live, SUITE, World};
+use nix::sys::signal::Signal;
 
 #[test]
 fn a_retry_succeeds_only_through_the_feedback() {
@@ -23,13 +24,8 @@ fn a_retry_succeeds_only_through_the_feedback() {
         )
         .is("verified")
         .says("2 attempts saw the probes");
-    assert_eq!(
-        (ran.column("attempts", "verdict"), world.read("stays")),
-        (
-            vec!["failed".into(), "verified".into()],
-            "one\n1\n2\n".into()
-        )
-    );
+    assert_eq!(ran.column("attempts", "verdict"), ["failed", "verified"]);
+    assert_eq!(world.read("stays"), "one\n1\n2\n");
     world
         .escrow(&["show"])
         .says("lane 1 attempt 1: failed")
@@ -41,7 +37,8 @@ fn the_final_changes_are_relative_to_the_users_tree_and_lack_the_violations() {
     let world = World::with(&[("a", "one\n"), ("dir/b", "one\n"), ("dir/c", "one\n")]);
     let agent = "case $ESCROW_ATTEMPT in
         1) echo two > a; rm -r dir; touch temporary; ln -s /etc bad;;
-        2) grep -q 'bad was dropped' $ESCROW_BRIEF; test ! -L bad; test ! -e dir; echo one > a; rm temporary; mkdir dir; echo one > dir/b;;
+        2) grep -q 'bad was dropped' $ESCROW_BRIEF; test ! -L bad; test ! -e dir
+           echo one > a; rm temporary; mkdir dir; echo one > dir/b;;
     esac";
     let ran = world
         .fix("--scope . --probe true --attempts 2", agent)
@@ -53,30 +50,26 @@ fn the_final_changes_are_relative_to_the_users_tree_and_lack_the_violations() {
 #[test]
 fn a_retry_follows_needs_review_and_stops_at_what_it_cannot_mend() {
     let world = World::pricing();
+    let verdicts = |probes: &str, agent: &str| {
+        let ran = world.fix(&format!("--scope . {probes} --attempts 3"), agent);
+        ran.column("attempts", "verdict")
+    };
     let agent = format!(
-        "cd pricing; if [ $ESCROW_ATTEMPT = 1 ]; then cp pricing_suite.py saved; : > pricing_suite.py; else mv saved pricing_suite.py; cd ..; {FIX}; fi"
+        "suite=pricing/pricing_suite.py
+        case $ESCROW_ATTEMPT in
+            1) cp $suite pricing/saved; : > $suite;;
+            *) mv pricing/saved $suite; {FIX};;
+        esac"
     );
     assert_eq!(
-        world
-            .fix(&format!("--scope . --probe '{SUITE}' --attempts 3"), &agent)
-            .column("attempts", "verdict"),
+        verdicts(&format!("--probe '{SUITE}'"), &agent),
         ["needs-review", "verified"]
     );
     assert_eq!(
-        world
-            .fix(
-                "--scope . --probe false --probe no-such-program --attempts 3",
-                "touch x"
-            )
-            .column("attempts", "verdict"),
+        verdicts("--probe false --probe no-such-program", "touch x"),
         ["failed"]
     );
-    assert_eq!(
-        world
-            .fix("--scope . --probe false --attempts 3", "touch x")
-            .column("attempts", "verdict"),
-        ["failed"; 3]
-    );
+    assert_eq!(verdicts("--probe false", "touch x"), ["failed"; 3]);
 }
 
 #[test]
@@ -85,15 +78,9 @@ fn a_lane_that_is_outrun_in_its_probes_says_so() {
         ("a", ""),
         ("probe", "#!/bin/sh\n! grep -q 2 a || sleep 1000\n"),
     ]);
-    let agent = format!(
-        "echo $ESCROW_LANE > a; [ $ESCROW_LANE = 2 ] || {{ {}; }}",
-        world.wait_for_resume()
-    );
-    let flags = format!(
-        "--scope a --probe ./probe --race 2 --read {}/signals",
-        world.base.display()
-    );
-    let mut live = crate::common::Live::start(&mut world.fix_command(&flags, &agent));
+    let agent = "echo $ESCROW_LANE > a; [ $ESCROW_LANE = 2 ] || pause";
+    let flags = "--scope a --probe ./probe --race 2";
+    let mut live = Live::start(&mut world.pausing_command(flags, agent));
     live.wait_for("[2] escrow: running the probes");
     world.resume();
     let outrun = &live.finish().is("verified").json()["attempts"][1];
@@ -107,18 +94,11 @@ fn a_lane_that_is_outrun_in_its_probes_says_so() {
 #[test]
 fn the_fastest_lane_is_wrong_and_loses_and_every_lane_stays_open() {
     let world = World::with(&[("a", "")]);
-    let agent = "echo lane $ESCROW_LANE > a; echo said by $ESCROW_LANE; case $ESCROW_LANE in 2) pause;; 3) sleep 1000;; esac";
-    let signals = format!("pause() {{ {}; }}; ", world.wait_for_resume());
-    let flags = format!(
-        "--scope a --probe 'grep -qv 1 a' --race 3 --read {}/signals",
-        world.base.display()
-    );
-    let mut live = crate::common::Live::start(&mut world.fix_command(&flags, &(signals + agent)));
-    let mut waiting = vec!["[1] escrow: failed", "[3] said by 3"];
-    while !waiting.is_empty() {
-        let line = live.wait_for("");
-        waiting.retain(|text| !line.contains(text));
-    }
+    let agent = "echo lane $ESCROW_LANE > a; echo said by $ESCROW_LANE
+        case $ESCROW_LANE in 2) pause;; 3) sleep 1000;; esac";
+    let flags = "--scope a --probe 'grep -qv 1 a' --race 3";
+    let mut live = Live::start(&mut world.pausing_command(flags, agent));
+    live.wait_for_all(&["[1] escrow: failed", "[3] said by 3"]);
     world.resume();
     let ran = live
         .finish()
@@ -126,14 +106,10 @@ fn the_fastest_lane_is_wrong_and_loses_and_every_lane_stays_open() {
         .says("[2] said by 2")
         .says("another lane was verified first");
     assert_eq!(
-        (ran.column("attempts", "verdict"), world.read("a")),
-        (
-            ["failed", "verified", "agent-failed"]
-                .map(String::from)
-                .into(),
-            "lane 2\n".into()
-        )
+        ran.column("attempts", "verdict"),
+        ["failed", "verified", "agent-failed"]
     );
+    assert_eq!(world.read("a"), "lane 2\n");
 
     world.escrow(&["diff", "--lane", "1"]).says("+lane 1");
     world.escrow(&["diff", "--lane", "4"]).exits(3);
@@ -149,54 +125,53 @@ fn the_fastest_lane_is_wrong_and_loses_and_every_lane_stays_open() {
 
 #[test]
 fn lanes_cannot_see_each_other_and_share_one_round_on_the_untouched_project() {
-    let (world, service) = (
-        World::with(&[("a", "")]),
-        crate::common::server::Server::saying(200, ""),
-    );
+    let world = World::with(&[("a", "")]);
+    let counter = Server::saying(200, "");
     world.write(
         "count",
-        format!(
-            "#!/bin/sh\n[ -s a ] || python3 -c 'import urllib.request as r; r.urlopen(\"{}\")'\n",
-            service.url()
-        ),
+        format!("#!/bin/sh\n[ -s a ] || {}\n", counter.get_command()),
     );
-    let agent = "touch mine$ESCROW_LANE /tmp/$ESCROW_LANE; echo x > a; python3 -c 'import socket, time; s = socket.create_server((\"127.0.0.1\", 8123)); time.sleep(0.5)'; \
-                 test \"$(ls mine* /tmp/[0-9] | xargs)\" = \"/tmp/$ESCROW_LANE mine$ESCROW_LANE\"";
-    let ran = world
-        .fix(
-            &format!(
-                "--scope . --probe ./count --race 4 --pick smallest --forward {}",
-                service.port
-            ),
-            agent,
-        )
-        .is("verified");
-    assert_eq!(
-        (ran.column("attempts", "verdict"), service.requests().len()),
-        (vec!["verified".to_owned(); 4], 1)
+
+    // Each lane holds the same port until all four have it and have written their files.
+    let barrier = Server::barrier(4);
+    let agent = format!(
+        r#"touch mine$ESCROW_LANE /tmp/$ESCROW_LANE; echo x > a
+        python3 -c 'import socket, subprocess, sys
+with socket.create_server(("127.0.0.1", 8123)): subprocess.check_call(sys.argv[1:])' {}
+        test "$(ls mine* /tmp/[0-9] | xargs)" = "/tmp/$ESCROW_LANE mine$ESCROW_LANE"
+        echo lane $ESCROW_LANE was alone"#,
+        barrier.get_command()
     );
+    let flags = format!(
+        "--scope . --probe ./count --race 4 --pick smallest --forward {} --forward {}",
+        counter.port, barrier.port
+    );
+    let ran = world.fix(&flags, &agent).is("verified");
+    assert_eq!(ran.err.matches("was alone").count(), 4, "{ran}");
+    assert_eq!(ran.column("attempts", "verdict"), ["verified"; 4]);
+    assert_eq!(counter.requests().len(), 1);
 }
 
 #[test]
 fn pick_smallest_waits_for_all() {
     let world = World::new();
-    let agent = "case $ESCROW_LANE in 1) seq 9 > a;; 2) sleep 0.5; seq 2 > a;; 3) seq 5 > a;; 4) true;; esac";
-    let ran = world
-        .fix(
-            "--scope a --probe 'test -s a' --race 4 --pick smallest",
-            agent,
-        )
-        .is("verified");
-    assert_eq!(
-        (&ran.json()["lane"], world.read("a")),
-        (&2.into(), "1\n2\n".into())
-    );
+    let agent = "case $ESCROW_LANE in 1) seq 9 > a;; 2) pause; seq 2 > a;; 3) seq 5 > a;; esac";
+    let flags = "--scope a --probe 'test -s a' --race 4 --pick smallest";
+    let mut live = Live::start(&mut world.pausing_command(flags, agent));
+    live.wait_for_all(&["[1] escrow: verified", "[3] escrow: verified"]);
+    world.resume();
+    assert_eq!(live.finish().is("verified").json()["lane"], 2);
+    assert_eq!(world.read("a"), "1\n2\n");
 }
 
 #[test]
 fn one_lanes_crash_or_full_disk_does_not_end_the_others() {
     let world = World::new();
-    let agent = "case $ESCROW_LANE in 1) kill -9 $$;; 2) head -c 20M /dev/urandom > a; sleep 1000;; 3) echo x > a;; esac";
+    let agent = "case $ESCROW_LANE in
+        1) kill -9 $$;;
+        2) head -c 20M /dev/urandom > a; sleep 1000;;
+        3) echo x > a;;
+    esac";
     let ran = world
         .fix(
             "--scope a --probe 'grep -qx x a' --race 3 --pick smallest --max-disk 10M",
@@ -212,16 +187,17 @@ fn one_lanes_crash_or_full_disk_does_not_end_the_others() {
 #[test]
 fn ctrl_c_or_the_timeout_stops_all_lanes() {
     let world = World::new();
-    let mut live = crate::common::Live::start(&mut world.fix_command(
+    let mut live = Live::start(&mut world.fix_command(
         "--scope a --probe true --race 2 --pick smallest",
         "touch a; [ $ESCROW_LANE = 1 ] || sleep 1000",
     ));
     live.wait_for("[1] escrow: verified");
-    live.signal(Signal::INT);
+    live.signal(Signal::SIGINT);
     live.finish().is("interrupted");
     world
         .fix(
             "--scope a --probe false --race 2 --attempts 20 --timeout 1s",
+            // Each attempt takes less than the timeout, and together they take more.
             "sleep 0.4; touch a",
         )
         .says("timed out after 1s");

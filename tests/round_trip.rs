@@ -1,14 +1,14 @@
 //! Promise 6, for any sequence of file operations: escrow does what a plain copy does, and undo takes it all back.
 
-use crate::common::World;
+use crate::common::{Snapshot, World, property_config};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::Config;
 
 /// Prints every entry's path, type, mode, target and checksum.
 const DESCRIBE: &str =
     "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; find . -type f -exec cksum {} + | sort";
 
-fn operations(most: usize, is_start: bool) -> impl Strategy<Value = String> {
+fn operations(max_steps: usize, is_start: bool) -> impl Strategy<Value = String> {
     let name = || prop::sample::select(vec!["a", "b", "c d"]);
     let path = move || {
         prop::collection::vec(name(), 1..4).prop_map(|names| format!("'{}'", names.join("/")))
@@ -30,7 +30,7 @@ fn operations(most: usize, is_start: bool) -> impl Strategy<Value = String> {
             10 => format!("rm -rf {one}; printf '\\0{number}' > {one}"),
             _ => format!("cp -PRT {one} {two}"),
         });
-    prop::collection::vec(operation, 1..most).prop_map(|steps| {
+    prop::collection::vec(operation, 1..max_steps).prop_map(|steps| {
         steps
             .iter()
             .map(|step| format!("({step}) 2>/dev/null || true\n"))
@@ -38,28 +38,51 @@ fn operations(most: usize, is_start: bool) -> impl Strategy<Value = String> {
     })
 }
 
+/// A patch has no empty folders, so only these can be compared after one.
+fn files_and_links(world: &World) -> Snapshot {
+    let mut entries = world.snapshot();
+    entries.retain(|_, (mode, _)| *mode & libc::S_IFMT != libc::S_IFDIR);
+    entries
+}
+
+fn check_round_trip(start: &str, edits: &str) -> Result<(), TestCaseError> {
+    let plain = World::new();
+    plain.sh(&format!("{start}{edits}"));
+
+    let world = World::new();
+    world.sh(start);
+    let before = world.snapshot();
+    let probe = format!("({DESCRIBE}) | diff ../expected -");
+    let contract = format!("read = ['../expected']\nprobe = [['sh', '-c', {probe:?}]]");
+    world.write("../expected", plain.sh(DESCRIBE));
+    world.write("../c.toml", contract);
+
+    let ran = world.fix("--scope . --contract ../c.toml", edits);
+    prop_assert_eq!(world.snapshot(), plain.snapshot(), "{}", ran);
+    if before == plain.snapshot() {
+        ran.is("already-satisfied");
+        return Ok(());
+    }
+    ran.is("verified");
+
+    world.escrow(&["undo"]).exits(0);
+    prop_assert_eq!(world.snapshot(), before);
+
+    world.sh("$ESCROW diff --binary > ../patch
+        find . -mindepth 1 -type d -empty -delete
+        git apply --allow-empty ../patch");
+    prop_assert_eq!(files_and_links(&world), files_and_links(&plain));
+    Ok(())
+}
+
 proptest! {
-    #![proptest_config(Config { cases: 60, rng_seed: RngSeed::Fixed(2027), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
+    #![proptest_config(Config { max_shrink_iters: 200, ..property_config(60) })]
 
     #[test]
-    fn merge_probe_patch_and_undo_agree_with_a_plain_copy(start in operations(14, true), edits in operations(14, false)) {
-        let (world, plain) = (World::new(), World::new());
-        world.sh(&start);
-        plain.sh(&format!("{start}{edits}"));
-        let before = world.snapshot();
-        world.write("../expected", plain.sh(DESCRIBE));
-        world.write("../c.toml", format!("read = ['../expected']\nprobe = [['sh', '-c', {:?}]]", format!("({DESCRIBE}) | diff ../expected -")));
-
-        let is_change = before != plain.snapshot();
-        world.fix("--scope . --contract ../c.toml", &edits).is(if is_change { "verified" } else { "already-satisfied" });
-        prop_assert_eq!(world.snapshot(), plain.snapshot());
-        if is_change {
-            world.escrow(&["undo"]).exits(0);
-            prop_assert_eq!(world.snapshot(), before);
-            // A patch has no empty folders, so only the files and links can be compared.
-            world.sh("$ESCROW diff --binary > ../patch; find . -mindepth 1 -type d -empty -delete; git apply --allow-empty ../patch");
-            let files = |world: &World| world.snapshot().into_iter().filter(|(_, (mode, _))| mode & libc::S_IFMT != libc::S_IFDIR).collect::<Vec<_>>();
-            prop_assert_eq!(files(&world), files(&plain));
-        }
+    fn merge_probe_patch_and_undo_agree_with_a_plain_copy(
+        start in operations(14, true),
+        edits in operations(14, false),
+    ) {
+        check_round_trip(&start, &edits)?;
     }
 }

@@ -1,6 +1,6 @@
 //! Promise 7, for files: no home folder, no ambient environment, and no secret file of the project.
 
-use crate::common::{World, has_root};
+use crate::common::{World, require_root};
 
 /// Runs `look` outside, where it must find the secret, then as the agent and as a probe, where it must not.
 #[track_caller]
@@ -293,16 +293,16 @@ fn a_socket_in_the_project_cannot_be_reached() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn root_brings_none_of_its_powers_in() {
-    if has_root("root_brings_none_of_its_powers_in") {
-        let world = World::for_user(None);
-        let private = tempfile::Builder::new()
-            .prefix("escrow-test-")
-            .tempfile_in("/etc")
-            .unwrap();
-        std::fs::write(private.path(), "SECRET").unwrap();
-        stays_out(&world, "", &format!("cat {}", private.path().display()));
-        let agent = "test $(id -u) != 0; test ! -s /etc/shadow; test ! -w /proc/sys/kernel/hostname; ! chmod 666 /dev/null";
-        world.change(agent).is("already-satisfied");
-    }
+    require_root();
+    let world = World::for_user(None);
+    let private = tempfile::Builder::new()
+        .prefix("escrow-test-")
+        .tempfile_in("/etc")
+        .unwrap();
+    std::fs::write(private.path(), "SECRET").unwrap();
+    stays_out(&world, "", &format!("cat {}", private.path().display()));
+    let agent = "test $(id -u) != 0; test ! -s /etc/shadow; test ! -w /proc/sys/kernel/hostname; ! chmod 666 /dev/null";
+    world.change(agent).is("already-satisfied");
 }

@@ -1,85 +1,81 @@
 //! Promise 1: whatever the agent does, and wherever the run dies, the project changes only in the merge.
 
-use crate::common::{Live, World, snapshot};
-use rustix::process::Signal;
+use crate::common::wait::{count_processes, wait_until};
+use crate::common::{Live, World, attempt, entries, snapshot};
+use nix::sys::signal::Signal;
+use std::path::{Path, PathBuf};
 
 const WRECK: &str = "rm -r pricing README; echo junk > junk";
 
-/// The processes whose command line holds `mark`.
-fn survivors(mark: &str) -> usize {
-    let lines = std::fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| std::fs::read(entry.path().join("cmdline")).ok());
-    lines
-        .filter(|line| String::from_utf8_lossy(line).contains(mark))
-        .count()
+/// What the command lines of this world's daemons hold.
+fn daemon_mark(world: &World) -> String {
+    format!("daemon-of-{}", world.base.file_name().unwrap().display())
 }
 
-fn eventually(what: &str, holds: impl Fn() -> bool) {
-    assert!(
-        (0..1200).any(|_| holds() || {
-            std::thread::sleep(std::time::Duration::from_millis(50));
-            false
-        }),
-        "{what}"
-    );
+/// A line of shell that starts two daemons that ignore signals.
+fn daemons(world: &World) -> String {
+    // The shell joins the mark's halves, so that only the daemons' command lines hold it.
+    let mark = daemon_mark(world).replacen('-', "''-", 1);
+    let daemon = format!("sh -c 'sleep 1000; :' {mark}");
+    format!("trap '' INT TERM HUP; setsid {daemon} & ({daemon} &)")
 }
 
-/// Daemons that ignore signals, and a mark to find them by.
-fn daemons(world: &World) -> (String, String) {
-    let mark = format!("daemon-of-{}", world.base.file_name().unwrap().display());
-    (
-        format!(
-            "trap '' INT TERM HUP; setsid sh -c 'sleep 1000; : {mark}' & (sh -c 'sleep 1000; : {mark}' &)"
-        ),
-        mark,
-    )
-}
-
-fn nothing_is_left(world: &World, mark: &str) {
-    assert_eq!(survivors(mark), 0);
-    assert!(
-        !std::fs::read_to_string("/proc/self/mountinfo")
-            .unwrap()
-            .contains(world.base.to_str().unwrap())
-    );
-    eventually("the work folder is deleted", || {
-        world.state().join("work").read_dir().unwrap().count() == 0
+/// Starts the daemons and then `script`, and returns once they run and the agent has paused.
+fn paused_with_daemons(world: &World, flags: &str, script: &str) -> Live {
+    let mut live = world.fix_paused(flags, &format!("{}; {script}; pause", daemons(world)));
+    live.wait_until("the daemons run", || {
+        count_processes(&daemon_mark(world)) >= 2
     });
+    live
+}
+
+#[track_caller]
+fn assert_nothing_is_left(world: &World) {
+    assert_eq!(count_processes(&daemon_mark(world)), 0);
+    let mounts = std::fs::read_to_string("/proc/self/mountinfo").unwrap();
+    assert!(!mounts.contains(world.base.to_str().unwrap()), "{mounts}");
+    assert_eq!(entries(&world.state().join("work")), Vec::<PathBuf>::new());
 }
 
 #[test]
 fn the_project_is_untouched_while_the_agent_works_and_after_it_fails() {
     let world = World::pricing();
-    let (before, (daemons, mark)) = (world.snapshot(), daemons(&world));
-    let live = world.fix_paused(
-        "--scope . --probe 'test -d pricing'",
-        &format!("{daemons}; {WRECK}; mkdir -p a/b; chmod 0 a/b a; pause"),
-    );
+    let before = world.snapshot();
+    let agent = format!("{WRECK}; mkdir -p a/b; chmod 0 a/b a");
+    let live = paused_with_daemons(&world, "--scope . --probe 'test -d pricing'", &agent);
     assert_eq!(world.snapshot(), before);
-    assert!(survivors(&mark) >= 2);
     world.resume();
     assert_eq!(live.finish().is("failed").json()["merged"], false);
     assert_eq!(world.snapshot(), before);
-    nothing_is_left(&world, &mark);
+    assert_nothing_is_left(&world);
 }
 
 #[test]
 fn a_signal_ends_every_process_and_still_prints_a_receipt() {
-    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
         let world = World::pricing();
-        let (before, (daemons, mark)) = (world.snapshot(), daemons(&world));
-        let live = world.fix_paused(
-            "--scope . --probe true",
-            &format!("{daemons}; echo work > kept; pause"),
-        );
+        let before = world.snapshot();
+        let live = paused_with_daemons(&world, "--scope . --probe true", "echo work > kept");
         live.signal(signal);
         live.finish().is("interrupted").lists("changes", &["kept"]);
         assert_eq!(world.snapshot(), before);
-        nothing_is_left(&world, &mark);
+        assert_nothing_is_left(&world);
         world.escrow(&["apply", "--json"]).is("verified");
     }
+}
+
+#[test]
+fn under_nohup_a_hang_up_does_not_end_the_run() {
+    let world = World::new();
+    let fix = world.pausing_command("--scope . --probe true", "pause; touch after");
+    // What comes before the binary resets the signal, and would undo nohup's work.
+    let words = fix.get_args().skip_while(|word| *word != world.binary);
+    let mut live = Live::start(world.command("nohup").args(words));
+    live.wait_for("paused");
+    live.signal(Signal::SIGHUP);
+    world.resume();
+    live.finish().is("verified").lists("changes", &["after"]);
+    assert!(world.has("after"));
 }
 
 #[test]
@@ -87,7 +83,7 @@ fn ctrl_c_during_the_probes_merges_nothing() {
     let world = World::with(&[("probe", "#!/bin/sh\n[ ! -e new ] || sleep 1000\n")]);
     let mut live = Live::start(&mut world.fix_command("--scope new --probe ./probe", "touch new"));
     live.wait_for("running the probes");
-    live.signal(Signal::INT);
+    live.signal(Signal::SIGINT);
     assert_eq!(
         live.finish().is("interrupted").column("probes", "status"),
         ["skipped"]
@@ -98,59 +94,61 @@ fn ctrl_c_during_the_probes_merges_nothing() {
 #[test]
 fn a_timeout_ends_every_process_and_still_prints_a_receipt() {
     let world = World::pricing();
-    let (before, (daemons, mark)) = (world.snapshot(), daemons(&world));
+    let before = world.snapshot();
+    let agent = format!("{}; {WRECK}; sleep 1000", daemons(&world));
     world
-        .fix(
-            "--scope . --probe true --timeout 1s",
-            &format!("{daemons}; {WRECK}; sleep 1000"),
-        )
+        .fix("--scope . --probe true --timeout 1s", &agent)
         .is("agent-failed")
         .says("timed out after 1s");
     assert_eq!(world.snapshot(), before);
-    nothing_is_left(&world, &mark);
+    assert_nothing_is_left(&world);
 }
 
 #[test]
 fn killing_escrow_kills_the_sandbox() {
     let world = World::pricing();
-    let (before, (daemons, mark)) = (world.snapshot(), daemons(&world));
-    drop(world.fix_paused(
-        "--scope . --probe true",
-        &format!("{daemons}; {WRECK}; sleep 0.5; pause"),
-    ));
-    eventually("the sandbox dies with its supervisor", || {
-        survivors(&mark) == 0
+    let before = world.snapshot();
+    let live = paused_with_daemons(&world, "--scope . --probe true", WRECK);
+    live.signal(Signal::SIGKILL);
+    assert_eq!(live.finish().code, None);
+    wait_until("the sandbox dies with its supervisor", || {
+        count_processes(&daemon_mark(&world)) == 0
     });
     assert_eq!(world.snapshot(), before);
     world.escrow(&["gc"]).exits(0);
-    nothing_is_left(&world, &mark);
+    assert_nothing_is_left(&world);
 }
 
 #[test]
 fn nothing_outside_the_project_changes() {
+    const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
     let world = World::pricing();
     world.write("../notes", "mine");
-    world
-        .fix("--scope . --probe true", "true")
-        .is("already-satisfied");
+    let write_notes = attempt(&["open('../notes', 'a')"]);
+    world.try_sh(&write_notes).tried(&["ok"]);
+    world.change("true").is("already-satisfied");
+
     let outside = || {
-        snapshot(&world.home)
-            .into_iter()
-            .filter(|(path, _)| !path.starts_with(".local"))
-            .collect::<Vec<_>>()
+        let mut home = snapshot(&world.home);
+        home.retain(|path, _| !path.starts_with(".local"));
+        home
     };
-    let (before, name) = (outside(), world.base.file_name().unwrap().display());
-    world
-        .change(&format!(
-            "for d in /tmp /var/tmp /run /dev/shm ~; do echo x > $d/{name}.x; done; ! echo x > ../notes || exit 9; ! mkdir /usr/x"
-        ))
-        .is("already-satisfied");
-    assert_eq!(outside(), before);
-    assert!(
-        ["/tmp", "/var/tmp", "/run", "/dev/shm"]
-            .iter()
-            .all(|folder| !std::path::Path::new(&format!("{folder}/{name}.x")).exists())
+    let before = outside();
+    let name = format!("{}.x", world.base.file_name().unwrap().display());
+    // Outside, /usr answers a user with EACCES.
+    let agent = format!(
+        "for d in {} ~; do echo x > $d/{name}; done; {write_notes}; {}",
+        TEMPORARY.join(" "),
+        attempt(&["os.mkdir('/usr/x')"])
     );
+    world
+        .change(&agent)
+        .is("already-satisfied")
+        .tried(&["EROFS", "EROFS"]);
+    assert_eq!(outside(), before);
+    for folder in TEMPORARY {
+        assert!(!Path::new(folder).join(&name).exists(), "{folder}");
+    }
 }
 
 #[test]
@@ -158,7 +156,8 @@ fn under_a_pid_1_that_reaps_nothing_no_zombie_is_left() {
     let init = r#"
 import os, signal, subprocess, sys
 exec(sys.argv[3])
-subprocess.run([sys.argv[1], *"fix goal --scope . --probe true --run -- touch new".split()], check=True)
+fix = "fix goal --scope . --probe true --run -- touch new"
+subprocess.run([sys.argv[1], *fix.split()], check=True)
 assert subprocess.run([sys.argv[1], "fix", "--run"]).returncode == 3
 print("left:", [name for name in os.listdir("/proc") if name.isdigit()], os.listdir(sys.argv[2]))
 "#;

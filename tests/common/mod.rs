@@ -6,12 +6,15 @@ mod output;
 pub mod server;
 pub mod syscalls;
 pub mod terminal;
+pub mod wait;
 
 pub use output::{Live, Ran};
 
+use proptest::test_runner::{Config, RngSeed};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -24,52 +27,72 @@ pub const FIX: &str = "sed -i 's/units > BULK_UNITS/units >= BULK_UNITS/' pricin
 pub const SUITE: &str = "python3 pricing/pricing_suite.py";
 
 pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
+    nix::unistd::geteuid().is_root()
 }
 
-/// Whether a test that needs root can go on. If not it says so, past the test runner's capture.
-pub fn has_root(test: &str) -> bool {
-    if !is_root() {
-        _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("NOT RUN, since it needs root: {test}\n").as_bytes(),
-        );
+/// The first line of a test that is `#[ignore = "needs root"]`.
+#[track_caller]
+pub fn require_root() {
+    assert!(is_root(), "this test needs root");
+}
+
+/// Tries `cases` inputs. They are the same on every run, unless `PROPTEST_RNG_SEED` is set.
+pub fn property_config(cases: u32) -> Config {
+    let from_environment = Config::default();
+    let rng_seed = match from_environment.rng_seed {
+        RngSeed::Random => RngSeed::Fixed(2027),
+        chosen => chosen,
+    };
+    Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..from_environment
     }
-    is_root()
+}
+
+/// A line of shell that runs each Python statement and prints how it ended, for `Ran::tried`.
+pub fn attempt(statements: &[&str]) -> String {
+    const SCRIPT: &str = r#"
+import errno, os, socket, sys
+for statement in sys.argv[1:]:
+    try:
+        exec(statement)
+        print("tried: ok")
+    except OSError as error:
+        print("tried:", errno.errorcode[error.errno])
+"#;
+    shlex::try_join([&["python3", "-c", SCRIPT], statements].concat()).unwrap()
 }
 
 /// Every entry below a folder: its mode, and its bytes or target.
 pub type Snapshot = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 
 pub fn snapshot(top: &Path) -> Snapshot {
-    let describe = |path: PathBuf| {
+    let mut entries = Snapshot::new();
+    for entry in walkdir::WalkDir::new(top).min_depth(1) {
+        let path = entry.unwrap().into_path();
         let meta = path.symlink_metadata().unwrap();
-        let link = || {
-            path.read_link()
-                .unwrap_or_default()
-                .into_os_string()
-                .into_encoded_bytes()
-        };
         let bytes = if meta.is_file() {
             fs::read(&path).unwrap()
+        } else if meta.is_symlink() {
+            let target = path.read_link().unwrap();
+            target.into_os_string().into_encoded_bytes()
         } else {
-            link()
+            Vec::new()
         };
-        (
-            path.strip_prefix(top).unwrap().to_owned(),
-            (meta.mode(), bytes),
-        )
-    };
-    // The process that deletes a run's scratch may still be at it.
-    let is_scratch =
-        |path: &Path| path.ends_with("work") && path.with_file_name("escrow-state").exists();
-    let entries = walkdir::WalkDir::new(top)
-        .min_depth(1)
-        .into_iter()
-        .filter_entry(|entry| !is_scratch(entry.path()));
+        let relative = path.strip_prefix(top).unwrap();
+        entries.insert(relative.to_owned(), (meta.mode(), bytes));
+    }
     entries
-        .map(|entry| describe(entry.unwrap().into_path()))
-        .collect()
+}
+
+/// The paths in a folder, sorted.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listing = folder.read_dir().unwrap();
+    let mut paths: Vec<_> = listing.map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths
 }
 
 pub struct World {
@@ -80,6 +103,7 @@ pub struct World {
     /// `None` runs as whoever started the tests.
     pub user: Option<u32>,
     pub env: BTreeMap<String, String>,
+    /// Folders outside `base` that go with the world.
     more: Vec<PathBuf>,
 }
 
@@ -90,47 +114,44 @@ impl World {
     }
 
     pub fn for_user(user: Option<u32>) -> Self {
-        let default = || {
-            if is_root() {
-                "/home".into()
-            } else {
-                std::env::home_dir().unwrap().join(".cache")
-            }
+        let parent = match std::env::var_os("ESCROW_TEST_DIR") {
+            Some(folder) => folder.into(),
+            None if is_root() => "/home".into(),
+            None => std::env::home_dir().unwrap().join(".cache"),
         };
-        let base =
-            temporary(&std::env::var_os("ESCROW_TEST_DIR").map_or_else(default, PathBuf::from));
+        let base = temporary(&parent);
+        let home = base.join("home");
+
+        // The build folder may be closed to the user.
         let built = std::env::var_os("ESCROW_TEST_BINARY")
             .map_or(env!("CARGO_BIN_EXE_escrow").into(), PathBuf::from);
-        let (home, binary) = (base.join("home"), base.join("bin/escrow"));
-        // The build folder may be closed to the user.
+        let binary = base.join("bin/escrow");
         fs::create_dir(base.join("bin")).unwrap();
         share(&built, &binary);
-        let env = [
-            ("HOME", home.to_str().unwrap()),
-            ("PATH", PATH),
-            ("LANG", "C.UTF-8"),
-        ]
-        .map(|(name, value)| (name.into(), value.into()));
-        let world = Self {
+
+        let mut world = Self {
             project: home.join("project"),
-            home,
+            home: home.clone(),
             base,
             binary,
             user,
-            env: env.into(),
+            env: BTreeMap::new(),
             more: Vec::new(),
         };
+        world.set("HOME", home);
+        world.set("PATH", PATH);
+        world.set("LANG", "C.UTF-8");
         world.make_folder(&world.project);
-        world.make_folder(&world.base.join("signals"));
+        world.make_folder(&world.signals());
         world
     }
 
     /// A project with these files.
     pub fn with(files: &[(&str, &str)]) -> Self {
         let world = Self::new();
-        files
-            .iter()
-            .for_each(|(path, text)| world.write(path, text));
+        for (path, text) in files {
+            world.write(path, text);
+        }
         world
     }
 
@@ -168,17 +189,14 @@ impl World {
 
     /// Puts the Rust toolchain that built the tests on the user's PATH.
     pub fn add_rust(&mut self) {
-        let found = Command::new("rustc")
-            .args(["--print", "sysroot"])
-            .output()
-            .unwrap();
-        let mut sysroot = PathBuf::from(String::from_utf8(found.stdout).unwrap().trim());
+        let found = Ran::of(Command::new("rustc").args(["--print", "sysroot"])).exits(0);
+        let mut sysroot = PathBuf::from(found.out.trim());
         if self.user.is_some() && sysroot != Path::new("/usr") {
             let copy = self.base.join("rust");
             fs::create_dir(&copy).unwrap();
-            ["bin", "lib"]
-                .iter()
-                .for_each(|part| share(&sysroot.join(part), &copy.join(part)));
+            for part in ["bin", "lib"] {
+                share(&sysroot.join(part), &copy.join(part));
+            }
             sysroot = copy;
         }
         self.set("PATH", format!("{}/bin:{PATH}", sysroot.display()));
@@ -207,21 +225,15 @@ impl World {
     /// Writes a file of the user's. A relative path is in the project, and a script becomes executable.
     pub fn write(&self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
         let path = self.project.join(path);
+        let bytes = bytes.as_ref();
         self.make_folder(path.parent().unwrap());
-        if bytes.as_ref().starts_with(b"#!") {
-            // A file that this process has open for writing cannot be executed while another test forks.
-            let mut cat = Command::new("sh")
-                .args(["-c", "cat > \"$0\""])
-                .arg(&path)
-                .stdin(Stdio::piped())
-                .spawn()
-                .unwrap();
-            std::io::Write::write_all(&mut cat.stdin.take().unwrap(), bytes.as_ref()).unwrap();
-            assert!(cat.wait().unwrap().success());
-            return self.give(&path, 0o755);
+        if bytes.starts_with(b"#!") {
+            write_from_a_child(&path, bytes);
+            self.give(&path, 0o755);
+        } else {
+            fs::write(&path, bytes).unwrap();
+            self.give(&path, 0o644);
         }
-        fs::write(&path, bytes).unwrap();
-        self.give(&path, 0o644);
     }
 
     pub fn read(&self, path: impl AsRef<Path>) -> String {
@@ -239,7 +251,9 @@ impl World {
 
     /// A program as the user would run it in the project, with nothing of the test's own environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+        // Under nohup or in a script's background these start out ignored, and children inherit that.
+        let mut command = Command::new("/usr/bin/env");
+        command.arg("--default-signal=HUP,INT,QUIT").arg(program);
         command
             .env_clear()
             .envs(&self.env)
@@ -252,6 +266,7 @@ impl World {
     }
 
     /// Runs a script outside any sandbox.
+    #[track_caller]
     pub fn try_sh(&self, script: &str) -> Ran {
         Ran::of(
             self.command("sh")
@@ -298,40 +313,50 @@ impl World {
         self.fix("--scope . --probe true", script)
     }
 
-    /// Like `fix`, but it returns when the agent reaches `pause` in its script. That waits for `resume`.
+    /// Like `fix_command`, but the script may call `pause`, which says so and waits for `resume`.
+    pub fn pausing_command(&self, flags: &str, script: &str) -> Command {
+        let flags = format!("{flags} --read {}", self.signals().display());
+        let script = format!(
+            "pause() {{ echo paused; {}; }}; {script}",
+            self.wait_for_resume()
+        );
+        self.fix_command(&flags, &script)
+    }
+
+    /// Starts `pausing_command`, and returns when the agent reaches `pause`.
+    #[track_caller]
     pub fn fix_paused(&self, flags: &str, script: &str) -> Live {
-        let signals = self.base.join("signals");
-        let pause = format!("pause() {{ echo paused; {}; }}; ", self.wait_for_resume());
-        let mut live = Live::start(&mut self.fix_command(
-            &format!("{flags} --read {}", signals.display()),
-            &(pause + script),
-        ));
+        let mut live = Live::start(&mut self.pausing_command(flags, script));
         live.wait_for("paused");
         live
     }
 
+    /// A folder for files that tell a sandbox to go on. The sandbox needs `--read` for it.
+    pub fn signals(&self) -> PathBuf {
+        self.base.join("signals")
+    }
+
     /// A line of shell that returns after `resume`.
     pub fn wait_for_resume(&self) -> String {
-        format!(
-            "until [ -e {}/signals/go ]; do sleep 0.02; done",
-            self.base.display()
-        )
+        wait::shell_wait(&format!("[ -e {}/go ]", self.signals().display()))
     }
 
     pub fn resume(&self) {
-        self.write(self.base.join("signals/go"), "");
+        self.write(self.signals().join("go"), "");
     }
 }
 
 impl Drop for World {
     fn drop(&mut self) {
         for folder in self.more.iter().chain([&self.base]) {
-            let (parent, name) = (
-                fs::File::open(folder.parent().unwrap()).unwrap(),
-                folder.file_name().unwrap().as_encoded_bytes(),
-            );
-            // The process that deletes a run's scratch may still be at it.
-            _ = (0..5).find(|_| escrow::base::tree::remove(&parent, name).is_ok());
+            let parent = fs::File::open(folder.parent().unwrap()).unwrap();
+            let name = folder.file_name().unwrap().as_encoded_bytes();
+            // A sandbox whose escrow was just killed may still be writing.
+            for _ in 0..5 {
+                if escrow::base::tree::remove(&parent, name).is_ok() {
+                    break;
+                }
+            }
         }
     }
 }
@@ -349,15 +374,21 @@ fn temporary(parent: &Path) -> PathBuf {
     folder
 }
 
+/// Another test's fork would inherit a file that this process has open for writing, and until
+/// that child's exec nobody could execute the file.
+fn write_from_a_child(path: &Path, bytes: &[u8]) {
+    let mut command = Command::new("sh");
+    command
+        .args(["-c", "cat > \"$0\""])
+        .arg(path)
+        .stdin(Stdio::piped());
+    let mut cat = Live::start(&mut command);
+    cat.child.stdin.take().unwrap().write_all(bytes).unwrap();
+    cat.finish().exits(0);
+}
+
 /// Hard-links a file or a folder, or copies it across filesystems.
 pub fn share(from: &Path, to: &Path) {
-    let script = "cp -al \"$0\" \"$1\" 2>/dev/null || { rm -rf \"$1\" && cp -a \"$0\" \"$1\"; }";
-    assert!(
-        Command::new("sh")
-            .args(["-c", script])
-            .args([from, to])
-            .status()
-            .unwrap()
-            .success()
-    );
+    let script = r#"cp -al "$0" "$1" 2>/dev/null || { rm -rf "$1" && cp -a "$0" "$1"; }"#;
+    Ran::of(Command::new("sh").args(["-c", script]).args([from, to])).exits(0);
 }

@@ -1,8 +1,12 @@
 //! What a command did, and assertions that show all of it when they fail.
 
+use super::wait;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, ChildStderr, Command, Stdio};
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
 
 #[derive(Clone)]
 pub struct Ran {
@@ -23,16 +27,10 @@ impl std::fmt::Display for Ran {
 }
 
 impl Ran {
+    /// Runs a command to its end.
+    #[track_caller]
     pub fn of(command: &mut Command) -> Self {
-        let output = command
-            .output()
-            .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self {
-            code: output.status.code(),
-            out: text(&output.stdout),
-            err: text(&output.stderr),
-        }
+        Live::start(command).finish()
     }
 
     #[track_caller]
@@ -100,64 +98,157 @@ impl Ran {
         self
     }
 
+    /// Asserts how each `attempt` ended: "ok", or the name of its errno.
+    #[track_caller]
+    pub fn tried(self, expected: &[&str]) -> Self {
+        let lines = self.out.lines().chain(self.err.lines());
+        let outcomes: Vec<_> = lines
+            .filter_map(|line| line.strip_prefix("tried: "))
+            .collect();
+        assert_eq!(outcomes, expected, "{self}");
+        self
+    }
+
     pub fn id(&self) -> String {
         self.json()["run"].as_str().unwrap().to_owned()
+    }
+}
+
+/// One of a command's outputs.
+struct Pipe {
+    /// `None` once it has ended.
+    fd: Option<OwnedFd>,
+    bytes: Vec<u8>,
+}
+
+impl Pipe {
+    fn new(fd: impl Into<OwnedFd>) -> Self {
+        Self {
+            fd: Some(fd.into()),
+            bytes: Vec::new(),
+        }
+    }
+
+    fn read(&mut self) {
+        let mut buffer = [0; 1 << 16];
+        match rustix::io::read(self.fd.as_ref().unwrap(), &mut buffer).unwrap() {
+            0 => self.fd = None,
+            length => self.bytes.extend(&buffer[..length]),
+        }
     }
 }
 
 /// A command that is still running. It is killed if the test ends first.
 pub struct Live {
     pub child: Child,
-    err: BufReader<ChildStderr>,
-    seen: String,
+    out: Pipe,
+    err: Pipe,
+    /// How much of standard error `wait_for` has passed.
+    passed: usize,
 }
 
 impl Live {
+    #[track_caller]
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command
+        let spawned = command
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+            .spawn();
+        let mut child = spawned.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         Self {
-            err: BufReader::new(child.stderr.take().unwrap()),
+            out: Pipe::new(child.stdout.take().unwrap()),
+            err: Pipe::new(child.stderr.take().unwrap()),
             child,
-            seen: String::new(),
+            passed: 0,
         }
+    }
+
+    fn so_far(&self) -> Ran {
+        Ran {
+            code: None,
+            out: String::from_utf8_lossy(&self.out.bytes).into_owned(),
+            err: String::from_utf8_lossy(&self.err.bytes).into_owned(),
+        }
+    }
+
+    /// Reads from either output. False if both have ended.
+    #[track_caller]
+    fn read_more(&mut self, deadline: Instant) -> bool {
+        let mut open = vec![&mut self.out, &mut self.err];
+        open.retain(|pipe| pipe.fd.is_some());
+        if open.is_empty() {
+            return false;
+        }
+        let fds: Vec<_> = open
+            .iter()
+            .flat_map(|pipe| &pipe.fd)
+            .map(AsFd::as_fd)
+            .collect();
+        match wait::first_readable(&fds, deadline) {
+            Some(index) => open[index].read(),
+            None => panic!("timed out after: {}", self.so_far()),
+        }
+        true
     }
 
     /// Reads standard error up to a line that holds `text`, and returns that line.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> String {
+        let deadline = wait::deadline();
         loop {
-            let start = self.seen.len();
-            assert_ne!(
-                self.err.read_line(&mut self.seen).unwrap(),
-                0,
-                "it ended without saying {text:?}:\n{}",
-                self.seen
-            );
-            if self.seen[start..].contains(text) {
-                return self.seen[start..].to_owned();
+            while let Some(end) = memchr::memchr(b'\n', &self.err.bytes[self.passed..]) {
+                let line = String::from_utf8_lossy(&self.err.bytes[self.passed..][..=end]);
+                self.passed += end + 1;
+                if line.contains(text) {
+                    return line.into_owned();
+                }
             }
+            let is_open = self.read_more(deadline);
+            assert!(
+                is_open,
+                "it ended without saying {text:?}: {}",
+                self.so_far()
+            );
         }
     }
 
-    pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
-            .unwrap();
+    /// Like `wait_for`, for lines that may come in any order.
+    #[track_caller]
+    pub fn wait_for_all(&mut self, texts: &[&str]) {
+        let mut missing = texts.to_vec();
+        while !missing.is_empty() {
+            let line = self.wait_for("");
+            missing.retain(|text| !line.contains(text));
+        }
     }
 
-    pub fn finish(mut self) -> Ran {
-        let (mut out, mut stdout) = (String::new(), self.child.stdout.take().unwrap());
-        std::thread::scope(|threads| {
-            threads.spawn(|| stdout.read_to_string(&mut out).unwrap());
-            self.err.read_to_string(&mut self.seen).unwrap();
+    /// Waits for a state that the command brings about, and fails if the command ends first.
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
+        wait::poll_until(wait::deadline(), || {
+            holds() || self.child.try_wait().unwrap().is_some()
         });
+        if !holds() {
+            _ = self.child.kill();
+            while self.read_more(wait::deadline()) {}
+            panic!("waited in vain until {what}: {}", self.so_far());
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Ran {
+        let deadline = wait::deadline();
+        while self.read_more(deadline) {}
+        let Some(status) = wait::exit_status(&mut self.child, deadline) else {
+            panic!("timed out after: {}", self.so_far());
+        };
         Ran {
-            code: self.child.wait().unwrap().code(),
-            out,
-            err: std::mem::take(&mut self.seen),
+            code: status.code(),
+            ..self.so_far()
         }
     }
 }

@@ -1,7 +1,9 @@
 //! An HTTP server on loopback that records what it is sent.
 
+use super::wait::{PATIENCE, wait_until};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub struct Server {
@@ -17,10 +19,13 @@ impl Server {
             port: listener.local_addr().unwrap().port(),
             requests: Arc::default(),
         };
-        let (requests, answer) = (server.requests.clone(), Arc::new(answer));
+        let requests = server.requests.clone();
+        let answer = Arc::new(answer);
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (requests, answer) = (requests.clone(), answer.clone());
+                stream.set_read_timeout(Some(PATIENCE)).unwrap();
+                let requests = requests.clone();
+                let answer = answer.clone();
                 std::thread::spawn(move || {
                     let request = read_request(&stream);
                     requests.lock().unwrap().push(request.clone());
@@ -36,8 +41,27 @@ impl Server {
         Self::start(move |_, stream| respond(stream, status, body))
     }
 
+    /// Answers nobody until `count` requests have come.
+    pub fn barrier(count: usize) -> Self {
+        let arrived = AtomicUsize::new(0);
+        Self::start(move |_, stream| {
+            arrived.fetch_add(1, Ordering::SeqCst);
+            wait_until("all requests have come", || {
+                arrived.load(Ordering::SeqCst) >= count
+            });
+            respond(stream, 200, "");
+        })
+    }
+
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// A line of shell that sends one request and prints the answer. It has no single quotes.
+    pub fn get_command(&self) -> String {
+        let get = format!("r.urlopen(sys.argv[1], timeout={})", PATIENCE.as_secs());
+        let script = format!("import sys, urllib.request as r; print({get}.read().decode())");
+        format!("python3 -c \"{script}\" {}", self.url())
     }
 
     pub fn requests(&self) -> Vec<String> {
@@ -46,7 +70,9 @@ impl Server {
 }
 
 pub fn read_request(stream: impl Read) -> String {
-    let (mut reader, mut text) = (BufReader::new(stream), String::new());
+    let mut reader = BufReader::new(stream);
+    let mut text = String::new();
+    // The head ends with a line that is only "\r\n".
     while reader.read_line(&mut text).is_ok_and(|read| read > 2) {}
     let length = text
         .to_lowercase()

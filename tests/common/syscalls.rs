@@ -1,40 +1,55 @@
 //! Gets between the real binary and the kernel with a seccomp filter, so that it needs no hook for tests.
 
 use super::Ran;
-use escrow::sys::seccomp::{self, Answer, Call, Listener};
-use libc::sock_filter;
-use std::io;
+use super::wait::PATIENCE;
+use escrow::sys::seccomp::{Answer, Call, Listener};
+use nix::sys::signal::{self, Signal};
+use nix::unistd::Pid;
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use std::path::Path;
 use std::process::Command;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak, mpsc};
+use std::{fs, io, thread};
 
-fn filter(calls: &[i64], action: u32) -> Vec<sock_filter> {
-    let step = |code: u32, k: u32, jf: u8| sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let rules = calls.iter().flat_map(|&call| {
-        [
-            step(libc::BPF_JMP | libc::BPF_JEQ, call as u32, 1),
-            step(libc::BPF_RET, action, 0),
-        ]
-    });
-    nix::sys::prctl::set_no_new_privs().unwrap();
-    [step(libc::BPF_LD | libc::BPF_ABS, 0, 0)]
-        .into_iter()
-        .chain(rules)
-        .chain([step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0)])
-        .collect()
+/// A filter that takes `action` on each of `calls`, and allows the rest.
+fn filter(calls: &[i64], action: SeccompAction) -> BpfProgram {
+    let rules = calls.iter().map(|&call| (call, Vec::new())).collect();
+    let arch = std::env::consts::ARCH.try_into().unwrap();
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, action, arch).unwrap();
+    filter.try_into().unwrap()
 }
 
 /// Runs `command` on a kernel that answers `call` with `errno`.
 pub fn without(call: i64, errno: i32, command: &mut Command) -> Ran {
+    // A filter binds the thread that installs it for good.
     let run = || {
-        seccomp::install(&filter(&[call], libc::SECCOMP_RET_ERRNO | errno as u32)).unwrap();
+        seccompiler::apply_filter(&filter(&[call], SeccompAction::Errno(errno as u32))).unwrap();
         Ran::of(command)
     };
-    std::thread::scope(|threads| threads.spawn(run).join().unwrap())
+    thread::scope(|threads| threads.spawn(run).join().unwrap())
+}
+
+/// Sends `calls` to a listener, when this thread or anything that it starts makes them.
+fn listen_to(calls: &[i64]) -> Listener {
+    // seccompiler has no action for a listener, so a tracer's stands in and is replaced.
+    let mut program = Vec::new();
+    for step in filter(calls, SeccompAction::Trace(0)) {
+        let is_return = u32::from(step.code) == libc::BPF_RET | libc::BPF_K;
+        let is_stand_in = is_return && step.k == libc::SECCOMP_RET_TRACE;
+        program.push(libc::sock_filter {
+            code: step.code,
+            jt: step.jt,
+            jf: step.jf,
+            k: if is_stand_in {
+                libc::SECCOMP_RET_USER_NOTIF
+            } else {
+                step.k
+            },
+        });
+    }
+    nix::sys::prctl::set_no_new_privs().unwrap();
+    Listener::install(&program).unwrap()
 }
 
 /// Every call by which a merge changes the disk, or makes a change durable.
@@ -55,6 +70,7 @@ const STEPS: &[i64] = &[
     libc::SYS_unlink,
 ];
 
+/// Gives the result of a call in the kernel's place, or `None` to let the call go on.
 type Hook = Box<dyn FnMut(&Call) -> Option<io::Result<()>> + Send>;
 
 /// Stops escrow before each step that it takes while a journal exists.
@@ -65,41 +81,23 @@ pub struct Stepper {
 }
 
 impl Stepper {
-    pub fn new(state: &std::path::Path) -> Self {
-        let hook: Arc<Mutex<Hook>> = Arc::new(Mutex::new(Box::new(|_| None)));
-        let ((commands, to_run), (finished, results), (hand_over, listener)) =
-            (mpsc::channel::<Command>(), mpsc::channel(), mpsc::channel());
-        std::thread::spawn(move || {
-            hand_over
-                .send(Listener::install(&filter(STEPS, libc::SECCOMP_RET_USER_NOTIF)).unwrap())
-                .unwrap();
-            to_run
-                .into_iter()
-                .for_each(|mut command| _ = finished.send(Ran::of(&mut command)));
-        });
-        let (listener, shared, journals): (Listener, _, _) = (
-            listener.recv().unwrap(),
-            Arc::downgrade(&hook),
-            state.join("journals"),
-        );
-        std::thread::spawn(move || {
-            while shared.strong_count() > 0 {
-                let Ok(call) = listener.receive() else {
-                    continue;
-                };
-                let is_escrow = std::fs::read(format!("/proc/{}/comm", call.pid))
-                    .is_ok_and(|name| name == b"escrow\n");
-                let is_step = is_escrow
-                    && journals
-                        .read_dir()
-                        .is_ok_and(|mut journals| journals.next().is_some());
-                let done = shared
-                    .upgrade()
-                    .filter(|_| is_step)
-                    .and_then(|hook| hook.lock().unwrap()(&call));
-                listener.answer(&call, done.map_or(Answer::GoOn, Answer::Done));
+    pub fn new(state: &Path) -> Self {
+        let (commands, command_queue) = mpsc::channel::<Command>();
+        let (result_sender, results) = mpsc::channel();
+        let (listener_sender, listeners) = mpsc::channel();
+        // Commands start on this thread, so that they inherit its filter.
+        thread::spawn(move || {
+            listener_sender.send(listen_to(STEPS)).unwrap();
+            for mut command in command_queue {
+                _ = result_sender.send(Ran::of(&mut command));
             }
         });
+
+        let listener = listeners.recv_timeout(PATIENCE).unwrap();
+        let hook: Arc<Mutex<Hook>> = Arc::new(Mutex::new(Box::new(|_| None)));
+        let weak_hook = Arc::downgrade(&hook);
+        let journals = state.join("journals");
+        thread::spawn(move || answer_calls(&listener, &journals, &weak_hook));
         Self {
             commands,
             results,
@@ -107,6 +105,7 @@ impl Stepper {
         }
     }
 
+    /// Runs `command`, and calls `hook` before each of its steps.
     pub fn run(
         &self,
         command: Command,
@@ -114,7 +113,9 @@ impl Stepper {
     ) -> Ran {
         *self.hook.lock().unwrap() = Box::new(hook);
         self.commands.send(command).unwrap();
-        self.results.recv().unwrap()
+        // The command's own deadline comes first, and shows its output.
+        let result = self.results.recv_timeout(PATIENCE * 2);
+        result.expect("the command did not end")
     }
 
     /// Calls `fault` in place of the step with this number. `None` if there are not that many.
@@ -124,24 +125,49 @@ impl Stepper {
         command: Command,
         fault: impl Fn(&Call) -> io::Result<()> + Send + 'static,
     ) -> Option<Ran> {
-        let (reached, mut steps) = (mpsc::channel(), 0..);
+        let was_reached = Arc::new(AtomicBool::new(false));
+        let flag = was_reached.clone();
+        let mut steps = 0..;
         let ran = self.run(command, move |call| {
-            (steps.next() == Some(step))
-                .then(|| reached.0.send(()).map_or(Ok(()), |()| fault(call)))
+            if steps.next() != Some(step) {
+                return None;
+            }
+            flag.store(true, Ordering::SeqCst);
+            Some(fault(call))
         });
-        let was_reached = reached.1.try_recv().is_ok();
-        assert!(
-            was_reached || ran.code == Some(0),
-            "it failed before step {step}: {ran}"
-        );
-        was_reached.then_some(ran)
+        if was_reached.load(Ordering::SeqCst) {
+            return Some(ran);
+        }
+        assert_eq!(ran.code, Some(0), "it failed before step {step}: {ran}");
+        None
     }
 }
 
+/// Answers calls until the stepper, which owns the hook, is dropped.
+fn answer_calls(listener: &Listener, journals: &Path, hook: &Weak<Mutex<Hook>>) {
+    while hook.strong_count() > 0 {
+        // It fails when the caller has died in the meantime.
+        let Ok(call) = listener.receive() else {
+            continue;
+        };
+        let result = match hook.upgrade() {
+            Some(hook) if is_step(&call, journals) => hook.lock().unwrap()(&call),
+            _ => None,
+        };
+        listener.answer(&call, result.map_or(Answer::GoOn, Answer::Done));
+    }
+}
+
+fn is_step(call: &Call, journals: &Path) -> bool {
+    let caller = fs::read(format!("/proc/{}/comm", call.pid)).unwrap_or_default();
+    caller == b"escrow\n"
+        && journals
+            .read_dir()
+            .is_ok_and(|mut all| all.next().is_some())
+}
+
+/// A fault that kills the caller.
 pub fn kill(call: &Call) -> io::Result<()> {
-    _ = nix::sys::signal::kill(
-        nix::unistd::Pid::from_raw(call.pid),
-        nix::sys::signal::SIGKILL,
-    );
+    _ = signal::kill(Pid::from_raw(call.pid), Signal::SIGKILL);
     Err(io::ErrorKind::Interrupted.into())
 }

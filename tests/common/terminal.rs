@@ -1,11 +1,13 @@
 //! Drives a script through a pseudo-terminal, as a person would.
 
-use super::World;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use super::{World, wait};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::Child;
+use std::time::Instant;
 
 pub struct Terminal {
     outer: OwnedFd,
@@ -20,16 +22,7 @@ impl Terminal {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let outer = openpt(flags).unwrap();
         unlockpt(&outer).unwrap();
-        tcsetwinsize(
-            &outer,
-            Winsize {
-                ws_row: 24,
-                ws_col: 200,
-                ws_xpixel: 0,
-                ws_ypixel: 0,
-            },
-        )
-        .unwrap();
+        set_size(&outer, 24, 200);
         let inner = || ioctl_tiocgptpeer(&outer, flags).unwrap();
         let mut command = world.command("sh");
         command
@@ -48,37 +41,28 @@ impl Terminal {
         }
     }
 
-    fn read_more(&mut self) -> bool {
-        let (mut buffer, patience) = (
-            [0; 4096],
-            Timespec {
-                tv_sec: 60,
-                tv_nsec: 0,
-            },
-        );
-        assert_eq!(
-            poll(
-                &mut [PollFd::new(&self.outer, PollFlags::IN)],
-                Some(&patience)
-            ),
-            Ok(1),
-            "it hangs after:\n{}",
-            self.seen
-        );
-        let read = rustix::io::read(&self.outer, &mut buffer).unwrap_or(0);
-        self.seen += &String::from_utf8_lossy(&buffer[..read]);
-        read > 0
+    /// False once nothing has the terminal open.
+    #[track_caller]
+    fn read_more(&mut self, deadline: Instant) -> bool {
+        let ready = wait::first_readable(&[self.outer.as_fd()], deadline);
+        assert!(ready.is_some(), "timed out after:\n{}", self.seen);
+        let mut buffer = [0; 4096];
+        // A terminal ends with EIO.
+        let length = rustix::io::read(&self.outer, &mut buffer).unwrap_or(0);
+        self.seen += &String::from_utf8_lossy(&buffer[..length]);
+        length > 0
     }
 
     #[track_caller]
     pub fn expect(&mut self, text: &str) -> &mut Self {
+        let deadline = wait::deadline();
         loop {
             if let Some(at) = self.seen[self.read..].find(text) {
                 self.read += at + text.len();
                 return self;
             }
             assert!(
-                self.read_more(),
+                self.read_more(deadline),
                 "it ended without showing {text:?}:\n{}",
                 self.seen
             );
@@ -91,31 +75,36 @@ impl Terminal {
         self
     }
 
-    pub fn resize(&self, ws_row: u16, ws_col: u16) {
-        tcsetwinsize(
-            &self.outer,
-            Winsize {
-                ws_row,
-                ws_col,
-                ws_xpixel: 0,
-                ws_ypixel: 0,
-            },
-        )
-        .unwrap();
+    pub fn resize(&self, rows: u16, columns: u16) {
+        set_size(&self.outer, rows, columns);
     }
 
+    /// Reads to the end, and returns the exit code.
+    #[track_caller]
     pub fn finish(&mut self) -> i32 {
-        while self.read_more() {}
-        self.child.wait().unwrap().code().unwrap()
+        let deadline = wait::deadline();
+        while self.read_more(deadline) {}
+        let status = wait::exit_status(&mut self.child, deadline);
+        let Some(code) = status.and_then(|status| status.code()) else {
+            panic!("it did not exit ({status:?}) after:\n{}", self.seen);
+        };
+        code
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        _ = rustix::process::kill_process_group(
-            rustix::process::Pid::from_child(&self.child),
-            rustix::process::Signal::KILL,
-        );
+        _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
         _ = self.child.wait();
     }
+}
+
+fn set_size(terminal: &OwnedFd, rows: u16, columns: u16) {
+    let size = Winsize {
+        ws_row: rows,
+        ws_col: columns,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
+    tcsetwinsize(terminal, size).unwrap();
 }
