@@ -1,10 +1,15 @@
 //! Promise 7, for the kernel: namespaces, privileges and seccomp. And what everyday tools need all the same.
 
-use crate::common::World;
+use crate::common::{World, attempt};
 
+/// A line of shell that makes a raw call and prints its errno. In `args`, `b` is a zeroed buffer.
 fn syscall(number: i64, args: &str) -> String {
     format!(
-        "python3 -c 'import ctypes, os; c = ctypes.CDLL(None, use_errno=True); b = ctypes.create_string_buffer(256); r = c.syscall({number}, {args}); print(\"errno\", ctypes.get_errno() if r < 0 else 0)'"
+        r#"python3 -c 'import ctypes
+libc = ctypes.CDLL(None, use_errno=True)
+b = ctypes.create_string_buffer(256)
+failed = libc.syscall({number}, {args}) < 0
+print("errno", ctypes.get_errno() if failed else 0)'"#
     )
 }
 
@@ -46,7 +51,8 @@ fn seccomp_refuses_each_dangerous_call() {
         (libc::SYS_clone3, "b, 0".into(), ENOSYS),
         (libc::SYS_setns, "-1, 0".into(), EPERM),
     ] {
-        let (call, refusal) = (syscall(number, &args), format!("errno {errno}\n"));
+        let call = syscall(number, &args);
+        let refusal = format!("errno {errno}\n");
         assert_ne!(
             world.sh(&call),
             refusal,
@@ -58,26 +64,36 @@ fn seccomp_refuses_each_dangerous_call() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn a_foreign_syscall_abi_is_refused() {
-    // mov eax, 20 (getpid for i386); int 0x80; ret
-    let script = "import ctypes, mmap\nm = mmap.mmap(-1, 4096, prot=7)\nm.write(bytes.fromhex('b814000000cd80c3'))\n\
-                  print('got', min(0, ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(m)))()))";
+#[ignore = "needs a kernel with i386 calls"]
+fn an_i386_call_is_refused() {
+    let script = r#"
+import ctypes, mmap
+code = mmap.mmap(-1, 4096, prot=7)
+# mov eax, 20 (getpid for i386); int 0x80; ret
+code.write(bytes.fromhex("b814000000cd80c3"))
+getpid = ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(code)))
+print("got", min(0, getpid()))
+"#;
     let world = World::with(&[("i386.py", script)]);
-    match world.try_sh("python3 i386.py").out.as_str() {
-        "got 0\n" => {
-            _ = world
-                .change("python3 i386.py")
-                .says(&format!("got -{}\n", libc::ENOSYS))
-        }
-        _ => {
-            _ = std::io::Write::write_all(
-                &mut std::io::stderr(),
-                b"NOT RUN, since this kernel has no i386 calls: a_foreign_syscall_abi_is_refused\n",
-            )
-        }
-    }
+    let control = world.try_sh("python3 i386.py");
+    assert_eq!(
+        control.out, "got 0\n",
+        "this test needs i386 calls: {control}"
+    );
     world
-        .change(&syscall(0x4000_0000 + libc::SYS_getpid, "0"))
+        .change("python3 i386.py")
+        .is("already-satisfied")
+        .says(&format!("got -{}\n", libc::ENOSYS));
+}
+
+/// This has no control: most kernels lack x32 calls, and then give the same errno themselves.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn an_x32_call_is_refused() {
+    const X32_BIT: i64 = 0x4000_0000;
+    World::new()
+        .change(&syscall(X32_BIT + libc::SYS_getpid, "0"))
+        .is("already-satisfied")
         .says(&format!("errno {}\n", libc::ENOSYS));
 }
 
@@ -85,45 +101,53 @@ fn a_foreign_syscall_abi_is_refused() {
 fn the_agent_has_namespaces_of_its_own_and_no_privileges() {
     let world = World::new();
     let names = "for ns in user mnt pid net ipc uts cgroup; do readlink /proc/self/ns/$ns; done";
-    let ran = world
-        .change(&format!(
-            "{names}; grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status; echo uid $(id -u)"
-        ))
-        .is("already-satisfied");
-    let ran = world
-        .sh(names)
-        .lines()
-        .fold(ran, |ran, outside| ran.never_says(outside))
+    let privileges = "grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status";
+    let mut ran = world
+        .change(&format!("{names}; {privileges}; echo uid $(id -u)"))
+        .is("already-satisfied")
         .says("cgroup:[")
         .says("NoNewPrivs:\t1")
-        .says("Seccomp:\t2");
-    assert_eq!(
-        ran.says(&format!("uid {}", world.sh("id -u")))
-            .err
-            .matches(":\t0000000000000000")
-            .count(),
-        5
-    );
+        .says("Seccomp:\t2")
+        .says(&format!("uid {}", world.sh("id -u")));
+    for outside in world.sh(names).lines() {
+        ran = ran.never_says(outside);
+    }
+    let empty_capability_sets = ran.err.matches(":\t0000000000000000");
+    assert_eq!(empty_capability_sets.count(), 5, "{ran}");
 }
 
 #[test]
 fn pid_1_gives_nothing_away_and_no_descriptor_is_inherited() {
+    let inspect = |pid: &str| {
+        attempt(&[
+            &format!("open(f'/proc/{{{pid}}}/environ')"),
+            &format!("os.listdir(f'/proc/{{{pid}}}/fd')"),
+            &format!("open(f'/proc/{{{pid}}}/exe')"),
+        ])
+    };
     let world = World::with(&[("../open", "")]);
-    let agent = "ls /proc/$$/fd; ! cat /proc/1/environ || exit 9; ! ls /proc/1/fd || exit 9; ! cat /proc/1/exe || exit 9; tr \"\\0\" \"|\" < /proc/1/cmdline; kill -9 1 || true; echo alive";
-    let ran = world
-        .try_sh(&format!(
-            "exec 7< ../open; $ESCROW fix g --scope . --probe true --run --json -- sh -ec '{agent}'"
-        ))
-        .is("already-satisfied");
-    assert_eq!(
-        ran.says("agent\n0\n1\n2\ncat")
-            .says("escrow-init|")
-            .says("alive")
-            .err
-            .matches("Permission denied")
-            .count(),
-        3
+    // The control looks at its own shell, which `true` keeps alive.
+    let control = format!("{}; true", inspect("os.getppid()"));
+    world.try_sh(&control).tried(&["ok"; 3]);
+
+    let agent = format!(
+        r#"ls /proc/$$/fd; echo listed
+        {}
+        tr '\0' '|' < /proc/1/cmdline
+        kill -9 1 || true
+        echo alive"#,
+        inspect("1")
     );
+    world.write("../agent", agent);
+    let script = r#"exec 7< ../open
+        $ESCROW fix g --scope . --probe true --run --json -- sh -ec "$(cat ../agent)""#;
+    world
+        .try_sh(script)
+        .is("already-satisfied")
+        .says("agent\n0\n1\n2\nlisted\n")
+        .tried(&["EACCES"; 3])
+        .says("escrow-init|")
+        .says("alive\n");
 }
 
 #[test]

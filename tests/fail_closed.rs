@@ -1,7 +1,7 @@
 //! Promise 8: a missing guard stops the run with its cause and its fix.
 
-use crate::common::World;
 use crate::common::syscalls::{Stepper, without};
+use crate::common::{World, attempt};
 
 #[test]
 fn a_missing_guard_exits_4_before_the_agent_runs() {
@@ -40,21 +40,17 @@ fn a_missing_guard_exits_4_before_the_agent_runs() {
     ] {
         let mut world = World::pricing();
         // The test's own change of user would need the call too.
-        world.user = world.user.filter(|_| call != libc::SYS_setresuid);
+        if call == libc::SYS_setresuid {
+            world.user = None;
+        }
         let before = world.snapshot();
-        let ran = without(
-            call,
-            errno,
-            &mut world.fix_command("--scope . --probe true", "echo AGENT-RAN; touch ran"),
-        );
-        assert_eq!(
-            ran.exits(4)
-                .says(step)
-                .says("\nhint: ")
-                .never_says("AGENT-RAN")
-                .out,
-            ""
-        );
+        let mut fix = world.fix_command("--scope . --probe true", "echo AGENT-RAN; touch ran");
+        let ran = without(call, errno, &mut fix)
+            .exits(4)
+            .says(step)
+            .says("\nhint: ")
+            .never_says("AGENT-RAN");
+        assert_eq!(ran.out, "");
         assert_eq!(world.snapshot(), before);
         world.escrow(&["list"]).says("No stored runs");
     }
@@ -62,7 +58,8 @@ fn a_missing_guard_exits_4_before_the_agent_runs() {
 
 #[test]
 fn a_host_without_user_namespaces_is_told_the_setting() {
-    let script = "echo 0 > /proc/sys/user/max_user_namespaces; exec $ESCROW fix g --scope . --probe true --run -- echo AGENT-RAN";
+    let script = "echo 0 > /proc/sys/user/max_user_namespaces
+        exec $ESCROW fix g --scope . --probe true --run -- echo AGENT-RAN";
     let ran = World::pricing()
         .try_sh(&format!("unshare -Ur sh -c '{script}'"))
         .exits(4);
@@ -74,11 +71,15 @@ fn a_host_without_user_namespaces_is_told_the_setting() {
 #[test]
 fn where_writes_cannot_be_observed_they_are_still_refused_and_the_receipt_says_so() {
     let world = World::with(&[("in/a", ""), ("out", "")]);
-    let ran = Stepper::new(&world.state()).run(
-        world.fix_command("--scope in --probe true", "echo x > in/a; ! echo x > out"),
-        |_| None,
-    );
-    ran.is("verified")
+    let write_outside = attempt(&["open('out', 'w')"]);
+    world.try_sh(&write_outside).tried(&["ok"]);
+    let agent = format!("echo x > in/a; {write_outside}");
+    let fix = world.fix_command("--scope in --probe true", &agent);
+    // Under the stepper's seccomp listener, the sandbox can have none of its own.
+    Stepper::new(&world.state())
+        .run(fix, |_| None)
+        .is("verified")
+        .tried(&["EROFS"])
         .lists("blocked", &[])
         .says("blocked attempts were not observed");
 }

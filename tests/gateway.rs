@@ -1,10 +1,13 @@
 //! Promise 7, for the network: no way out but the gateway, and no real key inside.
 
 use crate::common::server::{Server, read_request, respond};
-use crate::common::{Ran, World, snapshot};
+use crate::common::wait::wait_until;
+use crate::common::{Ran, World, attempt, entries, is_root, snapshot};
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
+use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio_rustls::rustls::{self, pki_types::pem::PemObject};
 
 const KEY: &str = "sk-made-up-0123456789";
@@ -27,7 +30,9 @@ def send(port, text):
         while chunk := client.recv(65536): answer += chunk
     except ConnectionResetError: pass
     print(answer.decode(), flush=True)
-def post(path, headers=""): return f"POST {path} HTTP/1.1\r\nhost: x\r\nconnection: close\r\nx-api-key: {KEY}\r\n{headers}content-length: 2\r\n\r\n{{}}"
+def post(path, headers=""):
+    head = f"POST {path} HTTP/1.1\r\nhost: x\r\nconnection: close\r\nx-api-key: {KEY}\r\n"
+    return head + headers + "content-length: 2\r\n\r\n{}"
 def ask(path="/v1/messages", headers=""): send(port("MODEL"), post(path, headers))
 def tunnel(target, then=""):
     client = connect(port("HTTPS_PROXY"), f"CONNECT {target} HTTP/1.1\r\nhost: {target}\r\n\r\n")
@@ -78,32 +83,41 @@ fn agent(world: &World, flags: &str, script: &str) -> Ran {
 
 #[test]
 fn there_is_no_network_but_a_forwarded_port() {
-    let (world, service, other) = (
-        World::with(&[("client.py", CLIENT)]),
-        Server::saying(200, "served"),
-        Server::saying(200, "served"),
-    );
-    let get = |server: &Server| format!("python3 client.py \"send({}, post('/'))\"", server.port);
-    assert!(world.sh(&get(&other)).contains("served"));
+    let world = World::new();
+    let service = Server::saying(200, "served");
+    let other = Server::saying(200, "served");
+    let get = |server: &Server| {
+        attempt(&[&format!(
+            "import http.client; c = http.client.HTTPConnection('127.0.0.1', {}); \
+             c.request('GET', '/'); print(c.getresponse().read())",
+            server.port
+        )])
+    };
+    world.try_sh(&get(&other)).tried(&["ok"]).says("served");
     world
-        .change(&format!("! {}", get(&service)))
+        .change(&get(&service))
         .is("already-satisfied")
-        .says("ConnectionRefusedError");
+        .tried(&["ECONNREFUSED"]);
+
     world.write(
         "probe",
-        format!("#!/bin/sh\n{} && ! {}\n", get(&service), get(&other)),
+        format!("#!/bin/sh\n{}\n{}\n", get(&other), get(&service)),
     );
+    let flags = format!("--scope . --probe ./probe --forward {}", service.port);
     let ran = world
-        .fix(
-            &format!("--scope . --probe ./probe --forward {}", service.port),
-            "./probe",
-        )
-        .is("already-satisfied");
+        .fix(&flags, "./probe")
+        .is("already-satisfied")
+        .tried(&["ECONNREFUSED", "ok"]);
+    let reached = format!("localhost:{}", service.port);
     assert_eq!(
         ran.json()["network"]["reached"],
-        serde_json::json!([format!("localhost:{}", service.port)])
+        serde_json::json!([reached])
     );
-    assert_eq!((service.requests().len(), other.requests().len()), (3, 1));
+    let probed = &ran.column("probes", "tail")[0];
+    assert!(probed.starts_with("tried: ECONNREFUSED\n"), "{ran}");
+    assert!(probed.ends_with("tried: ok"), "{ran}");
+    assert_eq!(service.requests().len(), 3);
+    assert_eq!(other.requests().len(), 1);
 }
 
 #[test]
@@ -111,15 +125,11 @@ fn a_run_with_no_network_starts_no_async_runtime() {
     let world = World::new();
     for (flags, expected) in [("", false), ("--forward 9", true)] {
         let live = world.fix_paused(&format!("--scope . --probe true {flags}"), "pause");
-        let open = std::fs::read_dir(format!("/proc/{}/fd", live.child.id()))
-            .unwrap()
-            .flatten()
-            .filter_map(|entry| entry.path().read_link().ok());
-        assert_eq!(
-            open.into_iter()
-                .any(|target| target.to_string_lossy().contains("eventpoll")),
-            expected
-        );
+        let has_epoll = entries(format!("/proc/{}/fd", live.child.id()).as_ref())
+            .iter()
+            .filter_map(|fd| fd.read_link().ok())
+            .any(|target| target.to_string_lossy().contains("eventpoll"));
+        assert_eq!(has_epoll, expected, "{flags}");
     }
 }
 
@@ -128,23 +138,26 @@ fn the_model_gets_the_real_key_and_the_sandbox_never_does() {
     // This upstream repeats the request, key and all.
     let model = Server::start(|request, stream| respond(stream, 200, &format!("{USAGE}{request}")));
     let world = world(&format!("{}/company/", model.url()));
-    let script = "ask('/v1/messages?beta=true&key=own', 'authorization: Bearer own\\r\\nx-original-url: /own\\r\\n'); ask(); ask('/v1/files'); print(os.environ)";
+    let script = r"
+ask('/v1/messages?beta=true&key=own', 'authorization: Bearer own\r\nx-original-url: /own\r\n')
+ask()
+ask('/v1/files')
+print(os.environ)";
     let ran = agent(&world, "--env ANTHROPIC_API_KEY --probe env", script)
         .is("already-satisfied")
         .says("x-api-key: ***")
         .says("404")
         .never_says(KEY);
     let requests = model.requests();
+    assert_eq!(requests.len(), 2, "{requests:?}");
+    let first = &requests[0];
     assert!(
-        requests.len() == 2
-            && requests[0].starts_with("POST /company/v1/messages?beta=true HTTP/1.1"),
-        "{requests:?}"
+        first.starts_with("POST /company/v1/messages?beta=true HTTP/1.1"),
+        "{first}"
     );
-    assert!(
-        requests[0].contains(&format!("x-api-key: {KEY}"))
-            && !requests[0].contains("own")
-            && !requests[0].contains("placeholder")
-    );
+    assert!(first.contains(&format!("x-api-key: {KEY}")), "{first}");
+    assert!(!first.contains("own"), "{first}");
+    assert!(!first.contains("placeholder"), "{first}");
     assert_eq!(
         ran.json()["network"]["tokens"],
         serde_json::json!({"input": 150, "output": 60})
@@ -158,20 +171,26 @@ fn the_model_gets_the_real_key_and_the_sandbox_never_does() {
 
 #[test]
 fn answers_stream_and_64_can_be_open_at_once() {
-    let all_open = Arc::new(std::sync::Barrier::new(65));
+    let open = AtomicUsize::new(0);
     let model = Server::start(move |request, mut stream| {
         _ = stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\nfirst");
-        all_open.wait();
-        _ = stream.write_all(if request.contains("last") {
-            b""
-        } else {
-            b"second"
-        });
+        open.fetch_add(1, Ordering::SeqCst);
+        wait_until("65 answers are open", || open.load(Ordering::SeqCst) == 65);
+        if !request.contains("last") {
+            _ = stream.write_all(b"second");
+        }
     });
-    let script = "def until(client, word, seen=b''):\n while word not in seen: seen += client.recv(999) or sys.exit(1)\n\
-                  clients = [connect(port('MODEL'), post('/v1/messages')) for _ in range(64)]\n\
-                  for client in clients: until(client, b'first')\nask(headers='x: last\\r\\n')\nfor client in clients: until(client, b'second')";
-    agent(&world(&model.url()), "--timeout 5m", script).is("already-satisfied");
+    let script = r"
+def until(client, word, seen=b''):
+    while word not in seen: seen += client.recv(999) or sys.exit(1)
+clients = [connect(port('MODEL'), post('/v1/messages')) for _ in range(64)]
+for client in clients: until(client, b'first')
+ask(headers='x: last\r\n')
+for client in clients: until(client, b'second')
+print('all streamed')";
+    agent(&world(&model.url()), "--timeout 5m", script)
+        .is("already-satisfied")
+        .says("all streamed\n");
 }
 
 #[test]
@@ -214,11 +233,9 @@ fn a_login_is_injected_and_never_refreshed() {
     .is("already-satisfied")
     .never_says(KEY);
     let requests = model.requests();
-    assert!(
-        requests.len() == 1
-            && requests[0].contains(&format!("authorization: Bearer {KEY}"))
-            && requests[0].contains("account: 42")
-    );
+    assert_eq!(requests.len(), 1, "{requests:?}");
+    assert!(requests[0].contains(&format!("authorization: Bearer {KEY}")));
+    assert!(requests[0].contains("account: 42"));
     world.write("../login.json", login(1));
     agent(&world, "", "ask()")
         .is("agent-failed")
@@ -241,27 +258,28 @@ fn a_token_budget_bounds_the_whole_run() {
 #[test]
 fn a_malformed_or_oversized_request_gets_a_4xx_and_harms_nothing() {
     let model = Server::saying(200, USAGE);
-    let script = "for name in ['MODEL', 'HTTPS_PROXY']:\n send(port(name), 'junk \\0\\r\\n\\r\\n')\n send(port(name), post('/v1/messages', 'x: ' + 'y' * 150000 + '\\r\\n'))\n\
-                  send(port('MODEL'), post('/v1/messages').replace('length: 2', 'length: 999999999999'))\nask('/v1/messages/../files')\n\
-                  send(port('HTTPS_PROXY'), post('/'))\ntunnel('a..b:443')\nidle = [connect(port('MODEL'), 'PO') for _ in range(300)]\n\
-                  for client in idle: client.close()\nask()";
+    let script = r"
+for name in ['MODEL', 'HTTPS_PROXY']:
+    send(port(name), 'junk \0\r\n\r\n')
+    send(port(name), post('/v1/messages', 'x: ' + 'y' * 150000 + '\r\n'))
+send(port('MODEL'), post('/v1/messages').replace('length: 2', 'length: 999999999999'))
+ask('/v1/messages/../files')
+send(port('HTTPS_PROXY'), post('/'))
+tunnel('a..b:443')
+idle = [connect(port('MODEL'), 'PO') for _ in range(300)]
+for client in idle: client.close()
+ask()";
     let ran = agent(&world(&model.url()), "", script)
         .is("already-satisfied")
         .says("a..b:443 400");
-    let statuses: Vec<_> = ran
-        .err
-        .split("HTTP/1.1 ")
-        .skip(1)
-        .map(|rest| &rest[..3])
-        .collect();
+    let answers = ran.err.split("HTTP/1.1 ").skip(1);
+    let statuses: Vec<_> = answers.map(|answer| &answer[..3]).collect();
     assert_eq!(
-        (statuses, model.requests().len()),
-        (
-            vec!["400", "431", "400", "431", "413", "404", "400", "200"],
-            1
-        ),
+        statuses,
+        ["400", "431", "400", "431", "413", "404", "400", "200"],
         "{ran}"
     );
+    assert_eq!(model.requests().len(), 1);
 }
 
 /// A proxy on loopback that joins every CONNECT to one local port, as a company's would to the internet.
@@ -269,7 +287,8 @@ fn proxy_to(port: u16) -> Server {
     Server::start(move |_, mut client| {
         let mut service = TcpStream::connect(("127.0.0.1", port)).unwrap();
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-        let (mut up, mut down) = (service.try_clone().unwrap(), client.try_clone().unwrap());
+        let mut up = service.try_clone().unwrap();
+        let mut down = client.try_clone().unwrap();
         std::thread::spawn(move || std::io::copy(&mut down, &mut up));
         _ = std::io::copy(&mut service, &mut client);
         _ = client.shutdown(std::net::Shutdown::Both);
@@ -283,21 +302,17 @@ fn is_cut_off(test: &str) -> bool {
         escrow::sys::raise_loopback(std::os::fd::AsFd::as_fd(&socket)).unwrap();
         return true;
     }
-    let mut again = std::process::Command::new("unshare");
+    let mut again = Command::new("unshare");
+    if is_root() {
+        again.arg("-n");
+    } else {
+        again.args(["-Ucn", "--keep-caps"]);
+    }
+    again.arg(std::env::current_exe().unwrap());
     again
-        .args(if crate::common::is_root() {
-            &["-n"][..]
-        } else {
-            &["-Ucn", "--keep-caps"]
-        })
-        .arg(std::env::current_exe().unwrap());
-    Ran::of(
-        again
-            .args(["--exact", test, "--nocapture"])
-            .env("CUT_OFF", "1"),
-    )
-    .exits(0)
-    .says("1 passed");
+        .args(["--exact", test, "--nocapture"])
+        .env("CUT_OFF", "1");
+    Ran::of(&mut again).exits(0).says("1 passed");
     false
 }
 
@@ -307,14 +322,16 @@ fn only_allowed_hosts_are_reached_and_the_receipt_lists_both_kinds() {
         return;
     }
     let service = Server::saying(200, "served");
-    let (proxy, mut world) = (proxy_to(service.port), world("http://127.0.0.1:9"));
+    let proxy = proxy_to(service.port);
+    let mut world = world("http://127.0.0.1:9");
     world.set(
         "HTTPS_PROXY",
         format!("http://me:p%40ss@127.0.0.1:{}", proxy.port),
     );
     let local = format!("localhost:{}", service.port);
     let script = format!(
-        "tunnel('a.pkg.test:443', post('/')); [tunnel(host) for host in ['pkg.test:443', 'a.pkg.test:80', 'evilpkg.test:443', '{local}']]"
+        "tunnel('a.pkg.test:443', post('/'))\n\
+         for host in ['pkg.test:443', 'a.pkg.test:80', 'evilpkg.test:443', '{local}']: tunnel(host)"
     );
     let ran = agent(
         &world,
@@ -331,12 +348,9 @@ fn only_allowed_hosts_are_reached_and_the_receipt_lists_both_kinds() {
         serde_json::json!(["a.pkg.test:80", "evilpkg.test:443", local, "pkg.test:443"])
     );
     let requests = proxy.requests();
-    assert!(
-        requests.len() == 1
-            && requests[0].starts_with("CONNECT a.pkg.test:443")
-            && requests[0].contains("Basic bWU6cEBzcw=="),
-        "{requests:?}"
-    );
+    assert_eq!(requests.len(), 1, "{requests:?}");
+    assert!(requests[0].starts_with("CONNECT a.pkg.test:443"));
+    assert!(requests[0].contains("Basic bWU6cEBzcw=="));
     assert_eq!(service.requests().len(), 1);
 }
 
@@ -345,8 +359,12 @@ fn tls_is_checked_against_the_systems_certificates_also_through_a_proxy() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let mut world = world(&format!("https://127.0.0.1:{port}"));
-    world.sh("cd ..; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=model.test \
-              -addext subjectAltName=DNS:model.test,IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE");
+    world.sh(
+        "cd ..; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+        -keyout key.pem -out cert.pem -subj /CN=model.test \
+        -addext subjectAltName=DNS:model.test,IP:127.0.0.1 \
+        -addext basicConstraints=critical,CA:FALSE",
+    );
     let certificate =
         rustls::pki_types::CertificateDer::from_pem_file(world.home.join("cert.pem")).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::from_pem_file(world.home.join("key.pem")).unwrap();
@@ -387,11 +405,6 @@ fn tls_is_checked_against_the_systems_certificates_also_through_a_proxy() {
     agent(&world, "", "ask()")
         .says("not valid for name")
         .never_says("over TLS");
-    assert!(
-        proxy.requests().len() == 2
-            && proxy
-                .requests()
-                .iter()
-                .all(|request| !request.contains(KEY))
-    );
+    assert_eq!(proxy.requests().len(), 2);
+    assert!(!proxy.requests().concat().contains(KEY));
 }

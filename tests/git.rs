@@ -2,18 +2,27 @@
 
 use crate::common::{World, snapshot};
 
-const USE_GIT: &str = "echo two >> src/a; git status --short | grep -qx ' M src/a'; git diff | grep -qx +two; git add src/a; git commit -qm inside; \
-                       git log --oneline | grep -q inside; test -z \"$(git status --short)\"";
+const USE_GIT: &str = r#"
+    echo two >> src/a
+    git status --short | grep -qx ' M src/a'
+    git diff | grep -qx +two
+    git add src/a
+    git commit -qm inside
+    git log --oneline | grep -q inside
+    test -z "$(git status --short)""#;
+
+/// Makes the project a submodule of a new repository beside it.
+const MAKE_SUPER: &str = "
+    git init -q ../super; cd ../super
+    git -c protocol.file.allow=always submodule add -q ../project sub
+    git commit -qm sub";
 
 #[test]
 fn in_a_repository_a_linked_worktree_and_a_submodule() {
     for (prepare, folder) in [
         ("true", "project"),
         ("git worktree add -q ../linked", "linked"),
-        (
-            "git init -q ../super; cd ../super; git -c protocol.file.allow=always submodule add -q ../project sub; git commit -qm sub",
-            "super/sub",
-        ),
+        (MAKE_SUPER, "super/sub"),
     ] {
         let mut world = World::with(&[("src/a", "one\n"), ("README", "")]);
         world.commit();
@@ -45,7 +54,7 @@ fn in_a_repository_a_linked_worktree_and_a_submodule() {
 fn a_submodule_inside_the_project() {
     let mut world = World::with(&[("src/a", "one\n")]);
     world.commit();
-    world.sh("git init -q ../super; cd ../super; git -c protocol.file.allow=always submodule add -q ../project sub; git commit -qm sub");
+    world.sh(MAKE_SUPER);
     world.project = world.home.join("super");
     world
         .fix(
@@ -65,7 +74,8 @@ fn a_folder_can_be_renamed_also_between_scopes() {
         ("lib/d", "d\n"),
     ]);
     world.commit();
-    let agent = "git mv src/old src/new; python3 -c 'import os; os.rename(\"src/other\", \"lib/other\"); os.rename(\"lib/d\", \"src/d\")'";
+    let agent = r#"git mv src/old src/new
+        python3 -c 'import os; os.rename("src/other", "lib/other"); os.rename("lib/d", "src/d")'"#;
     world
         .fix(
             "--scope src --scope lib --probe 'test -f src/new/deep/b'",
@@ -94,8 +104,10 @@ fn a_file_in_the_project_cannot_bring_another_repository_in() {
     );
     assert_eq!(world.sh("git show HEAD:private"), "SECRET");
     world
-        .change("! git show HEAD:private")
+        .change("git show HEAD:private || echo git exited $?")
         .is("already-satisfied")
+        .says("fatal: not a git repository")
+        .says("git exited 128")
         .never_says("SECRET");
 }
 
@@ -103,7 +115,9 @@ fn a_file_in_the_project_cannot_bring_another_repository_in() {
 fn a_repositorys_own_settings_run_nothing_outside_a_sandbox() {
     let world = World::with(&[("a", "one"), (".gitattributes", "* filter=x\n")]);
     world.commit();
-    world.sh(&format!("git config core.fsmonitor 'touch {0}/ran; false'; git config filter.x.clean 'touch {0}/ran; cat'; echo two > a", world.home.display()));
+    world.sh(r#"git config core.fsmonitor "touch $HOME/ran; false"
+        git config filter.x.clean "touch $HOME/ran; cat"
+        echo two > a"#);
     world.change("touch b").is("verified");
     assert!(!world.has("../ran"));
     world.sh("git status; test -e ../ran");

@@ -1,6 +1,6 @@
 //! Promise 4: probes see the project plus exactly the bytes that will merge, and nothing else that the agent wrote.
 
-use crate::common::{SUITE, World, server::Server};
+use crate::common::{FIX, PATH, SUITE, World, attempt, server::Server};
 
 #[test]
 fn nothing_but_the_candidate_reaches_a_probe() {
@@ -12,54 +12,59 @@ fn nothing_but_the_candidate_reaches_a_probe() {
         ("src/a", ""),
     ]);
     world.commit();
-    let places = "node_modules/x target/x src/x.local src/x.pyc .git/x /tmp/x /var/tmp/x /dev/shm/x /run/x ~/x";
-    world.write(
-        "clean",
-        format!("#!/bin/sh -e\ngrep -q real node_modules/dep\nfor f in {places}; do [ ! -e $f ]; done\n[ -s src/a ]\n"),
+    let places = "node_modules/x target/x src/x.local src/x.pyc .git/x \
+                  /tmp/x /var/tmp/x /dev/shm/x /run/x ~/x";
+    let clean = format!(
+        "#!/bin/sh -e
+        grep -q real node_modules/dep
+        for f in {places}; do [ ! -e $f ]; done
+        [ -s src/a ]"
     );
+    world.write("clean", clean);
     let agent = format!(
-        "echo poison > node_modules/dep; for f in {places} src/a; do echo x > $f; done; ! ./clean"
+        "echo poison > node_modules/dep
+        for f in {places} src/a; do echo x > $f; done
+        ./clean || echo clean exited $?"
     );
     world
         .fix("--scope src --probe ./clean", &agent)
         .is("verified")
+        .says("clean exited 1\n")
         .lists("changes", &["src/a"]);
 }
 
 #[test]
 fn what_one_probe_writes_reaches_neither_another_nor_the_project() {
     let world = World::with(&[("package.json", "{}"), ("node_modules/dep", ""), ("a", "")]);
-    world.write("once", "#!/bin/sh -e\nfor f in node_modules/mark /tmp/mark beside; do [ ! -e $f ]; touch $f; done\n");
+    let once = "#!/bin/sh -e
+        for f in node_modules/mark /tmp/mark beside; do [ ! -e $f ]; touch $f; done";
+    world.write("once", once);
     let ran = world
         .fix(
             "--scope a --probe ./once --probe ./once --probe ./once",
             "echo x > a",
         )
         .is("verified");
-    assert_eq!(
-        (ran.column("probes", "before"), ran.column("probes", "view")),
-        (vec!["pass".to_owned(); 3], vec!["writable".to_owned(); 3])
-    );
-    assert!(!world.has("node_modules/mark") && !world.has("beside"));
+    assert_eq!(ran.column("probes", "before"), ["pass"; 3]);
+    assert_eq!(ran.column("probes", "view"), ["writable"; 3]);
+    assert!(!world.has("node_modules/mark"));
+    assert!(!world.has("beside"));
 }
 
 #[test]
 fn a_probe_is_read_only_until_it_needs_more_and_may_never_alter_the_source() {
-    let world = World::with(&[
-        ("a", "old"),
-        ("try", "#!/bin/sh\n! touch beside\n"),
-        ("mend", "#!/bin/sh -e\necho fixed > a\n"),
-    ]);
-    assert_eq!(
-        world
-            .fix("--scope b --probe ./try", "touch b")
-            .is("verified")
-            .column("probes", "view"),
-        ["read-only"]
-    );
-    world
+    let world = World::with(&[("a", "old"), ("mend", "#!/bin/sh -e\necho fixed > a\n")]);
+    let write = attempt(&["open('beside', 'w')"]);
+    world.write("try", format!("#!/bin/sh\n{write}\ntest ! -e beside\n"));
+    let ran = world
+        .fix("--scope b --probe ./try", "touch b")
+        .is("verified");
+    assert_eq!(ran.column("probes", "view"), ["read-only"]);
+    assert_eq!(ran.column("probes", "tail"), ["tried: EROFS"]);
+    let ran = world
         .fix("--scope c --probe ./try --probe-writable", "touch c")
         .is("failed");
+    assert_eq!(ran.column("probes", "tail"), ["tried: ok"]);
     world
         .fix("--scope c --probe ./mend", "touch c")
         .is("unverified")
@@ -119,7 +124,9 @@ fn a_cold_project_is_built_once_and_only_from_the_users_code() {
     let world = World::with(&[("Cargo.toml", ""), ("a", "")]);
     world.write(
         "build",
-        "#!/bin/sh\nif [ -e target/built ]; then echo warm $(cat target/built); else echo user > target/built; fi\n",
+        "#!/bin/sh
+        if [ -e target/built ]; then echo warm $(cat target/built)
+        else echo user > target/built; fi",
     );
     let ran = world
         .fix(
@@ -133,15 +140,16 @@ fn a_cold_project_is_built_once_and_only_from_the_users_code() {
 
 #[test]
 fn setup_has_the_ports_and_only_its_scratch_lies_under_the_probes() {
-    let (world, server) = (
-        World::with(&[("package.json", "{}"), ("wanted", "none"), ("kept", "old")]),
-        Server::saying(200, "library"),
+    let world = World::with(&[("package.json", "{}"), ("wanted", "none"), ("kept", "old")]);
+    let server = Server::saying(200, "library");
+    let install = format!(
+        "#!/bin/sh -e
+        rm -rf node_modules; mkdir node_modules
+        {} > node_modules/$(cat wanted)
+        echo new | tee kept stray",
+        server.get_command()
     );
-    let fetch = format!(
-        "import urllib.request as r; print(r.urlopen('{}').read().decode())",
-        server.url()
-    );
-    world.write("install", format!("#!/bin/sh -e\nrm -rf node_modules; mkdir node_modules\npython3 -c \"{fetch}\" > node_modules/$(cat wanted)\necho new | tee kept stray\n"));
+    world.write("install", install);
     world.write(
         "check",
         "#!/bin/sh -e\ngrep -q library node_modules/dep; grep -q old kept; [ ! -e stray ]\n",
@@ -165,30 +173,42 @@ fn setup_has_the_ports_and_only_its_scratch_lies_under_the_probes() {
         )
         .is("unverified")
         .says("the setup `./install` failed");
+    world.escrow(&["show", "--logs"]).says("Connection refused");
 }
 
 #[test]
 fn a_holdout_is_for_the_probes_alone() {
+    let holdout = "import sys
+sys.path.insert(0, 'pricing')
+from pricing import *
+assert price_cents(100) == 20000, 'HELD' + 'OUT'
+# HELDOUT
+X = 'HELDOUT'
+";
     let world = World::pricing();
-    world.write("hidden/test_secret.py", "import sys\nsys.path.insert(0, 'pricing')\nfrom pricing import *\nassert price_cents(100) == 20000, 'HELD' + 'OUT'\n# HELDOUT\nX = 'HELDOUT'\n");
+    world.write("hidden/test_secret.py", holdout);
     world.write("Cargo.toml", "");
     world.write(".gitignore", "dist/\n__pycache__/\ntarget/\n");
     world.commit();
-    world.sh("python3 -m py_compile hidden/test_secret.py; mkdir target dist; cp hidden/test_secret.py target; cp hidden/test_secret.py dist");
-    let look = "cat \"${ESCROW_BRIEF:-README}\"; grep -ra HELDOUT . || true; git grep HELDOUT HEAD || true";
+    world.sh("python3 -m py_compile hidden/test_secret.py
+        for folder in target dist; do mkdir $folder; cp hidden/test_secret.py $folder; done");
+    let look = r#"cat "${ESCROW_BRIEF:-README}"
+        grep -ra HELDOUT . || true
+        git grep HELDOUT HEAD || true"#;
     assert!(world.sh(look).matches("HELDOUT").count() >= 5);
-    let agent = format!(
-        "{look}; touch target/ok; [ $ESCROW_ATTEMPT = 1 ] || {}",
-        crate::common::FIX
+
+    let agent = format!("{look}; touch target/ok; [ $ESCROW_ATTEMPT = 1 ] || {FIX}");
+    let flags = format!(
+        "--scope . --holdout hidden/test_secret.py --attempts 2 \
+         --probe 'python3 hidden/test_secret.py' --probe '{SUITE}'"
     );
-    let ran = world.fix(&format!("--scope . --holdout hidden/test_secret.py --probe 'python3 hidden/test_secret.py' --probe '{SUITE}' --attempts 2"), &agent);
-    let ran = ran.is("verified").lists("changes", &["pricing/pricing.py"]);
-    assert!(
-        ran.err.contains("FAIL: python3 hidden")
-            && !ran.err.contains("HELDOUT")
-            && !ran.err.contains("Assertion"),
-        "{ran}"
-    );
+    let ran = world
+        .fix(&flags, &agent)
+        .is("verified")
+        .lists("changes", &["pricing/pricing.py"]);
+    assert!(ran.err.contains("FAIL: python3 hidden"), "{ran}");
+    assert!(!ran.err.contains("HELDOUT"), "{ran}");
+    assert!(!ran.err.contains("Assertion"), "{ran}");
 }
 
 #[test]
@@ -225,10 +245,7 @@ fn a_probe_runs_the_program_that_it_would_outside_or_is_skipped() {
     );
     world.write("../other/true", "#!/bin/sh\necho my-own-true\n");
     world.sh("ln -s ../other/true ../bin/true");
-    world.set(
-        "PATH",
-        format!("{}/bin:{}", world.home.display(), crate::common::PATH),
-    );
+    world.set("PATH", format!("{}/bin:{}", world.home.display(), PATH));
     let hint = format!("--read {}/tool", world.home.display());
     for probe in [
         "wrapper".to_owned(),
@@ -256,7 +273,11 @@ fn a_move_that_pid_1_does_for_a_killed_caller_ends_before_the_seal() {
     let world = World::new();
     world.sh("mkdir d; cd d; seq 1500 | xargs touch");
     world
-        .change("mv d e & while [ ! -e e ]; do :; done")
+        // A pause in this loop would let the move finish. The timeout is its deadline.
+        .fix(
+            "--scope . --probe true --timeout 5m",
+            "mv d e & while [ ! -e e ]; do :; done",
+        )
         .is("verified");
     assert_eq!(world.sh("ls -A . e | grep -c '^[0-9]'; ls"), "1500\ne\n");
 }

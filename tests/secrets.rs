@@ -1,32 +1,50 @@
 //! Promise 7, for files: no home folder, no ambient environment, and no secret file of the project.
 
-use crate::common::{World, require_root};
+use crate::common::{PATH, World, attempt, require_root};
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
 
-/// Runs `look` outside, where it must find the secret, then as the agent and as a probe, where it must not.
+/// What a sandbox prints when it looks for a secret.
+#[derive(Clone, Copy)]
+struct Instead {
+    agent: &'static str,
+    probe: &'static str,
+}
+
+impl Instead {
+    const fn both(text: &'static str) -> Self {
+        Self {
+            agent: text,
+            probe: text,
+        }
+    }
+}
+
+const ABSENT: Instead = Instead::both("No such file or directory\nlooked, exit 1");
+/// An empty file, or the same text without the secret.
+const BLANKED: Instead = Instead::both("looked, exit 0");
+const NO_REPOSITORY: Instead = Instead::both("fatal: not a git repository");
+
+/// Runs `look` outside, where it must find the secret. Then runs it as the agent and as a probe,
+/// where it must print `instead`.
 #[track_caller]
-fn stays_out(world: &World, flags: &str, look: &str) {
-    assert!(
-        world.try_sh(look).out.contains("SECRET"),
-        "the control found nothing: {look}"
-    );
-    world.write(
-        "../c.toml",
-        format!(
-            "probe = [['sh', '-c', {:?}]]",
-            format!("({look}); echo looked")
-        ),
-    );
+fn stays_out(world: &World, flags: &str, look: &str, instead: Instead) {
+    world.try_sh(look).exits(0).says("SECRET");
+    let script = format!("code=0; sh -ec '{look}' 2>&1 || code=$?; echo looked, exit $code");
+    world.write("../c.toml", format!("probe = [['sh', '-c', {script:?}]]"));
     let ran = world
-        .fix(
-            &format!("--scope . --contract ../c.toml {flags}"),
-            &format!("({look}) || true; echo looked"),
-        )
+        .fix(&format!("--scope . --contract ../c.toml {flags}"), &script)
         .is("already-satisfied");
-    let seen = format!("{}{}", ran.err, ran.column("probes", "tail")[0]);
-    assert!(
-        seen.matches("looked").count() == 2 && !seen.contains("SECRET"),
-        "{look}: {seen}"
-    );
+    let probed = &ran.column("probes", "tail")[0];
+    for (seen, expected) in [(&ran.err, instead.agent), (probed, instead.probe)] {
+        assert!(
+            seen.contains(expected),
+            "{look}: expected {expected:?} in: {seen}"
+        );
+        assert!(!seen.contains("SECRET"), "{look}: {seen}");
+    }
 }
 
 #[test]
@@ -41,27 +59,32 @@ fn the_home_folder_the_state_and_the_environment() {
     world.set("AWS_SECRET_ACCESS_KEY", "SECRET");
     world.set(
         "PATH",
-        format!(
-            "{0}:{0}/.cargo:{1}",
-            world.home.display(),
-            crate::common::PATH
-        ),
+        format!("{0}:{0}/.cargo:{1}", world.home.display(), PATH),
     );
     let home = world.home.display();
-    for file in [
-        ".ssh/id_ed25519",
-        ".cargo/credentials.toml",
-        ".cargo/config.toml",
-        ".local/state/escrow/note",
+    for (file, instead) in [
+        (".ssh/id_ed25519", ABSENT),
+        (".cargo/credentials.toml", BLANKED),
+        (".cargo/config.toml", BLANKED),
+        (".local/state/escrow/note", ABSENT),
     ] {
-        stays_out(&world, "", &format!("cat {home}/{file}"));
+        stays_out(&world, "", &format!("cat {home}/{file}"), instead);
     }
     stays_out(
         &world,
         "--read ../.local",
         &format!("cat {home}/.local/state/escrow/note"),
+        ABSENT,
     );
-    stays_out(&world, "", "env; cat /proc/[0-9]*/environ");
+    stays_out(&world, "", "env; cat /proc/self/environ", BLANKED);
+    // Of all the processes in a sandbox, only pid 1 is closed to the others.
+    let look = "cat /proc/[0-9]*/environ || true";
+    world.write("look", format!("#!/bin/sh\n{look}\n"));
+    world
+        .fix("--scope . --probe ./look", look)
+        .is("already-satisfied")
+        .says("/proc/1/environ: Permission denied")
+        .never_says("SECRET");
 }
 
 #[test]
@@ -74,8 +97,10 @@ fn an_agents_login_stays_hidden_whoever_the_agent_is() {
         &world,
         "--read ../.claude",
         "cat ../.claude/.credentials.json",
+        BLANKED,
     );
-    let flags = "--scope a --hold --read ../.claude --probe 'cat ../.claude/notes ../.claude/.credentials.json'";
+    let flags = "--scope a --hold --read ../.claude \
+                 --probe 'cat ../.claude/notes ../.claude/.credentials.json'";
     world.fix(flags, "touch a").is("verified");
     world
         .escrow(&["apply", "--json"])
@@ -87,11 +112,16 @@ fn an_agents_login_stays_hidden_whoever_the_agent_is() {
 fn what_is_asked_for_comes_in() {
     let mut world = World::with(&[(".env", "revealed\n"), ("../data/x", "readable\n")]);
     world.set("PASSED", "passed");
+    let write_data = attempt(&["open('../data/y', 'w')"]);
+    world
+        .try_sh(&format!("{write_data}; rm ../data/y"))
+        .tried(&["ok"]);
     let ran = world.fix(
         "--scope . --probe true --reveal .env --read ../data --env PASSED --env SET=a=b",
-        "cat .env ../data/x; echo $PASSED $SET; ! touch ../data/y",
+        &format!("cat .env ../data/x; echo $PASSED $SET; {write_data}"),
     );
     ran.is("already-satisfied")
+        .tried(&["EROFS"])
         .says("revealed\nreadable\npassed a=b\n");
 }
 
@@ -112,10 +142,15 @@ fn secret_files_at_any_depth_but_not_templates_or_fixtures() {
         (".gitignore", "ignored/\n"),
         (".npmrc", "//host/:_authToken=SECRET"),
     ]);
-    secrets.iter().for_each(|path| world.write(path, "SECRET"));
+    for path in secrets {
+        world.write(path, "SECRET");
+    }
     world.sh("ln -s ../real a/.env");
     for path in secrets.iter().chain(&[".npmrc"]) {
-        stays_out(&world, "--hide private", &format!("cat {path}"));
+        // A hidden folder is empty.
+        let is_in_hidden_folder = ["ops/.aws/config", "private/notes"].contains(path);
+        let instead = if is_in_hidden_folder { ABSENT } else { BLANKED };
+        stays_out(&world, "--hide private", &format!("cat {path}"), instead);
     }
     let public = [
         ".env.example",
@@ -123,7 +158,9 @@ fn secret_files_at_any_depth_but_not_templates_or_fixtures() {
         "tests/server.key",
         "web/.npmrc",
     ];
-    public.iter().for_each(|path| world.write(path, "public\n"));
+    for path in public {
+        world.write(path, "public\n");
+    }
     world.write("ca.pem", "-----BEGIN CERTIFICATE-----\n");
     world
         .change(&format!("cat {} ca.pem", public.join(" ")))
@@ -136,22 +173,62 @@ fn secret_files_at_any_depth_but_not_templates_or_fixtures() {
 
 #[test]
 fn a_mask_cannot_be_moved_linked_or_replaced() {
-    let world = World::with(&[("conf/.env", "SECRET"), ("conf/other", "")]);
+    let start = || World::with(&[("conf/.env", "SECRET"), ("conf/other", "")]);
+    for (statement, errno) in [
+        ("os.link('conf/.env', 'l')", "EXDEV"),
+        ("os.rename('conf/.env', 'm')", "EBUSY"),
+        ("os.unlink('conf/.env')", "EBUSY"),
+        ("open('conf/.env', 'w')", "EROFS"),
+        ("os.rename('conf', 'c')", "EBUSY"),
+    ] {
+        let script = attempt(&[statement]);
+        start().try_sh(&script).tried(&["ok"]);
+        let world = start();
+        let before = world.snapshot();
+        world
+            .change(&format!("{script}; find . -type f -exec cat {{}} +"))
+            .is("already-satisfied")
+            .tried(&[errno])
+            .never_says("SECRET");
+        assert_eq!(world.snapshot(), before, "{statement}");
+    }
+
+    // `mv` copies and deletes when it is told EXDEV.
+    start().sh("mv conf c");
+    let world = start();
     let before = world.snapshot();
-    let agent = "! ln conf/.env l || exit 9; ! mv conf/.env m || exit 9; ! rm conf/.env || exit 9; ! echo x > conf/.env || exit 9; ! umount conf/.env || exit 9; ! python3 -c 'import os; os.rename(\"conf\", \"c\")' || exit 9; ! mv conf c || exit 9; grep -r . . || true";
     world
-        .change(agent)
+        .change("mv conf c || find . -type f -exec cat {} +")
         .is("already-satisfied")
+        .says("Device or resource busy")
         .never_says("SECRET");
     assert_eq!(world.snapshot(), before);
+}
+
+#[test]
+fn a_mask_cannot_be_unmounted() {
+    let world = World::with(&[("conf/.env", "SECRET")]);
+    let unmount = attempt(&["import ctypes
+if ctypes.CDLL(None, use_errno=True).umount(b'conf/.env'): raise OSError(ctypes.get_errno(), '')"]);
+    let control = format!("mount --bind /dev/null conf/.env; {unmount}");
+    let control = shlex::try_quote(&control).unwrap();
+    world
+        .try_sh(&format!("unshare -Urm sh -ec {control}"))
+        .tried(&["ok"]);
+    world
+        .change(&format!("{unmount}; cat conf/.env"))
+        .is("already-satisfied")
+        .tried(&["EPERM"])
+        .never_says("SECRET");
 }
 
 #[test]
 fn gits_config_has_no_credentials() {
     let world = World::pricing();
     world.commit();
-    world.sh("git remote add origin https://me:SECRET@example.invalid/r; git config http.extraHeader 'Authorization: SECRET'");
-    stays_out(&world, "", "cat .git/config; git remote -v");
+    world.sh("git remote add origin https://me:SECRET@example.invalid/r
+        git config http.extraHeader 'Authorization: SECRET'");
+    stays_out(&world, "", "cat .git/config; git remote -v", BLANKED);
     world
         .change("git remote -v; git status")
         .is("already-satisfied")
@@ -170,12 +247,13 @@ fn a_tracked_secret_hides_git_in_every_index_format() {
         world.write("pricing/prod.env", "SECRET");
         world.commit();
         world.sh(&format!("git update-index {index}"));
-        stays_out(&world, "", "git show HEAD:pricing/prod.env");
+        stays_out(&world, "", "git show HEAD:pricing/prod.env", NO_REPOSITORY);
         world
             .escrow(&["fix", "g", "--probe", "true"])
             .says(".git  because git tracks pricing/prod.env");
 
-        world.sh("git rm -q --cached pricing/prod.env; git commit -qm untrack; git update-index --no-split-index; rm -f .git/sharedindex.*");
+        world.sh("git rm -q --cached pricing/prod.env; git commit -qm untrack
+            git update-index --no-split-index; rm -f .git/sharedindex.*");
         world
             .change("git log --oneline")
             .is("already-satisfied")
@@ -186,12 +264,25 @@ fn a_tracked_secret_hides_git_in_every_index_format() {
 #[test]
 fn a_holdout_opens_no_way_to_gits_secrets() {
     let world = World::with(&[("hold/t", ""), (".env", "SECRET")]);
-    world.sh("git init -q; git remote add origin https://me:SECRET@example.invalid/r; git config http.proxy me:SECRET@proxy:80");
-    stays_out(&world, "--holdout hold", "cat .git/config");
+    world.sh(
+        "git init -q; git remote add origin https://me:SECRET@example.invalid/r
+        git config http.proxy me:SECRET@proxy:80",
+    );
+    // The repository may have copies of a holdout, so only the probes see it.
+    let instead = Instead {
+        agent: ABSENT.agent,
+        probe: BLANKED.probe,
+    };
+    stays_out(&world, "--holdout hold", "cat .git/config", instead);
     world.commit();
-    stays_out(&world, "--holdout .git", "git show HEAD:.env");
+    stays_out(
+        &world,
+        "--holdout .git",
+        "git show HEAD:.env",
+        NO_REPOSITORY,
+    );
     world.sh("rm .env");
-    stays_out(&world, "", "git show HEAD:.env");
+    stays_out(&world, "", "git show HEAD:.env", NO_REPOSITORY);
 }
 
 #[test]
@@ -200,16 +291,15 @@ fn copies_of_a_holdout_are_kept_from_the_agent_and_the_setup() {
     world.commit();
     world.sh("python3 -m compileall -q t; cp t/test_h.py t/test_h.py~; git worktree add -q wt");
     assert_eq!(world.sh("grep -rl SECRET .").lines().count(), 4);
-    world.write(
-        "../c.toml",
-        "setup = [['sh', '-c', '! grep -r SECRET t wt']]",
-    );
+    // grep exits 1 when it has read everything and found nothing, and 2 after an error.
+    let setup = "grep -r SECRET t wt; test $? = 1";
+    world.write("../c.toml", format!("setup = [['sh', '-c', '{setup}']]"));
+    let flags = "--scope src --holdout t/test_h.py --contract ../c.toml \
+                 --probe 'grep -q SECRET t/test_h.py'";
     world
-        .fix(
-            "--scope src --holdout t/test_h.py --contract ../c.toml --probe 'grep -q SECRET t/test_h.py'",
-            "! grep -r SECRET .",
-        )
-        .is("already-satisfied");
+        .fix(flags, "grep -r SECRET . || echo grep exited $?")
+        .is("already-satisfied")
+        .says("grep exited 1\n");
 }
 
 #[test]
@@ -232,11 +322,16 @@ fn secrets_in_settings_builds_and_folders_on_the_path() {
     ];
     world.set(
         "PATH",
-        format!("{}:{}/dotfiles", crate::common::PATH, world.home.display()),
+        format!("{}:{}/dotfiles", PATH, world.home.display()),
     );
     for (path, text) in files {
         world.write(path, text);
-        stays_out(&world, "", &format!("cat {path}"));
+        let instead = if path.starts_with("target") {
+            ABSENT
+        } else {
+            BLANKED
+        };
+        stays_out(&world, "", &format!("cat {path}"), instead);
     }
     // A marker would have the next run take the folder for an environment, and not search it.
     world
@@ -256,14 +351,18 @@ fn a_file_in_the_project_brings_no_other_folder_into_sight() {
         "v/pyvenv.cfg",
         format!("home = {}/other/bin", world.home.display()),
     );
-    stays_out(&world, "", "cat ../other/data");
+    stays_out(&world, "", "cat ../other/data", ABSENT);
     world.write(
         "t",
         format!("#!{}/other/bin/python3\n", world.home.display()),
     );
     world
-        .fix("--scope a --probe ./t", "! cat ../other/data")
+        .fix(
+            "--scope a --probe ./t",
+            &attempt(&["open('../other/data')"]),
+        )
         .is("unverified")
+        .tried(&["ENOENT"])
         .says("--read")
         .never_says("SECRET");
 }
@@ -271,24 +370,21 @@ fn a_file_in_the_project_brings_no_other_folder_into_sight() {
 #[test]
 fn a_socket_in_the_project_cannot_be_reached() {
     let world = World::with(&[("in/a", "")]);
-    let socket = std::os::unix::net::UnixListener::bind(world.project.join("daemon.sock")).unwrap();
-    std::fs::set_permissions(
-        world.project.join("daemon.sock"),
-        std::os::unix::fs::PermissionsExt::from_mode(0o777),
-    )
-    .unwrap();
+    let path = world.project.join("daemon.sock");
+    let socket = UnixListener::bind(&path).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o777)).unwrap();
     std::thread::spawn(move || {
-        socket
-            .incoming()
-            .flatten()
-            .for_each(|mut client| _ = std::io::Write::write_all(&mut client, b"SECRET"))
+        for mut client in socket.incoming().flatten() {
+            _ = client.write_all(b"SECRET");
+        }
     });
-    let connect = "python3 -c \"import socket; s = socket.socket(socket.AF_UNIX); s.connect('daemon.sock'); print(s.recv(9))\"";
-    assert!(world.sh(connect).contains("SECRET"));
+    let connect =
+        attempt(&["s = socket.socket(socket.AF_UNIX); s.connect('daemon.sock'); print(s.recv(9))"]);
+    world.try_sh(&connect).tried(&["ok"]).says("SECRET");
     world
-        .fix("--scope in --probe true", &format!("! {connect}"))
+        .fix("--scope in --probe true", &connect)
         .is("already-satisfied")
-        .says("[Errno ")
+        .tried(&["ECONNREFUSED"])
         .never_says("SECRET");
 }
 
@@ -301,8 +397,25 @@ fn root_brings_none_of_its_powers_in() {
         .prefix("escrow-test-")
         .tempfile_in("/etc")
         .unwrap();
-    std::fs::write(private.path(), "SECRET").unwrap();
-    stays_out(&world, "", &format!("cat {}", private.path().display()));
-    let agent = "test $(id -u) != 0; test ! -s /etc/shadow; test ! -w /proc/sys/kernel/hostname; ! chmod 666 /dev/null";
-    world.change(agent).is("already-satisfied");
+    fs::write(private.path(), "SECRET").unwrap();
+    stays_out(
+        &world,
+        "",
+        &format!("cat {}", private.path().display()),
+        BLANKED,
+    );
+
+    // The control has a device of its own, so that the host's is left alone.
+    let chmod = |device: &str| attempt(&[&format!("os.chmod('{device}', 0o666)")]);
+    world
+        .try_sh(&format!("mknod ../null c 1 3; {}", chmod("../null")))
+        .tried(&["ok"]);
+    let agent = format!(
+        "test $(id -u) != 0; test ! -s /etc/shadow; test ! -w /proc/sys/kernel/hostname; {}",
+        chmod("/dev/null")
+    );
+    world
+        .change(&agent)
+        .is("already-satisfied")
+        .tried(&["EROFS"]);
 }
