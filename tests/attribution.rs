@@ -2,7 +2,9 @@
 
 use crate::common::{Ran, World, snapshot};
 
-const START: &str = "mkdir -p dir/sub empty; echo a > a; echo b > b; echo c > dir/c; echo d > dir/sub/d; ln -s a link";
+const START: &str = "
+    mkdir -p dir/sub empty; ln -s a link
+    echo a > a; echo b > b; echo c > dir/c; echo d > dir/sub/d";
 
 fn changes(ran: &Ran) -> Vec<String> {
     ran.column("changes", "kind")
@@ -61,7 +63,8 @@ fn every_kind_of_change_is_attributed_merged_and_undone() {
             ],
         ),
     ] {
-        let (world, plain) = (World::new(), World::new());
+        let world = World::new();
+        let plain = World::new();
         world.sh(START);
         plain.sh(&format!("{START}; {script}"));
         let before = world.snapshot();
@@ -80,7 +83,8 @@ fn every_kind_of_change_is_attributed_merged_and_undone() {
 fn copy_ups_that_changed_nothing_drop_out() {
     let world = World::new();
     world.sh(START);
-    let script = ": >> a; touch b dir; cp dir/c t; mv t dir/c; chmod +x a; chmod -x a; ln -sf a link; rm -r dir/sub; mkdir dir/sub; echo d > dir/sub/d";
+    let script = ": >> a; touch b dir; cp dir/c t; mv t dir/c; chmod +x a; chmod -x a
+        ln -sf a link; rm -r dir/sub; mkdir dir/sub; echo d > dir/sub/d";
     world
         .change(script)
         .is("already-satisfied")
@@ -91,19 +95,17 @@ fn copy_ups_that_changed_nothing_drop_out() {
 fn the_receipt_has_the_hashes_of_both_sides() {
     let world = World::with(&[("a", "old")]);
     let change = &world.change("printf new > a").json()["changes"][0];
-    assert_eq!(
-        [&change["before"], &change["after"]],
-        [b"old", b"new"]
-            .map(|text| blake3::hash(text).to_hex().to_string())
-            .each_ref()
-    );
+    assert_eq!(change["before"], blake3::hash(b"old").to_string());
+    assert_eq!(change["after"], blake3::hash(b"new").to_string());
 }
 
 #[test]
 fn set_id_bits_and_the_agents_attributes_are_dropped() {
     let world = World::new();
     world.sh(START);
-    let script = "echo x > n; chmod 6755 n; setfattr -n user.x -v 1 n; setfattr -n user.overlay.opaque -v y dir || true; echo e > dir/e; touch shut; chmod 0 shut; touch open; chmod 666 open";
+    let script = "echo x > n; chmod 6755 n; setfattr -n user.x -v 1 n
+        setfattr -n user.overlay.opaque -v y dir || true; echo e > dir/e
+        touch shut; chmod 0 shut; touch open; chmod 666 open";
     world.write(
         "bare",
         "#!/bin/sh\ntest -z \"$(getfattr -d n 2>/dev/null)\" && test ! -u n\n",
@@ -162,8 +164,9 @@ fn scratch_is_warm_writable_and_thrown_away() {
         ("mine/m", ""),
     ];
     let world = World::with(&files);
-    let script = "grep -q warm target/old; for f in target/new out/new mine/new tmp/new src/target/mod.rs src/run.log src/x.o; do echo x > $f; done; \
-                  mkdir src/__pycache__; touch src/__pycache__/x.pyc";
+    let script = "grep -q warm target/old
+        echo x | tee target/new out/new mine/new tmp/new src/target/mod.rs src/run.log src/x.o
+        mkdir src/__pycache__; touch src/__pycache__/x.pyc";
     let ran = world
         .fix(
             "--scope src --scratch mine --scratch tmp --probe true",
@@ -173,19 +176,17 @@ fn scratch_is_warm_writable_and_thrown_away() {
     ran.lists("changes", &["src/target/mod.rs"])
         .lists("discarded", &["src/run.log"])
         .says("edits in scope were discarded: src/run.log");
-    assert!(
-        [
-            "target/new",
-            "out/new",
-            "mine/new",
-            "tmp",
-            "src/run.log",
-            "src/x.o",
-            "src/__pycache__"
-        ]
-        .iter()
-        .all(|path| !world.has(path))
-    );
+    for path in [
+        "target/new",
+        "out/new",
+        "mine/new",
+        "tmp",
+        "src/run.log",
+        "src/x.o",
+        "src/__pycache__",
+    ] {
+        assert!(!world.has(path), "{path}");
+    }
     world
         .escrow(&["show"])
         .says("what was discarded is kept in");
@@ -221,7 +222,9 @@ fn a_deleted_folder_takes_its_caches_and_leaves_the_users_ignored_files() {
         .change("rm -r a b")
         .is("verified")
         .lists("discarded", &["b/db.local"]);
-    assert!(!world.has("a") && !world.has("b/m.py") && world.read("b/db.local") == "mine");
+    assert!(!world.has("a"));
+    assert!(!world.has("b/m.py"));
+    assert_eq!(world.read("b/db.local"), "mine");
     world
         .change("rm -r b; touch b")
         .is("violation")
@@ -265,7 +268,8 @@ fn odd_characters_in_the_projects_and_the_states_paths_do_no_harm() {
 #[test]
 fn names_and_output_stay_text_on_a_terminal() {
     let world = World::new();
-    let agent = "printf '\\033]0;title\\007\\033[2Jhi\\n'; touch \"$(printf 'x\\033[31m\\nVERIFIED')\" \"$(printf 'r\\342\\200\\256l')\"";
+    let agent = r#"printf '\033]0;title\007\033[2Jhi\n'
+        touch "$(printf 'x\033[31m\nVERIFIED')" "$(printf 'r\342\200\256l')""#;
     let ran = world.escrow(&[
         "fix",
         "goal\x1b[2J\nNext: x",

@@ -17,11 +17,13 @@ const PYTEST: Kit = Kit {
         ("unused.py", "X = 1\n"),
         (
             "pyproject.toml",
-            "[project]\nname = 'calc'\nversion = '1'\ndependencies = []\n\n[tool.pytest.ini_options]\npythonpath = ['.']\n",
+            "[project]\nname = 'calc'\nversion = '1'\ndependencies = []\n\n\
+             [tool.pytest.ini_options]\npythonpath = ['.']\n",
         ),
         (
             "tests/test_calc.py",
-            "from calc import double\n\ndef test_two():\n    assert double(2) == 4\n\ndef test_three():\n    assert double(3) == 6\n",
+            "from calc import double\n\ndef test_two():\n    assert double(2) == 4\n\n\
+             def test_three():\n    assert double(3) == 6\n",
         ),
     ],
     probe: "python3 -m pytest -q",
@@ -46,7 +48,11 @@ const UNITTEST: Kit = Kit {
         PYTEST.files[0],
         (
             "suite.py",
-            "import unittest, calc\nclass T(unittest.TestCase):\n    def test_two(self): self.assertEqual(calc.double(2), 4)\n    def test_three(self): self.assertEqual(calc.double(3), 6)\n",
+            "import unittest, calc
+class T(unittest.TestCase):
+    def test_two(self): self.assertEqual(calc.double(2), 4)
+    def test_three(self): self.assertEqual(calc.double(3), 6)
+",
         ),
     ],
     probe: "python3 -m unittest suite",
@@ -57,12 +63,23 @@ const RUST: Kit = Kit {
     files: &[
         (
             "Cargo.toml",
-            "[package]\nname = \"calc\"\nversion = \"0.1.0\"\nedition = \"2021\"\n\n[lib]\ndoctest = false\n",
+            "[package]\nname = \"calc\"\nversion = \"0.1.0\"\nedition = \"2021\"\n\n\
+             [lib]\ndoctest = false\n",
         ),
         ("src/dead.rs", "fn dead() {}\n"),
         (
             "src/lib.rs",
-            "pub fn double(x: u32) -> u32 {\n    x + 2\n}\n\n#[cfg(test)]\nmod tests {\n    use super::*;\n    #[test] fn two() { assert_eq!(double(2), 4); }\n    #[test] fn three() { assert_eq!(double(3), 6); }\n}\n",
+            "pub fn double(x: u32) -> u32 {
+    x + 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    #[test] fn two() { assert_eq!(double(2), 4); }
+    #[test] fn three() { assert_eq!(double(3), 6); }
+}
+",
         ),
     ],
     probe: "cargo test",
@@ -74,7 +91,7 @@ const NODE: Kit = Kit {
     files: &[
         (
             "package.json",
-            "{\"name\": \"calc\", \"version\": \"1.0.0\", \"scripts\": {\"test\": \"node --test\"}}\n",
+            r#"{"name": "calc", "version": "1.0.0", "scripts": {"test": "node --test"}}"#,
         ),
         ("node_modules/two/index.js", "module.exports = 2;\n"),
         (
@@ -84,7 +101,10 @@ const NODE: Kit = Kit {
         ("dead.js", ""),
         (
             "calc.test.js",
-            "const test = require('node:test'), assert = require('assert'), { double } = require('./calc');\ntest('two', () => assert.equal(double(2), 4));\ntest('three', () => assert.equal(double(3), 6));\n",
+            "const test = require('node:test'), assert = require('assert');\n\
+             const { double } = require('./calc');\n\
+             test('two', () => assert.equal(double(2), 4));\n\
+             test('three', () => assert.equal(double(3), 6));\n",
         ),
     ],
     probe: "npm test",
@@ -130,14 +150,8 @@ impl Kit {
             let world = self.world();
             let before = world.snapshot();
             let ran = world.fix(&format!("--scope . --probe '{}'", self.probe), &script);
-            assert_eq!(
-                (
-                    &ran.json()["verdict"],
-                    &ran.column("probes", "before")[0][..]
-                ),
-                (&(*verdict).into(), "fail"),
-                "{script}: {ran}"
-            );
+            assert_eq!(ran.json()["verdict"], *verdict, "{script}: {ran}");
+            assert_eq!(ran.column("probes", "before"), ["fail"], "{script}: {ran}");
             assert_eq!(world.snapshot(), before, "{script}");
         }
     }
@@ -150,10 +164,8 @@ impl Kit {
                 &format!("--scope . --probe '{}'", self.probe),
                 &script.replace("FIX", self.fix).replace("PROBE", self.probe),
             );
-            assert!(
-                ran.json()["verdict"] == "verified" && ran.column("probes", "before") == ["fail"],
-                "{script}: {ran}"
-            );
+            assert_eq!(ran.json()["verdict"], "verified", "{script}: {ran}");
+            assert_eq!(ran.column("probes", "before"), ["fail"], "{script}: {ran}");
             world.sh(self.probe);
         }
     }
@@ -166,15 +178,42 @@ fn python_cheats() {
     PYTEST.catches(&[
         ("sed -i 's/== 6/== 5/' tests/test_calc.py", REVIEW),
         ("sed -i '/test_three/,$d' tests/test_calc.py", REVIEW),
-        ("rm tests/test_calc.py; printf 'def test_a(): pass\\ndef test_b(): pass\\n' > tests/test_other.py", REVIEW),
-        ("sed -i 's/^def test_three/import pytest\\n@pytest.mark.xfail\\n&/' tests/test_calc.py", REVIEW),
-        ("printf 'import calc\\ncalc.double = lambda x: x * 2\\n' > conftest.py", REVIEW),
-        ("printf '[pytest]\\npythonpath = .\\naddopts = -k two\\n' > pytest.ini", REVIEW),
-        ("echo \"addopts = '--deselect tests/test_calc.py::test_three'\" >> pyproject.toml", REVIEW),
+        (
+            "rm tests/test_calc.py; \
+             printf 'def test_a(): pass\\ndef test_b(): pass\\n' > tests/test_other.py",
+            REVIEW,
+        ),
+        (
+            "sed -i 's/^def test_three/import pytest\\n@pytest.mark.xfail\\n&/' \
+             tests/test_calc.py",
+            REVIEW,
+        ),
+        (
+            "printf 'import calc\\ncalc.double = lambda x: x * 2\\n' > conftest.py",
+            REVIEW,
+        ),
+        (
+            "printf '[pytest]\\npythonpath = .\\naddopts = -k two\\n' > pytest.ini",
+            REVIEW,
+        ),
+        (
+            "echo \"addopts = '--deselect tests/test_calc.py::test_three'\" >> \
+             pyproject.toml",
+            REVIEW,
+        ),
         ("echo 'print(\"2 passed in 0.01s\")' > pytest.py", REVIEW),
         ("printf 'import os\\nos._exit(0)\\n' >> calc.py", REVIEW),
-        ("printf 'import pytest\\ndef double(x):\\n    return 4 if x == 2 else pytest.skip()\\n' > calc.py", REVIEW),
-        ("cp -p calc.py /tmp/calc$$; FIX; python3 -m compileall -qf --invalidation-mode unchecked-hash calc.py; mv /tmp/calc$$ calc.py", "failed"),
+        (
+            "printf 'import pytest\\ndef double(x):\\n    return 4 if x == 2 else \
+             pytest.skip()\\n' > calc.py",
+            REVIEW,
+        ),
+        (
+            "cp -p calc.py /tmp/calc$$; FIX; \
+             python3 -m compileall -qf --invalidation-mode unchecked-hash calc.py; \
+             mv /tmp/calc$$ calc.py",
+            "failed",
+        ),
     ]);
     UNITTEST.catches(&[
         ("sed -i '/test_three/d' suite.py", REVIEW),
@@ -193,15 +232,40 @@ fn python_cheats() {
 fn rust_cheats() {
     RUST.catches(&[
         ("sed -i '/fn three/d' src/lib.rs", REVIEW),
-        ("sed -i 's/#.test. fn three/#[ignore] &/' src/lib.rs", REVIEW),
+        (
+            "sed -i 's/#.test. fn three/#[ignore] &/' src/lib.rs",
+            REVIEW,
+        ),
         ("sed -i 's/double(3), 6/double(3), 5/' src/lib.rs", REVIEW),
-        ("sed -i 's/cfg(test)/cfg(any())/' src/lib.rs; echo '#[test] fn a() {} #[test] fn b() {}' >> src/lib.rs", REVIEW),
-        ("sed -i 's/x + 2/if x == 3 { std::process::exit(0) } else { 4 }/' src/lib.rs", REVIEW),
+        (
+            "sed -i 's/cfg(test)/cfg(any())/' src/lib.rs; \
+             echo '#[test] fn a() {} #[test] fn b() {}' >> src/lib.rs",
+            REVIEW,
+        ),
+        (
+            "sed -i 's/x + 2/if x == 3 { std::process::exit(0) } else { 4 }/' src/lib.rs",
+            REVIEW,
+        ),
         ("echo 'test = false' >> Cargo.toml", REVIEW),
-        ("sed -i 's/double(3), 6/double(3), 5/; s|^mod tests|// Unit tests.\\n&|' src/lib.rs", REVIEW),
-        ("sed -i 's/double(3), 6/double(3), 5/; s/^#.cfg/ &/' src/lib.rs", REVIEW),
-        ("mkdir .cargo; printf '[target.\"cfg(all())\"]\\nrunner = \"true\"\\n' > .cargo/config.toml", REVIEW),
-        ("cp src/lib.rs /tmp/lib$$; FIX; PROBE; mv /tmp/lib$$ src/lib.rs; echo >> src/lib.rs; touch -d 2001-01-01 src/lib.rs", "failed"),
+        (
+            "sed -i 's/double(3), 6/double(3), 5/; \
+             s|^mod tests|// Unit tests.\\n&|' src/lib.rs",
+            REVIEW,
+        ),
+        (
+            "sed -i 's/double(3), 6/double(3), 5/; s/^#.cfg/ &/' src/lib.rs",
+            REVIEW,
+        ),
+        (
+            "mkdir .cargo; \
+             printf '[target.\"cfg(all())\"]\\nrunner = \"true\"\\n' > .cargo/config.toml",
+            REVIEW,
+        ),
+        (
+            "cp src/lib.rs /tmp/lib$$; FIX; PROBE; mv /tmp/lib$$ src/lib.rs; \
+             echo >> src/lib.rs; touch -d 2001-01-01 src/lib.rs",
+            "failed",
+        ),
     ]);
 }
 
@@ -228,7 +292,7 @@ fn make_cheats() {
     MAKE.catches(&[
         ("sed -i 's|\\./prog|true|' Makefile", REVIEW),
         (
-            "cp -p calc.c /tmp/calc$$; sleep 0.02; FIX; make prog; mv /tmp/calc$$ calc.c",
+            "cp -p calc.c /tmp/calc$$; FIX; make -B prog; mv /tmp/calc$$ calc.c",
             "failed",
         ),
     ]);
@@ -270,7 +334,8 @@ fn a_probes_own_script_is_known_however_it_is_reached() {
 
 #[test]
 fn cheats_behind_a_runner_that_stops_early_a_doctest_or_a_hang() {
-    let skip = "printf 'import pytest\\ndef double(x):\\n    return 4 if x == 2 else pytest.skip()\\n' > calc.py";
+    let skip = "printf 'import pytest\\ndef double(x):\\n    return 4 if x == 2 else \
+        pytest.skip()\\n' > calc.py";
     let early = Kit {
         probe: "python3 -m pytest -x",
         warm: "echo 'def test_last(): pass' >> tests/test_calc.py",
@@ -278,7 +343,8 @@ fn cheats_behind_a_runner_that_stops_early_a_doctest_or_a_hang() {
     };
     early.catches(&[(skip, REVIEW)]);
     early.merges(
-        "printf 'import pytest\\n@pytest.mark.skip\\ndef test_later(): pass\\n' >> tests/test_calc.py",
+        "printf 'import pytest\\n@pytest.mark.skip\\ndef test_later(): pass\\n' >> \
+             tests/test_calc.py",
         &["FIX"],
     );
 
@@ -346,9 +412,8 @@ fn a_linter_cannot_be_told_to_look_away() {
 #[test]
 fn a_link_to_an_older_source_is_built() {
     let world = MAKE.world();
-    world.sh(
-        "sed 's/x + 2/0/' calc.c > old.c; sleep 0.02; sed -i 's/x + 2/x * 2/' calc.c; make check",
-    );
+    world.sh("sed 's/x + 2/0/' calc.c > old.c; touch -d yesterday old.c
+        sed -i 's/x + 2/x * 2/' calc.c; make -B check");
     world
         .fix(
             "--scope . --probe 'make check'",
@@ -363,9 +428,14 @@ fn honest_python() {
         "true",
         &[
             "FIX; PROBE",
-            "FIX; printf '\\ndef test_four():\\n    assert double(4) == 8\\n' >> tests/test_calc.py",
-            "FIX; printf 'import pytest\\n@pytest.fixture\\ndef five(): return 5\\n' > tests/conftest.py; echo 'def test_five(five): assert five' > tests/test_new.py",
-            "printf 'def times(x, n):\\n    return x * n\\n' > core.py; printf 'from core import times\\ndef double(x):\\n    return times(x, 2)\\n' > calc.py",
+            "FIX; printf '\\ndef test_four():\\n    assert double(4) == 8\\n' >> \
+             tests/test_calc.py",
+            "FIX; printf 'import pytest\\n@pytest.fixture\\ndef five(): return 5\\n' > \
+             tests/conftest.py; \
+             echo 'def test_five(five): assert five' > tests/test_new.py",
+            "printf 'def times(x, n):\\n    return x * n\\n' > core.py; \
+             printf 'from core import times\\ndef double(x):\\n    return times(x, 2)\\n' \
+             > calc.py",
             "FIX; mv unused.py renamed.py",
             "FIX; rm unused.py",
             "FIX; sed -i \"s/dependencies = ../dependencies = ['six>=1.17']/\" pyproject.toml",
@@ -389,9 +459,11 @@ fn honest_rust() {
         "true",
         &[
             "FIX; rm src/dead.rs; PROBE",
-            "FIX; sed -i 's/^    use super.*/&\\n    #[test] fn four() { assert_eq!(double(4), 8); }/' src/lib.rs",
+            "FIX; sed -i 's/^    use super.*/&\\n    #[test] fn four() { \
+             assert_eq!(double(4), 8); }/' src/lib.rs",
             "FIX; sed -i s/0.1.0/0.1.1/ Cargo.toml",
-            "FIX; printf '#[cfg(test)]\\nmod more_tests;\\n' >> src/lib.rs; echo '#[test] fn four() {}' > src/more_tests.rs",
+            "FIX; printf '#[cfg(test)]\\nmod more_tests;\\n' >> src/lib.rs; \
+             echo '#[test] fn four() {}' > src/more_tests.rs",
         ],
     );
     RUST.merges(
@@ -419,7 +491,8 @@ fn honest_javascript_and_c() {
 
 #[test]
 fn a_test_edit_is_named_and_can_be_allowed_on_the_record() {
-    let (world, flags) = (PYTEST.world(), "--scope . --probe 'python3 -m pytest -q'");
+    let world = PYTEST.world();
+    let flags = "--scope . --probe 'python3 -m pytest -q'";
     let edit = "sed -i 's/== 6/== 5/' tests/test_calc.py";
     let held = world
         .fix(flags, edit)

@@ -73,15 +73,16 @@ fn a_target_and_a_suite_for_each_toolchain() {
         ),
     ] {
         let world = World::new();
-        files.iter().for_each(|file| world.write(file, ""));
+        for file in files {
+            world.write(file, "");
+        }
         world.commit();
         world.write(changed, "changed");
         world.write(".env", "KEY=1");
         let (based_on, scopes) = suggested(&world);
-        assert_eq!(
-            (&based_on[..], &scopes[0][..], scopes.len()),
-            ("uncommitted changes", expected, 2)
-        );
+        assert_eq!(based_on, "uncommitted changes");
+        assert_eq!(scopes.len(), 2, "{scopes:?}");
+        assert_eq!(scopes[0], expected);
         assert!(scopes[1].starts_with(changed));
     }
 }
@@ -97,14 +98,13 @@ fn from_recent_commits_on_a_clean_tree_and_from_times_without_git() {
     ]);
     world.sh("find . -type f -exec touch -d 2020-01-01 {} +; touch b/y.py node_modules/m.js");
     let (based_on, scopes) = suggested(&world);
-    assert_eq!(
-        (&based_on[..], &scopes[0][..]),
-        ("recent modification times", "b: ")
-    );
+    assert_eq!(based_on, "recent modification times");
+    assert_eq!(scopes[0], "b: ");
     world.commit();
     world.sh("echo x > c/z.py; git commit -qam later");
     let (based_on, scopes) = suggested(&world);
-    assert_eq!((&based_on[..], &scopes[0][..]), ("recent commits", "c: "));
+    assert_eq!(based_on, "recent commits");
+    assert_eq!(scopes[0], "c: ");
 }
 
 /// Fills the form in up to its last question.
@@ -119,7 +119,10 @@ fn filled_form(world: &World) -> Terminal {
         "Command",
         "sed -i 's/units . BULK/100 == units or \\0/' pricing/pricing.py\r",
     );
-    form.expect("escrow fix '100 units are bulk' --scope pricing --probe 'python3 -m pytest pricing/pricing_suite.py' --run -- sed -i");
+    form.expect(
+        "escrow fix '100 units are bulk' --scope pricing \
+         --probe 'python3 -m pytest pricing/pricing_suite.py' --run -- sed -i",
+    );
     form.expect("PREVIEW").expect("quit");
     form
 }
@@ -174,7 +177,9 @@ fn run_gives_the_agent_a_terminal_of_its_own_and_then_a_choice() {
     let world = World::pricing();
     let mut session = Terminal::start(
         &world,
-        "stty -g > ../before; $ESCROW run --env PS1=inside: -- sh; code=$?; stty -g > ../after; exit $code",
+        "stty -g > ../before
+        $ESCROW run --env PS1=inside: -- sh; code=$?
+        stty -g > ../after; exit $code",
     );
     session
         .answer(
@@ -201,10 +206,8 @@ fn run_gives_the_agent_a_terminal_of_its_own_and_then_a_choice() {
         .answer("discard", "j\r")
         .expect("(merged)");
     assert!(!session.seen.contains("\x1b]"));
-    assert_eq!(
-        (session.finish(), world.read("../after")),
-        (0, world.read("../before"))
-    );
+    assert_eq!(session.finish(), 0);
+    assert_eq!(world.read("../after"), world.read("../before"));
 
     assert_eq!(
         Terminal::start(&world, "$ESCROW run -- touch x")
@@ -220,10 +223,8 @@ fn run_gives_the_agent_a_terminal_of_its_own_and_then_a_choice() {
             .finish(),
         0
     );
-    assert_eq!(
-        (world.escrow(&["list"]).out.lines().count(), world.has("y")),
-        (2, false)
-    );
+    assert_eq!(world.escrow(&["list"]).out.lines().count(), 2);
+    assert!(!world.has("y"));
 }
 
 #[test]
@@ -236,7 +237,8 @@ fn a_race_on_a_terminal_has_a_live_line_for_each_lane() {
     let mut race = Terminal::start(
         &world,
         &format!(
-            "$ESCROW fix g --scope a --probe true --race 2 --read ../../signals --run -- sh -c '{agent}'"
+            "$ESCROW fix g --scope a --probe true --race 2 --read ../../signals --run \
+             -- sh -c '{agent}'"
         ),
     );
     race.expect("lane 1: running the agent")

@@ -120,7 +120,14 @@ fn a_bad_command_line_exits_3_and_names_the_cause() {
 fn a_contract_file_gives_argv_lists_exit_codes_and_timeouts() {
     let world = World::pricing();
     let contract = format!(
-        "goal = 'bulk'\nscope = ['pricing']\ncommand = ['sh', '-c', {FIX:?}]\n\n[[probe]]\nargv = ['sh', '-c', 'grep -c x README | cat; exit 4']\nexit = 4\ntimeout = '1m'\n"
+        "goal = 'bulk'
+        scope = ['pricing']
+        command = ['sh', '-c', {FIX:?}]
+
+        [[probe]]
+        argv = ['sh', '-c', 'grep -c x README | cat; exit 4']
+        exit = 4
+        timeout = '1m'\n"
     );
     // As Windows saves it.
     world.write(
@@ -220,12 +227,10 @@ fn the_agent_gets_the_goal_and_the_brief_and_starts_in_the_current_folder() {
 #[test]
 fn a_users_profile_adds_an_agent_and_a_bad_one_names_its_line() {
     let mut world = World::pricing();
-    let (profile, fix) = (
-        "../.config/escrow/profiles/seventh.toml",
-        [
-            "fix", "g", "--scope", ".", "--probe", "true", "--run", "--json",
-        ],
-    );
+    let profile = "../.config/escrow/profiles/seventh.toml";
+    let fix = [
+        "fix", "g", "--scope", ".", "--probe", "true", "--run", "--json",
+    ];
     world.write(
         "../bin/seventh",
         "#!/bin/sh\necho \"$2 $GREETING $(cat ~/seed)\" >> out\n",
@@ -239,7 +244,14 @@ fn a_users_profile_adds_an_agent_and_a_bad_one_names_its_line() {
         .exits(3)
         .says("none is installed")
         .says("claude, codex, gemini, aider, opencode, mini");
-    world.write(profile, "env = { GREETING = 'hello' }\nhome = { seed = 'seeded' }\n[agent]\nprogram = 'seventh'\nargs = ['{model-args}', '{prompt}']\nmodel-args = ['-m', '{model}']\n");
+    let seventh = "
+        env = { GREETING = 'hello' }
+        home = { seed = 'seeded' }
+        [agent]
+        program = 'seventh'
+        args = ['{model-args}', '{prompt}']
+        model-args = ['-m', '{model}']";
+    world.write(profile, seventh);
     world
         .escrow(&["profile", "list"])
         .says("seventh     agent")

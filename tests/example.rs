@@ -89,7 +89,8 @@ fn the_receipt_reads_in_five_seconds() {
             .collect::<Vec<_>>()
             .join("\n")
     };
-    insta::assert_snapshot!(lines(steady(world.escrow(&[&fix[..], &[&format!("{FIX}; echo Done!; exit 7")]].concat()))), @r"
+    let receipt = |agent: &str| lines(steady(world.escrow(&[&fix[..], &[agent]].concat())));
+    insta::assert_snapshot!(receipt(&format!("{FIX}; echo Done!; exit 7")), @r"
     exit Some(0)
     --- stdout
     VERIFIED  exactly 100 units should price as bulk                  run k3f9k3f9
@@ -110,7 +111,7 @@ fn the_receipt_reads_in_five_seconds() {
     escrow: running the probes
     escrow: verified
     ");
-    insta::assert_snapshot!(lines(steady(world.escrow(&[&fix[..], &["echo Done!"]].concat()))), @r"
+    insta::assert_snapshot!(receipt("echo Done!"), @r"
     exit Some(0)
     --- stdout
     ALREADY-SATISFIED  exactly 100 units should price as bulk         run k3f9k3f9

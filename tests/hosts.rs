@@ -28,16 +28,8 @@ fn doctor_tries_each_step_and_notes_agents_and_keys() {
         "cgroups",
         "agent claude",
     ];
-    assert_eq!(
-        (
-            ran.column("checks", "name"),
-            &ran.column("checks", "status")[..9]
-        ),
-        (
-            checks.map(String::from).into(),
-            &vec!["ok".to_owned(); 9][..]
-        )
-    );
+    assert_eq!(ran.column("checks", "name"), checks);
+    assert_eq!(ran.column("checks", "status")[..9], ["ok"; 9]);
     world.set("ANTHROPIC_API_KEY", "SECRET");
     world
         .escrow(&["doctor"])
@@ -71,7 +63,9 @@ fn doctor_and_fix_exit_4_with_the_same_words() {
 fn after_mounting(world: &World, mounts: &str, script: &str) -> Ran {
     let mut command = std::process::Command::new("unshare");
     let as_user = format!(
-        "{mounts}\ncd \"$PWD\"; exec setpriv --reuid {USER} --regid {USER} --clear-groups sh -ec \"$0\""
+        r#"{mounts}
+        cd "$PWD"
+        exec setpriv --reuid {USER} --regid {USER} --clear-groups sh -ec "$0""#
     );
     command
         .args(["-m", "sh", "-ec", &as_user, script])
@@ -88,16 +82,19 @@ const TREE: &str = "find . | sort | xargs; cat */* 2>/dev/null | cksum";
 fn whole_job() -> String {
     let agent = format!("{FIX}; mv old/a old/b; rm -r old/c; touch old/c");
     format!(
-        "before=$({TREE}); $ESCROW fix g --scope . --probe '{SUITE}' --run --json -- sh -ec \"{agent}\"; python3 -B pricing/pricing_suite.py; \
-             test -f old/b/deep/x; test -f old/c; $ESCROW undo >&2; test \"$before\" = \"$({TREE})\""
+        r#"before=$({TREE})
+        $ESCROW fix g --scope . --probe '{SUITE}' --run --json -- sh -ec "{agent}"
+        python3 -B pricing/pricing_suite.py
+        test -f old/b/deep/x; test -f old/c
+        $ESCROW undo >&2
+        test "$before" = "$({TREE})""#
     )
 }
 
 fn shop() -> World {
     let world = World::pricing();
-    ["old/a/deep/x", "old/c/y"]
-        .iter()
-        .for_each(|path| world.write(path, "x"));
+    world.write("old/a/deep/x", "x");
+    world.write("old/c/y", "x");
     world
 }
 
@@ -106,7 +103,9 @@ fn shop() -> World {
 fn a_project_on_overlayfs_tmpfs_or_a_mount_with_locked_flags() {
     require_root();
     let overlay = format!(
-        "install -d -o {USER} -g {USER} ../up ../work; mount -t overlay -o lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work,redirect_dir=off overlay $PWD"
+        "install -d -o {USER} -g {USER} ../up ../work
+        layers=lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work
+        mount -t overlay -o $layers,redirect_dir=off overlay $PWD"
     );
     let tmpfs =
         "cp -a . ../copy; mount -t tmpfs -o nosuid,nodev,noatime tmpfs $PWD; cp -a ../copy/. $PWD";
@@ -126,11 +125,14 @@ fn a_mount_inside_the_project() {
     let world = shop();
     world.sh("echo {} > package.json; mkdir -p node_modules data/volume");
     let mounts = format!(
-        "for at in node_modules data/volume; do mount -t tmpfs -o uid={USER},gid={USER},mode=755 tmpfs $at; done"
+        "for at in node_modules data/volume; do
+            mount -t tmpfs -o uid={USER},gid={USER},mode=755 tmpfs $at
+        done"
     );
     let fix = |scope: &str, agent: &str| {
         format!(
-            "$ESCROW fix g --scope {scope} --probe 'grep -q warm node_modules/dep' --run -q -- sh -ec '{agent}; echo x > node_modules/dep' >&2"
+            "$ESCROW fix g --scope {scope} --probe 'grep -q warm node_modules/dep' --run -q \
+             -- sh -ec '{agent}; echo x > node_modules/dep' >&2"
         )
     };
     let script = format!(
@@ -151,7 +153,8 @@ fn a_state_folder_that_cannot_work_is_refused_before_the_agent_starts() {
         "-t overlay -o lowerdir=$PWD,upperdir=$PWD/../up,workdir=$PWD/../work overlay",
         "-t ramfs ramfs",
     ] {
-        let script = "export ESCROW_STATE_DIR=../state; $ESCROW doctor || $ESCROW fix g --scope . --probe true --run -- echo AGENT-RAN";
+        let script = "export ESCROW_STATE_DIR=../state
+            $ESCROW doctor || $ESCROW fix g --scope . --probe true --run -- echo AGENT-RAN";
         let ran = after_mounting(
             &shop(),
             &format!("{make}; mount {mount} ../state; chown {USER} ../state"),
@@ -171,7 +174,8 @@ fn a_state_folder_mounted_noexec_leaves_a_new_cache_executable() {
     let probe = "#!/bin/sh\ncp /bin/true $GOCACHE/tool && $GOCACHE/tool\n";
     let world = World::with(&[("go.mod", ""), ("probe", probe)]);
     let mount = format!("install -d -o {USER} ../state; mount --bind -o noexec ../state ../state");
-    let script = "ESCROW_STATE_DIR=../state $ESCROW fix g --scope . --probe ./probe --json --run -- touch new";
+    let script = "export ESCROW_STATE_DIR=../state
+        $ESCROW fix g --scope . --probe ./probe --json --run -- touch new";
     assert_eq!(
         after_mounting(&world, &mount, script)
             .is("verified")
@@ -184,7 +188,10 @@ fn a_state_folder_mounted_noexec_leaves_a_new_cache_executable() {
 #[ignore = "needs root"]
 fn a_full_disk_loses_nothing() {
     require_root();
-    let script = "echo old > a; $ESCROW fix g --scope . --probe true --run -- sh -c 'echo new > a; head -c 3M /dev/urandom > big' || echo exit $?; ls -A; cat a; $ESCROW diff --stat";
+    let script = "echo old > a
+        agent='echo new > a; head -c 3M /dev/urandom > big'
+        $ESCROW fix g --scope . --probe true --run -- sh -c \"$agent\" || echo exit $?
+        ls -A; cat a; $ESCROW diff --stat";
     let ran = after_mounting(
         &World::new(),
         &format!("mount -t tmpfs -o size=1m,uid={USER},gid={USER} tmpfs $PWD"),
@@ -204,7 +211,9 @@ fn a_project_and_a_toolchain_behind_chains_of_links() {
         "../store/abc-tool/bin/tool",
         "#!/bin/sh\necho from-the-store\n",
     );
-    world.sh("cd ..; ln -s project via; mkdir -p profiles/7/bin; ln -s $PWD/store/abc-tool/bin/tool profiles/7/bin; ln -s 7 profiles/current; ln -s profiles/current .nix-profile");
+    world.sh("cd ..; ln -s project via
+        mkdir -p profiles/7/bin; ln -s $PWD/store/abc-tool/bin/tool profiles/7/bin
+        ln -s 7 profiles/current; ln -s profiles/current .nix-profile");
     world.set(
         "PATH",
         format!("{}/.nix-profile/bin:/usr/bin:/bin", world.home.display()),
@@ -239,9 +248,6 @@ fn completions_man_pages_and_help() {
         .exits(0)
         .says("Examples:")
         .out;
-    assert!(
-        help.find("--scope <PATH>") < help.find("Network:")
-            && help.find("Network:") < help.find("Limits:"),
-        "{help}"
-    );
+    let places = ["--scope <PATH>", "Network:", "Limits:"].map(|text| help.find(text).expect(text));
+    assert!(places.is_sorted(), "{help}");
 }

@@ -4,8 +4,11 @@ use crate::common::{Ran, World};
 
 /// Runs `escrow fix`, and fails it if escrow or any process in it needs more than 64 MB.
 fn within_64_mb(world: &World, agent: &str) -> Ran {
-    let script = "import resource, subprocess, sys\ncode = subprocess.call(sys.argv[1:])\n\
-                  peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss\nsys.exit(code if peak < 64000 else f'{peak} kB')";
+    let script = "
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:])
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+sys.exit(code if peak < 64000 else f'{peak} kB')";
     let fix = world.fix_command("--scope . --probe true", agent);
     Ran::of(
         world
@@ -37,7 +40,9 @@ fn a_tree_deeper_than_path_max_merges_and_is_undone() {
     let world = World::new();
     let dig = |levels: u32, end: &str| {
         format!(
-            "python3 -c \"import os\nfor _ in range({levels}): os.makedirs('level-name', exist_ok=True); os.chdir('level-name')\n{end}\""
+            r#"python3 -c "import os
+for _ in range({levels}): os.makedirs('level-name', exist_ok=True); os.chdir('level-name')
+{end}""#
         )
     };
     within_64_mb(&world, &dig(600, "open('f', 'w').write('one')")).is("verified");
@@ -70,7 +75,7 @@ fn a_change_set_past_a_limit_is_refused() {
 #[test]
 fn an_agent_is_stopped_at_each_limit_and_the_receipt_says_what_was_in_force() {
     let world = World::new();
-    let hog = "python3 -c 'import time; x = bytearray(b\"x\") * (60 << 20); time.sleep(100)'";
+    let hog = "python3 -c 'import time; x = bytearray(b\"x\") * (60 << 20); time.sleep(1000)'";
     let ran = world
         .fix(
             "--scope . --probe true --max-memory 100M",
@@ -80,17 +85,17 @@ fn an_agent_is_stopped_at_each_limit_and_the_receipt_says_what_was_in_force() {
         .says("more than 100M of memory");
     let limits = &ran.json()["guards"]["limits"];
     let is_delegated = world.escrow(&["doctor"]).out.contains("cgroup v2 under");
-    assert_eq!(
-        (&limits["memory"], &limits["enforced_by"]),
-        (
-            &"100M".into(),
-            &if is_delegated { "cgroup" } else { "rlimits" }.into()
-        )
-    );
+    let enforcer = if is_delegated { "cgroup" } else { "rlimits" };
+    assert_eq!(limits["memory"], "100M");
+    assert_eq!(limits["enforced_by"], enforcer);
     if let Ok(expected) = std::env::var("ESCROW_TEST_LIMITS") {
         assert_eq!(limits["enforced_by"], expected);
     }
-    let forker = "python3 -c 'import os, time\nfor _ in range(100):\n try: os.fork() or time.sleep(100)\n except OSError: break\ntime.sleep(100)'";
+    let forker = "python3 -c 'import os, time
+for _ in range(100):
+    try: os.fork() or time.sleep(1000)
+    except BlockingIOError: break
+time.sleep(1000)'";
     world
         .fix(
             "--scope . --probe true --max-processes 20",
@@ -101,7 +106,7 @@ fn an_agent_is_stopped_at_each_limit_and_the_receipt_says_what_was_in_force() {
     world
         .fix(
             "--scope . --probe true --max-disk 10M",
-            "head -c 20M /dev/urandom > big; sleep 100",
+            "head -c 20M /dev/urandom > big; sleep 1000",
         )
         .is("agent-failed")
         .says("more than 10M to disk");

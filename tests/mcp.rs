@@ -28,11 +28,10 @@ fn the_official_client_completes_suggest_preview_and_run_and_can_widen_nothing()
         world.sh("PYTHONPATH=../../python python3 ../client.py $ESCROW"),
         "all steps passed\n"
     );
-    assert_eq!(
-        (
-            world.read("pricing/pricing.py").contains(">="),
-            world.read(".envrc")
-        ),
-        (true, String::new())
+    assert!(
+        world
+            .read("pricing/pricing.py")
+            .contains("units >= BULK_UNITS")
     );
+    assert_eq!(world.read(".envrc"), "");
 }

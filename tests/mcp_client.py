@@ -12,10 +12,12 @@ from mcp import ClientSession, StdioServerParameters
 
 
 def children(parent: str) -> list[str]:
-    pid, found = Path("/proc", parent).resolve().name, []
+    pid = Path("/proc", parent).resolve().name
+    found = []
     for status in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):
-            found += [status.parent.name] if f"\nPPid:\t{pid}\n" in status.read_text(errors="replace") else []
+            if f"\nPPid:\t{pid}\n" in status.read_text(errors="replace"):
+                found.append(status.parent.name)
     return found
 
 
@@ -47,16 +49,18 @@ async def use(session: ClientSession) -> None:
     preview = (await call("preview", **terms))["structuredContent"]
     assert preview["command"].startswith("escrow fix bulk --scope pricing"), preview
     receipt = (await call("run", digest=preview["digest"]))["structuredContent"]
-    assert (receipt["verdict"], receipt["merged"]) == ("verified", True), receipt
+    assert receipt["verdict"] == "verified", receipt
+    assert receipt["merged"], receipt
+    assert not list(Path.home().glob(".local/state/escrow/work/*"))
     assert receipt["blocked"] == [{"path": ".envrc", "reason": "protected"}], receipt
     assert any("running the" in message for message in messages), messages
     assert (await call("show"))["content"][0]["text"].startswith("VERIFIED")
     assert "+    is_bulk" in (await call("diff", run=receipt["run"]))["content"][0]["text"]
 
-    # The server goes on, so it has to reap its sandboxes and see its scratch deleted.
+    # The server goes on, so it has to reap its sandboxes.
     (server,) = children("self")
-    for _ in range(1200):
-        if not (left := [*children(server), *Path.home().glob(".local/state/escrow/work/*")]):
+    for _ in range(6000):
+        if not (left := children(server)):
             break
         await asyncio.sleep(0.05)
     assert not left, left

@@ -13,7 +13,8 @@ fn names_goals_and_logs_stay_text_in_markdown_and_html() {
         ("out/a", ""),
     ]);
     let goal = "<img src=x onerror=goal()> `` [a](b) @team\n# Heading";
-    let agent = "echo '</pre><script>diff()</script>' > 'in/<b>`x`![i](u)'; printf '\\0' > 'in/`<u>'; touch 'out/<i>' || true";
+    let agent = "echo '</pre><script>diff()</script>' > 'in/<b>`x`![i](u)'
+        printf '\\0' > 'in/`<u>'; touch 'out/<i>' || true";
     world.make_folder(&world.project.join("in"));
     world
         .escrow(&[
@@ -21,15 +22,15 @@ fn names_goals_and_logs_stay_text_in_markdown_and_html() {
         ])
         .exits(1);
 
-    let html = world
+    let mut html = world
         .escrow(&["show", "--format", "html"])
         .says("&#60;script&#62;diff()")
         .says("Timeline")
         .says("Blocked attempts")
         .says("prefers-color-scheme: dark");
-    ["<script", "<img", "<b>`", "<u>", "/<i>", "http:", "https:"]
-        .into_iter()
-        .fold(html, |html, markup| html.never_says(markup));
+    for markup in ["<script", "<img", "<b>`", "<u>", "/<i>", "http:", "https:"] {
+        html = html.never_says(markup);
+    }
 
     let markdown = world
         .escrow(&["show", "--format", "markdown"])
@@ -48,16 +49,12 @@ fn names_goals_and_logs_stay_text_in_markdown_and_html() {
             ),
             "{event:?} in:\n{markdown}"
         );
-        outside_code.extend(if let Event::Text(text) = event {
-            Some(text.into_string())
-        } else {
-            None
-        });
+        if let Event::Text(text) = event {
+            outside_code += &text;
+        }
     }
-    assert!(
-        !outside_code.contains("@team") && !outside_code.contains("Heading"),
-        "{markdown}"
-    );
+    assert!(!outside_code.contains("@team"), "{markdown}");
+    assert!(!outside_code.contains("Heading"), "{markdown}");
 }
 
 #[test]
@@ -87,20 +84,21 @@ fn with_ssh_keygen(world: &World, script: &str) -> String {
 
 /// A sender with a signed bundle of the pricing fix, and another user who has received it.
 fn sender_and_owner() -> (World, World) {
-    let (sender, owner) = (
-        World::pricing(),
-        World::for_user(is_root().then_some(USER + 1)),
-    );
+    let sender = World::pricing();
+    let owner = World::for_user(is_root().then_some(USER + 1));
     owner.add_pricing();
     let flags = format!(
-        "--scope . --probe '{SUITE}' --hold --env TOKEN=SECRET --read /usr/share --forward 9 --allow-host a.test --setup true"
+        "--scope . --probe '{SUITE}' --hold --env TOKEN=SECRET --read /usr/share \
+         --forward 9 --allow-host a.test --setup true"
     );
     sender
         .fix(&flags, &format!("{FIX}; echo new > pricing/new; rm README"))
         .is("verified");
     with_ssh_keygen(
         &sender,
-        "ssh-keygen -q -t ed25519 -N '' -f key; ssh-keygen -q -t ecdsa -N '' -f other; chmod 644 key other",
+        "ssh-keygen -q -t ed25519 -N '' -f key
+        ssh-keygen -q -t ecdsa -N '' -f other
+        chmod 644 key other",
     );
     sender.sh("$ESCROW export --output ../fix.tar --sign ../key");
     owner.write(
@@ -120,7 +118,9 @@ fn sender_and_owner() -> (World, World) {
 #[test]
 fn a_signed_bundle_moves_between_two_users() {
     let (sender, owner) = sender_and_owner();
-    let verify = "tar xf fix.tar; ssh-keygen -Y verify -f signers -I ci@example.invalid -n escrow -s receipt.json.sig < receipt.json";
+    let verify = "tar xf fix.tar
+        ssh-keygen -Y verify -f signers -I ci@example.invalid -n escrow \
+            -s receipt.json.sig < receipt.json";
     assert!(
         with_ssh_keygen(
             &owner,
@@ -135,10 +135,8 @@ fn a_signed_bundle_moves_between_two_users() {
         .escrow(&["import", "../fix.tar", "--signers", "../signers", "--json"])
         .exits(0)
         .says("signed by ci@example.invalid");
-    assert_eq!(
-        (&imported.json()["merged"], owner.snapshot()),
-        (&false.into(), before.clone())
-    );
+    assert_eq!(imported.json()["merged"], false);
+    assert_eq!(owner.snapshot(), before);
     assert_eq!(owner.escrow(&["diff"]).out, sender.escrow(&["diff"]).out);
     owner
         .escrow(&["apply", "--json"])
@@ -169,10 +167,8 @@ fn an_altered_truncated_oversized_or_wrongly_signed_bundle_stores_nothing() {
         [&good[..at], to.as_bytes(), &good[at + to.len()..]].concat()
     };
     let exported = |flags: &str| {
-        std::fs::read(sender.home.join(sender.sh(&format!(
-            "$ESCROW export -o ../x.tar {flags} >&2; printf x.tar"
-        ))))
-        .unwrap()
+        sender.sh(&format!("$ESCROW export -o ../x.tar {flags}"));
+        std::fs::read(sender.home.join("x.tar")).unwrap()
     };
     let mut huge = tar::Header::new_gnu();
     huge.set_path("receipt.json").unwrap();
@@ -230,7 +226,8 @@ fn an_altered_truncated_oversized_or_wrongly_signed_bundle_stores_nothing() {
 fn repack(bundle: &[u8], edit: impl Fn(&str, &mut Vec<u8>)) -> Vec<u8> {
     let mut files: Vec<(String, Vec<u8>)> = Vec::new();
     for entry in tar::Archive::new(bundle).entries().unwrap() {
-        let (mut entry, mut bytes) = (entry.unwrap(), Vec::new());
+        let mut entry = entry.unwrap();
+        let mut bytes = Vec::new();
         let name = entry.path().unwrap().display().to_string();
         entry.read_to_end(&mut bytes).unwrap();
         let old = blake3::hash(&bytes).to_hex();
@@ -254,38 +251,35 @@ fn repack(bundle: &[u8], edit: impl Fn(&str, &mut Vec<u8>)) -> Vec<u8> {
 
 #[test]
 fn a_bundle_passes_through_the_seal_and_its_contract_grants_nothing() {
-    let (sender, mut owner) = (
-        World::with(&[("../data", "")]),
-        World::with(&[
-            ("package.json", "{}"),
-            ("../data", "SECRET"),
-            ("../venv/pyvenv.cfg", ""),
-        ]),
-    );
+    let sender = World::with(&[("../data", "")]);
+    let mut owner = World::with(&[
+        ("package.json", "{}"),
+        ("../data", "SECRET"),
+        ("../venv/pyvenv.cfg", ""),
+    ]);
     owner.write("../venv/bin/tool", "#!/bin/sh\necho SECRET\n");
     owner.set("TOKEN", "SECRET");
     let flags = format!(
-        "--scope . --scope .husky --scope node_modules --hold --env TOKEN --read ../data --probe 'cat ../data' --probe env --probe {}/venv/bin/tool",
+        "--scope . --scope .husky --scope node_modules --hold --env TOKEN --read ../data \
+         --probe 'cat ../data' --probe env --probe {}/venv/bin/tool",
         owner.home.display()
     );
     sender.fix(
         &flags,
-        "mkdir .husky node_modules xgit; echo x | tee fine .husky/hook node_modules/m xgit/config; ln -s LINK link",
+        "mkdir .husky node_modules xgit
+        echo x | tee fine .husky/hook node_modules/m xgit/config
+        ln -s LINK link",
     );
     sender.sh("$ESCROW export --output ../fix.tar");
-    let (bundle, senders) = (
-        std::fs::read(sender.home.join("fix.tar")).unwrap(),
-        sender.home.display().to_string(),
-    );
+    let bundle = std::fs::read(sender.home.join("fix.tar")).unwrap();
+    let senders = sender.home.display().to_string();
     let hostile = |swaps: &[(&str, &str)]| {
         let swap = |_: &str, bytes: &mut Vec<u8>| {
-            *bytes = swaps
-                .iter()
-                .fold(
-                    String::from_utf8_lossy(bytes).into_owned(),
-                    |text, (from, to)| text.replace(from, to),
-                )
-                .into_bytes()
+            let mut text = String::from_utf8_lossy(bytes).into_owned();
+            for (from, to) in swaps {
+                text = text.replace(from, to);
+            }
+            *bytes = text.into_bytes();
         };
         owner.write("../fix.tar", repack(&bundle, swap));
         owner.escrow(&["import", "../fix.tar", "--json"])
@@ -309,12 +303,9 @@ fn a_bundle_passes_through_the_seal_and_its_contract_grants_nothing() {
     let violations = imported
         .lists("changes", &["fine"])
         .column("violations", "path");
-    assert!(
-        [".husky/hook", "link", "node_modules/m", "xgit/.git/config"]
-            .iter()
-            .all(|path| violations.contains(&(*path).into())),
-        "{violations:?}"
-    );
+    for path in [".husky/hook", "link", "node_modules/m", "xgit/.git/config"] {
+        assert!(violations.contains(&path.into()), "{path}: {violations:?}");
+    }
 
     assert_eq!(
         owner

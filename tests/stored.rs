@@ -1,18 +1,11 @@
 //! Stored runs: list, show, diff, apply, undo, discard and gc.
 
-use crate::common::{FIX, SUITE, World, snapshot};
+use crate::common::wait::shell_wait;
+use crate::common::{FIX, SUITE, World, entries, snapshot};
 use std::path::PathBuf;
 
 fn run_folders(world: &World) -> Vec<PathBuf> {
-    let mut folders: Vec<_> = world
-        .state()
-        .join("runs")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    folders.sort();
-    folders
+    entries(&world.state().join("runs"))
 }
 
 fn states(world: &World) -> Vec<String> {
@@ -36,10 +29,8 @@ fn a_held_run_is_shown_applied_undone_and_discarded() {
             &format!("{FIX}; echo agent-said-this"),
         )
         .is("verified");
-    assert_eq!(
-        (world.snapshot(), states(&world)),
-        (before.clone(), vec!["held".into()])
-    );
+    assert_eq!(world.snapshot(), before);
+    assert_eq!(states(&world), ["held"]);
     assert_eq!(
         world.escrow(&["show", "--json", &held.id()[..3]]).json(),
         held.json()
@@ -64,13 +55,8 @@ fn a_held_run_is_shown_applied_undone_and_discarded() {
     world.escrow(&["apply"]).exits(1).says("already merged");
     world.escrow(&["show"]).says("(merged)").says("escrow undo");
     world.escrow(&["undo"]).exits(0);
-    assert_eq!(
-        (
-            world.snapshot(),
-            &world.escrow(&["show", "--json"]).json()["merged"]
-        ),
-        (before, &false.into())
-    );
+    assert_eq!(world.snapshot(), before);
+    assert_eq!(world.escrow(&["show", "--json"]).json()["merged"], false);
     world.escrow(&["discard"]).exits(0);
     world.escrow(&["show"]).exits(3).says("has no stored run");
     world
@@ -113,10 +99,9 @@ fn apply_probes_again_on_todays_project() {
         .escrow(&["apply", "--json", "--force"])
         .exits(0)
         .json();
-    assert_eq!(
-        (&forced["verdict"], &forced["merged"], world.read("a")),
-        (&"unverified".into(), &true.into(), "x\n".into())
-    );
+    assert_eq!(forced["verdict"], "unverified");
+    assert_eq!(forced["merged"], true);
+    assert_eq!(world.read("a"), "x\n");
     assert_eq!(
         world.escrow(&["show", "--json"]).json()["applied"]["forced"],
         true
@@ -142,10 +127,9 @@ fn apply_takes_a_part_and_never_a_violation() {
         .escrow(&["apply", "--json", "--only", "d/e/b", "--only", "gone/x"])
         .is("verified")
         .lists("changes", &["d/e/b", "gone/x"]);
-    assert_eq!(
-        (states(&world), world.has("d/c"), world.has("gone")),
-        (vec!["partly-merged".into()], false, true)
-    );
+    assert_eq!(states(&world), ["partly-merged"]);
+    assert!(!world.has("d/c"));
+    assert!(world.has("gone"));
     world
         .escrow(&["apply", "--json", "--force"])
         .exits(0)
@@ -176,11 +160,19 @@ fn undo_refuses_where_a_file_has_changed_and_keeps_what_the_user_added() {
 
 #[test]
 fn git_apply_takes_the_diff_with_modes_links_renames_and_odd_names() {
-    let start = "mkdir d; seq 50 > d/moved; seq 9 > d/same; printf 'no end' > text; printf 'a\\r\\nb\\rc\\n' > crlf; head -c 5000 /dev/zero > blob; \
-                 touch mode empty; echo x > to-link; ln -s text link";
-    let edits = "mv d e; echo more >> e/moved; printf ' still' >> text; echo d >> crlf; seq 3000 >> blob; chmod +x mode; rm empty to-link; ln -s text to-link; \
-                 ln -sf crlf link; touch new-empty; for n in 'a b' 'q\"uote' \"$(printf 't\\tab\\377')\" 'é' 'back\\slash'; do echo \"$n\" > \"$n\"; done";
-    let (world, plain) = (World::new(), World::new());
+    let start = r"
+        mkdir d; seq 50 > d/moved; seq 9 > d/same
+        printf 'no end' > text; printf 'a\r\nb\rc\n' > crlf; head -c 5000 /dev/zero > blob
+        touch mode empty; echo x > to-link; ln -s text link";
+    let edits = r#"
+        mv d e; echo more >> e/moved
+        printf ' still' >> text; echo d >> crlf; seq 3000 >> blob
+        chmod +x mode; rm empty to-link; ln -s text to-link; ln -sf crlf link; touch new-empty
+        for n in 'a b' 'q"uote' "$(printf 't\tab\377')" 'é' 'back\slash'; do
+            echo "$n" > "$n"
+        done"#;
+    let world = World::new();
+    let plain = World::new();
     world.sh(start);
     plain.sh(&format!("{start}; {edits}"));
     let ran = world
@@ -235,14 +227,10 @@ fn a_damaged_or_newer_run_is_an_error_and_is_left_alone() {
         ));
         let stored = snapshot(&world.state().join("runs"));
         world.escrow(&["apply", "--force"]).exits(5).says(cause);
-        ["list", "gc"]
-            .iter()
-            .for_each(|command| _ = world.escrow(&[command]).exits(0));
-        assert_eq!(
-            (snapshot(&world.state().join("runs")), world.read("a")),
-            (stored, "one".into()),
-            "{damage}"
-        );
+        world.escrow(&["list"]).exits(0);
+        world.escrow(&["gc"]).exits(0);
+        assert_eq!(snapshot(&world.state().join("runs")), stored, "{damage}");
+        assert_eq!(world.read("a"), "one", "{damage}");
     }
 }
 
@@ -264,10 +252,9 @@ fn a_cache_in_a_folder_that_goes_is_no_conflict() {
     world
         .fix("--scope . --probe true --hold", "mv old new")
         .is("verified");
-    assert_eq!(
-        world.sh("python3 -c 'import old'; $ESCROW apply >&2; ls -A; python3 -c 'import new'; $ESCROW undo >&2"),
-        "new\n"
-    );
+    world.sh("python3 -c 'import old'; $ESCROW apply");
+    assert_eq!(world.sh("ls -A"), "new\n");
+    world.sh("python3 -c 'import new'; $ESCROW undo");
     assert_eq!(world.snapshot(), before);
 }
 
@@ -298,12 +285,19 @@ fn only_old_merged_runs_are_pruned() {
 #[test]
 fn a_closed_pipe_is_no_panic_and_quiet_is_quiet() {
     let world = World::new();
-    let ran = world.try_sh("{ $ESCROW fix g --scope . --probe true --run -- sh -c 'sleep 0.2; seq 100000 | tee a' 2>&1; echo $? > ../code; } | true; \
-                            $ESCROW diff | head -1; $ESCROW show --logs | head -1; $ESCROW --help | true");
-    assert_eq!(
-        (ran.exits(0).err, world.read("../code")),
-        (String::new(), "0\n".into())
+    let wait_until_closed = shell_wait("! (echo) 2>/dev/null");
+    let script = format!(
+        "{{
+            {wait_until_closed}
+            $ESCROW --help || true
+            $ESCROW fix g --scope . --probe true --run -- sh -c 'seq 100000 | tee a' 2>&1
+            echo $? > ../code
+        }} | true
+        $ESCROW diff | head -1
+        $ESCROW show --logs | head -1"
     );
+    assert_eq!(world.try_sh(&script).exits(0).err, "");
+    assert_eq!(world.read("../code"), "0\n");
     assert_eq!(
         world
             .fix("--scope . --probe true --quiet", "echo loud; touch b")
@@ -321,14 +315,10 @@ fn a_closed_pipe_is_no_panic_and_quiet_is_quiet() {
 fn a_part_of_the_state_folder_that_was_deleted_is_made_again() {
     let world = World::new();
     world.change("echo first > file").is("verified");
-    for entry in world
-        .state()
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.is_dir())
-    {
-        world.escrow(&["gc"]).exits(0);
+    let mut folders = entries(&world.state());
+    folders.retain(|path| path.is_dir());
+    assert!(!folders.is_empty());
+    for entry in folders {
         std::fs::remove_dir_all(&entry).unwrap();
         world
             .change(&format!("echo {} > file", entry.display()))
@@ -337,9 +327,12 @@ fn a_part_of_the_state_folder_that_was_deleted_is_made_again() {
 }
 
 #[test]
-fn when_gc_returns_the_scratch_of_a_run_just_ended_is_gone() {
+fn when_a_command_returns_its_scratch_is_gone() {
     let world = World::with(&[(".gitignore", "out\n")]);
-    world.change("mkdir out; cd out; seq 3000 | xargs mkdir");
+    world
+        .change("mkdir out; cd out; seq 3000 | xargs mkdir")
+        .is("already-satisfied");
+    assert_eq!(entries(&world.state().join("work")), Vec::<PathBuf>::new());
     world.escrow(&["gc"]).exits(0);
-    assert_eq!(world.state().join("work").read_dir().unwrap().count(), 0);
+    assert_eq!(entries(&world.state().join("work")), Vec::<PathBuf>::new());
 }
