@@ -1,231 +1,227 @@
-//! The record of a merge in progress, and what to do with one that is found.
+//! The record of a merge in progress: one line of JSON, which holds all that is needed to finish it or roll it back.
 
+use super::Merge;
+use super::folder_modes::FolderModes;
 use super::unit::Unit;
 use crate::base::durable::Durable;
+use crate::base::error::Failure;
 use crate::base::names::NamePattern;
-use crate::base::parallel;
-use crate::base::path::{self, AnyPath, RelPath};
+use crate::base::path::{AnyPath, RelPath};
 use crate::base::tree::{self, Tree};
-use crate::model::{ChangeSet, Node};
-use crate::store::{self, Run, Store};
-use anyhow::{Context, Result};
+use crate::base::{parallel, random_id};
+use crate::model::{ChangeSet, FORMAT};
+use crate::store::{self, Store};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-#[derive(Serialize, Deserialize)]
+const ID_LENGTH: usize = 8;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Journal<'a> {
     format: u32,
+    /// It is part of the merge's temporary names, and of the line that commits it.
     pub id: String,
-    root: AnyPath,
+    pub root: AnyPath,
     /// The name of the run's folder.
-    run: String,
+    pub run: String,
     pub changes: Cow<'a, ChangeSet>,
     pub caches: Vec<NamePattern>,
-    /// Folders whose mode the merge changes, for good or to be able to write there: the old mode, and the new.
-    modes: BTreeMap<RelPath, (u32, u32)>,
+    pub modes: FolderModes,
 }
 
-fn file_of(store: &Store, root: &Path) -> PathBuf {
+/// Where a project's journal is. A project has at most one, since its merges take turns.
+pub fn file_of(store: &Store, root: &Path) -> PathBuf {
     store.journals().join(store::project_key(root))
 }
 
-/// Waits for the project's lock, and settles a merge that its last holder left.
-pub fn take_turn(store: &Store, root: &Path) -> Result<File> {
-    let lock = store.lock_file(&store::project_key(root))?;
-    lock.lock()?;
-    settle_file(store, &file_of(store, root))?;
-    Ok(lock)
-}
-
-/// Settles every merge that was cut off. One that fails stops only the commands for its own project.
-pub fn recover(store: &Store, root: Option<&Path>) -> Result<()> {
-    for entry in store.journals().read_dir().into_iter().flatten() {
-        let file = entry?.path();
-        let is_own = root.is_some_and(|root| file == file_of(store, root));
-        let lock = store.lock_file(&file.file_name().unwrap_or_default().to_string_lossy())?;
-        let has_turn = if is_own {
-            lock.lock().is_ok()
-        } else {
-            lock.try_lock().is_ok()
-        };
-        match has_turn.then(|| settle_file(store, &file)) {
-            Some(Err(error)) if is_own => return Err(error),
-            Some(Err(error)) => crate::base::progress::note(&format!("note: {error:#}")),
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-fn settle_file(store: &Store, file: &Path) -> Result<()> {
-    let Some(bytes) = tree::found(fs::read(file))? else {
-        return Ok(());
-    };
-    // Nothing is staged until the journal is whole and synced, so one that was cut off has nothing to take back.
-    if !bytes.ends_with(b"\n") || bytes.contains(&0) {
-        return Ok(fs::remove_file(file)?);
-    }
-    let journal: Journal = store::parse(&bytes, file)?;
-    let settled = Tree::open(&journal.root)
-        .map_err(Into::into)
-        .and_then(|mut project| journal.settle(store, &mut project));
-    let is_committed = settled.with_context(|| {
-        format!(
-            "cannot settle the interrupted merge in {} that {} records",
-            journal.root,
-            path::shown(file)
-        )
-    })?;
-    crate::base::progress::note(&format!(
-        "note: an interrupted merge in {} was {}",
-        journal.root,
-        if is_committed {
-            "finished"
-        } else {
-            "rolled back"
-        }
-    ));
-    Ok(())
-}
-
 impl<'a> Journal<'a> {
-    pub fn new(
-        root: &Path,
-        run: &Run,
-        changes: &'a ChangeSet,
-        caches: Vec<NamePattern>,
-        project: &mut Tree,
-    ) -> io::Result<Self> {
+    pub fn new(merge: &Merge<'a>, project: &mut Tree) -> io::Result<Self> {
         let mut journal = Self {
-            format: crate::model::FORMAT,
-            id: crate::base::random_id(8),
-            caches,
-            root: root.into(),
-            run: run.name().to_owned(),
-            changes: Cow::Borrowed(changes),
-            modes: BTreeMap::new(),
+            format: FORMAT,
+            id: random_id(ID_LENGTH),
+            root: merge.root.into(),
+            run: merge.run.name().to_owned(),
+            changes: Cow::Borrowed(merge.changes),
+            caches: super::caches(merge.profiles),
+            modes: FolderModes::default(),
         };
-        let me = rustix::process::geteuid().as_raw();
-        for parent in journal.parents() {
-            let is_closed = |stat: &rustix::fs::Stat| {
-                stat.st_uid == me && stat.st_mode & 0o700 != 0o700 && tree::kind(stat).is_dir()
-            };
-            let mode = project
-                .stat(&parent)?
-                .filter(is_closed)
-                .map(|stat| stat.st_mode & 0o7777);
-            journal
-                .modes
-                .extend(mode.map(|mode| (parent, (mode, mode))));
-        }
-        for change in changes.iter() {
-            if let (Some(Node::Folder { .. }), Some(Node::Folder { mode }), Some(stat)) = (
-                &change.before,
-                &change.after,
-                change
-                    .was_folder()
-                    .then(|| project.stat(&change.path))
-                    .transpose()?
-                    .flatten(),
-            ) {
-                journal.modes.insert(
-                    change.path.clone(),
-                    (stat.st_mode & 0o7777, stat.st_mode & 0o7000 | mode & 0o777),
-                );
-            }
-        }
+        journal.modes = FolderModes::read(project, journal.parents(), merge.changes)?;
         Ok(journal)
+    }
+
+    /// Reads the bytes of the journal `file`. `None` means that a crash cut it off while it was being written.
+    pub fn parse(bytes: &[u8], file: &Path) -> Result<Option<Self>, Failure> {
+        // A file that was not synced may lack its end, or have zeroes where blocks did not reach the disk. A whole
+        // journal has its only line feed at the end and no zero byte, since JSON escapes both.
+        if !bytes.ends_with(b"\n") || bytes.contains(&0) {
+            return Ok(None);
+        }
+        store::parse(bytes, file).map(Some)
+    }
+
+    /// Returns once both the journal's contents and its name are on disk.
+    pub fn write(&self, store: &Store) -> Result<()> {
+        let mut file = File::create_new(file_of(store, &self.root))?;
+        file.write_all(&store::line(self)?)?;
+        let folder = File::open(store.journals())?;
+        // Both syncs wait for the disk, so they run at the same time.
+        for synced in parallel::on_own_threads([file, folder], |file| file.sync_all()) {
+            synced?;
+        }
+        Ok(())
+    }
+
+    pub fn remove(&self, store: &Store) -> io::Result<()> {
+        tree::found(fs::remove_file(file_of(store, &self.root)))?;
+        Ok(())
     }
 
     pub fn units(&self) -> Vec<Unit<'_>> {
         Unit::group(&self.changes, &self.id, &self.caches)
     }
 
+    /// The folders in which the merge renames entries.
     fn parents(&self) -> BTreeSet<RelPath> {
-        self.units()
-            .iter()
-            .map(|unit| unit.path().parent())
-            .collect()
+        let units = self.units();
+        units.iter().map(|unit| unit.path().parent()).collect()
     }
 
-    pub fn write(&self, store: &Store) -> Result<()> {
-        let mut file = File::create_new(file_of(store, &self.root))?;
-        file.write_all(&store::line(self)?)?;
-        Ok(
-            parallel::on_own_threads([file, File::open(store.journals())?], |file| {
-                file.sync_all()
-            })
-            .into_iter()
-            .collect::<io::Result<()>>()?,
-        )
-    }
-
-    /// Sets the mode of each listed folder, unless the user has given it one of their own since.
-    fn set_modes(&self, project: &Tree, pick: impl Fn(u32, u32) -> u32) -> io::Result<()> {
-        for (path, &(old, new)) in &self.modes {
-            let Some(folder) = tree::found(project.folder(path))? else {
-                continue;
-            };
-            let (now, wanted) = (rustix::fs::fstat(&folder)?.st_mode, pick(old, new));
-            if (now ^ wanted) & 0o777 != 0
-                && [old, new, new | 0o700]
-                    .iter()
-                    .any(|known| (known ^ now) & 0o777 == 0)
-            {
-                rustix::fs::fchmod(folder, tree::mode(wanted))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Gives the folders their new modes, but writable until the merge is settled.
-    pub fn open_folders(&self, project: &Tree) -> io::Result<()> {
-        self.set_modes(project, |_, new| new | 0o700)
-    }
-
+    /// Makes the renames, removals and changes of mode so far durable.
     pub fn sync_folders(&self, project: &Tree) -> io::Result<()> {
-        let mut folders = self.parents();
-        folders.extend(self.modes.keys().cloned());
-        let mut durable = Durable::for_entries(folders.len());
-        for folder in folders {
-            tree::found(project.folder(&folder))?
-                .map(|folder| durable.add(folder))
-                .transpose()?;
+        let mut paths = self.parents();
+        paths.extend(self.modes.folders().cloned());
+        let mut durable = Durable::for_entries(paths.len());
+        for path in paths {
+            if let Some(folder) = tree::found(project.folder(&path))? {
+                durable.add(folder)?;
+            }
         }
         durable.sync()
     }
+}
 
-    /// Finishes the merge if it was committed, and takes it back if not. Returns which. It may be cut off and run
-    /// again.
-    pub fn settle(&self, store: &Store, project: &mut Tree) -> Result<bool> {
-        let is_committed = store.has_committed(&self.run, &self.id)?;
-        project.refresh();
-        if is_committed {
-            self.open_folders(project)?;
-            self.units()
-                .iter()
-                .try_for_each(|unit| unit.clear_away(project))?;
-            self.set_modes(project, |_, new| new)?;
-        } else {
-            // A folder that is not the user's own cannot be opened, and then nothing was staged in it either.
-            _ = self.open_folders(project);
-            self.units()
-                .iter()
-                .rev()
-                .try_for_each(|unit| unit.roll_back(project))?;
-            self.set_modes(project, |old, _| old)?;
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::{path, property};
+    use crate::model::{Change, Contents, Hash, Node};
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+
+    /// Any bytes but zero, and often those that JSON or escrow's own quoting must escape.
+    fn odd_bytes() -> impl Strategy<Value = Vec<u8>> {
+        let special = select(&b"\n\r\"\\%\x7f\xc3\xff"[..]);
+        vec(prop_oneof![1..=u8::MAX, special], 1..8)
+    }
+
+    /// A single name, so that any changes to such paths fit into one change set.
+    fn name() -> impl Strategy<Value = RelPath> {
+        odd_bytes().prop_filter_map("not a name", |bytes| {
+            RelPath::parse(&bytes).filter(|path| path.components().count() == 1)
+        })
+    }
+
+    fn any_path() -> impl Strategy<Value = AnyPath> {
+        odd_bytes().prop_map(|bytes| path::from_bytes(&bytes).into())
+    }
+
+    fn node() -> impl Strategy<Value = Node> {
+        let file = any::<(u32, [u8; 32], u64, Option<u64>, u32)>();
+        let file = file.prop_map(|(mode, hash, size, lines, blob)| Node::File {
+            mode,
+            contents: Contents {
+                hash: Hash(hash.into()),
+                size,
+                lines,
+                invisible: 0,
+            },
+            blob,
+        });
+        let folder = any::<u32>().prop_map(|mode| Node::Folder { mode });
+        let link = any_path().prop_map(|target| Node::Link { target });
+        prop_oneof![file, folder, link]
+    }
+
+    fn changes() -> impl Strategy<Value = ChangeSet> {
+        let side = || proptest::option::of(node());
+        btree_map(name(), (side(), side()), 0..4).prop_map(|sides| {
+            let changes = sides
+                .into_iter()
+                .filter(|(_, (before, after))| before != after)
+                .map(|(path, (before, after))| Change {
+                    path,
+                    before,
+                    after,
+                });
+            ChangeSet::new(changes.collect()).unwrap()
+        })
+    }
+
+    prop_compose! {
+        fn journal()(
+            id in any::<String>(),
+            root in any_path(),
+            run in any::<String>(),
+            changes in changes(),
+            caches in vec(any::<String>().prop_map(NamePattern::new), 0..3),
+            modes in btree_map(name(), any::<(u32, u32)>(), 0..3),
+        ) -> Journal<'static> {
+            let changes = Cow::Owned(changes);
+            let modes = FolderModes(modes);
+            Journal { format: FORMAT, id, root, run, changes, caches, modes }
         }
-        if !is_committed
-            || !self.modes.is_empty()
-            || self.changes.iter().any(|change| change.before.is_some())
-        {
-            self.sync_folders(project)?;
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Option<Journal<'static>>, Failure> {
+        Journal::parse(bytes, Path::new("journal"))
+    }
+
+    proptest! {
+        #![proptest_config(property::config(128))]
+
+        #[test]
+        fn a_journal_reads_back_equal(journal in journal()) {
+            let bytes = store::line(&journal).unwrap();
+            prop_assert_eq!(parse(&bytes).unwrap(), Some(journal));
         }
-        tree::found(fs::remove_file(file_of(store, &self.root)))?;
-        Ok(is_committed)
+
+        #[test]
+        fn every_prefix_counts_as_cut_off(journal in journal()) {
+            let bytes = store::line(&journal).unwrap();
+            for length in 0..bytes.len() {
+                prop_assert_eq!(parse(&bytes[..length]).unwrap(), None);
+            }
+        }
+
+        #[test]
+        fn a_zeroed_range_counts_as_cut_off(journal in journal(), start: Index, length: Index) {
+            let mut bytes = store::line(&journal).unwrap();
+            let start = start.index(bytes.len());
+            let last = start + length.index(bytes.len() - start);
+            bytes[start..=last].fill(0);
+            prop_assert_eq!(parse(&bytes).unwrap(), None);
+        }
+
+        #[test]
+        fn arbitrary_bytes_are_never_a_journal(mut bytes: Vec<u8>) {
+            prop_assert!(!matches!(parse(&bytes), Ok(Some(_))));
+            // In the shape of a whole line they reach the JSON parser.
+            bytes.retain(|&byte| byte != 0);
+            bytes.push(b'\n');
+            prop_assert!(parse(&bytes).is_err());
+        }
+
+        #[test]
+        fn a_changed_byte_causes_no_panic(journal in journal(), place: Index, byte: u8) {
+            let mut bytes = store::line(&journal).unwrap();
+            *place.get_mut(&mut bytes) = byte;
+            _ = parse(&bytes);
+        }
     }
 }

@@ -1,33 +1,46 @@
 //! Puts a change set into the project wholly or not at all, whenever the process or the power fails.
 //!
-//! Check every path; write the journal; stage and sync the new contents; swap; check what was displaced; commit; clear
-//! away. The commit is one line in the run's history. Before it a crash rolls back, and after it forward.
+//! The order of the steps is what makes a crash safe:
+//!
+//! 1. Under the project's lock, check that every path still holds what the changes start from.
+//! 2. Write the journal and sync it. Whatever happens to the project from now on, the next command knows of it.
+//! 3. Stage the new contents beside their paths and sync them, so that no rename can expose an unwritten file.
+//! 4. Swap each path. What was displaced is kept and checked again, since the user may have written to it meanwhile.
+//! 5. Sync the folders, and the stored run with its copy of the old contents.
+//! 6. Commit, by adding one line to the run's history.
+//! 7. Clear away what was displaced, and only then remove the journal.
+//!
+//! After a crash, the next command rolls back a merge that did not reach step 6, and finishes one that did.
 
+mod folder_modes;
+mod inverse;
 mod journal;
 mod owner;
-mod stage;
+mod recovery;
+mod staging;
 mod unit;
 
-use crate::model::Owners;
-pub use journal::recover;
+pub use inverse::inverse;
+pub use recovery::recover;
 
-use crate::base::durable::Durable;
 use crate::base::names::NamePattern;
 use crate::base::parallel;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
-use crate::model::ChangeSet;
+use crate::model::{Change, ChangeSet, Owners};
 use crate::profile::Profiles;
 use crate::store::{HistoryLine, Run, Store};
 use anyhow::{Context, Result};
 use journal::Journal;
+use recovery::Resolution;
+use staging::Stager;
 use std::collections::BTreeSet;
 use std::path::Path;
 use unit::{Side, Unit};
 
 pub enum Direction<'a> {
     Apply,
-    /// With the owners that the merge found.
+    /// Holds the owners that the entries had before the merge that is now undone.
     Undo(&'a Owners),
 }
 
@@ -39,68 +52,105 @@ pub struct Merge<'a> {
     pub profiles: &'a Profiles,
 }
 
-/// The names of cache folders. Tools make those at any moment, so one goes with a deleted folder, and is no conflict.
-pub fn caches(profiles: &Profiles) -> Vec<NamePattern> {
-    profiles.every(|profile| &profile.caches).cloned().collect()
-}
-
 impl Merge<'_> {
     /// Returns the paths that were in the way. If there are any, nothing was merged.
     ///
-    /// `status` makes the line that commits it, from the owners of what was replaced.
+    /// `commit_line` makes the line that commits the merge, from the owners of what was replaced.
     pub fn run(
         self,
         direction: Direction,
-        status: impl FnOnce(Owners) -> HistoryLine,
+        commit_line: impl FnOnce(Owners) -> HistoryLine,
     ) -> Result<Vec<RelPath>> {
-        let Self {
-            store,
-            run,
-            root,
-            changes,
-            profiles,
-        } = self;
-        let _turn = journal::take_turn(store, root)?;
-        let mut project = Tree::open(root)?;
-        let journal = Journal::new(root, run, changes, caches(profiles), &mut project)?;
-        let conflicts = conflicts(changes, &project, &journal.caches)?;
+        let _lock = recovery::lock_project(self.store, self.root)?;
+        let mut project = Tree::open(self.root)?;
+        let journal = Journal::new(&self, &mut project)?;
+        let conflicts = conflicts(self.changes, &project, &journal.caches)?;
         if !conflicts.is_empty() {
             return Ok(conflicts);
         }
-        let owners = owner::read(changes, &project)?;
+        let owners = owner::read_replaced(self.changes, &project)?;
 
-        let swapped = std::thread::scope(|beside| {
-            // The run holds the undo copy, which must outlive the files that it replaces.
-            let synced = beside.spawn(|| {
-                if matches!(direction, Direction::Apply) {
-                    run.sync([changes])
-                } else {
-                    Ok(())
-                }
-            });
-            let swapped = swap_in(store, run, &journal, &mut project, &direction, &owners);
-            parallel::join(synced).and(swapped)
-        });
-        let outcome = swapped.and_then(|conflicts| {
-            if conflicts.is_empty() {
-                run.append(&HistoryLine {
-                    merge: Some(journal.id.clone()),
-                    ..status(owners)
-                })?;
+        let attempt = self.swap_and_commit(&journal, &mut project, &direction, owners, commit_line);
+        // Success and failure both end in the code that runs after a crash, which the crash tests cover.
+        let resolution = recovery::finish_or_roll_back(&journal, self.store, &mut project);
+        match (resolution, attempt) {
+            (Ok(Resolution::Finished), _) => Ok(Vec::new()),
+            (Ok(Resolution::RolledBack), attempt) => {
+                attempt.context("the merge failed, and was rolled back")
             }
-            Ok(conflicts)
-        });
-        // The same code as after a crash, so that every failure takes the path that the crash tests take.
-        match (journal.settle(store, &mut project), outcome) {
-            (Ok(true), _) => Ok(Vec::new()),
-            (Ok(false), outcome) => outcome.context("the merge failed, and was rolled back"),
-            // It is committed. The next command clears away what this one could not.
+            // The merge is committed. The next command clears away what this one could not.
             (Err(_), Ok(conflicts)) if conflicts.is_empty() => Ok(conflicts),
             (Err(error), _) => Err(error.context(
-                "the merge could not be finished; the next escrow command will settle it",
+                "the merge could not be finished; the next escrow command will finish it or roll it back",
             )),
         }
     }
+
+    /// Steps 2 to 6. It commits only if the conflicts that it returns are none.
+    fn swap_and_commit(
+        &self,
+        journal: &Journal,
+        project: &mut Tree,
+        direction: &Direction,
+        owners: Owners,
+        commit_line: impl FnOnce(Owners) -> HistoryLine,
+    ) -> Result<Vec<RelPath>> {
+        let conflicts = std::thread::scope(|threads| {
+            let syncing = threads.spawn(|| self.sync_undo_copy(direction));
+            let swapped = self.stage_and_swap(journal, project, direction, &owners);
+            parallel::join(syncing)?;
+            swapped
+        })?;
+        if conflicts.is_empty() {
+            self.run.append(&HistoryLine {
+                merge: Some(journal.id.clone()),
+                ..commit_line(owners)
+            })?;
+        }
+        Ok(conflicts)
+    }
+
+    /// The stored run holds the old contents for an undo, so it must be on disk before the originals are removed.
+    fn sync_undo_copy(&self, direction: &Direction) -> Result<()> {
+        match direction {
+            Direction::Apply => self.run.sync([self.changes]),
+            Direction::Undo(_) => Ok(()),
+        }
+    }
+
+    /// Stops at the first swap that meets a change of the user's, and returns the paths of that conflict.
+    fn stage_and_swap(
+        &self,
+        journal: &Journal,
+        project: &mut Tree,
+        direction: &Direction,
+        owners: &Owners,
+    ) -> Result<Vec<RelPath>> {
+        journal.write(self.store)?;
+        journal.modes.make_writable(project)?;
+
+        let units = journal.units();
+        let blobs = self.run.blobs()?;
+        let stager = Stager::new(&blobs, direction, owners);
+        stager.stage_and_sync(&units, self.changes.len(), project)?;
+
+        for unit in &units {
+            let conflicts = unit
+                .swap(project)
+                .with_context(|| format!("cannot replace {}", unit.path()))?;
+            if !conflicts.is_empty() {
+                return Ok(conflicts);
+            }
+        }
+        journal.sync_folders(project)?;
+        Ok(Vec::new())
+    }
+}
+
+/// The names of cache folders. Tools make those at any moment, so one inside a deleted folder is deleted with it, and
+/// is no conflict.
+pub fn caches(profiles: &Profiles) -> Vec<NamePattern> {
+    profiles.every(|profile| &profile.caches).cloned().collect()
 }
 
 /// The paths that no longer hold what the changes start from.
@@ -109,85 +159,27 @@ pub fn conflicts(
     project: &Tree,
     caches: &[NamePattern],
 ) -> Result<Vec<RelPath>> {
-    let units = Unit::group(changes, "", caches);
-    let found = parallel::try_map(
+    // The id only goes into temporary names, which a check does not use.
+    let merge_id = "";
+    let units = Unit::group(changes, merge_id, caches);
+    let differences = parallel::try_map(
         &units,
         || project.clone(),
         |project, unit| unit.differences(project, unit.path(), Side::Old),
     )?;
-    let mut conflicts: BTreeSet<_> = found.into_iter().flatten().collect();
-    for change in changes
-        .iter()
-        .filter(|change| change.was_folder() && change.is_folder())
-    {
-        if !change.before.as_ref().map_or(Ok(false), |node| {
-            node.stands_at(&mut project.clone(), &change.path)
-        })? {
+    let mut conflicts: BTreeSet<_> = differences.into_iter().flatten().collect();
+    for change in changes.iter() {
+        if is_folder_mode_change(change)
+            && let Some(old) = &change.before
+            && !old.stands_at(&mut project.clone(), &change.path)?
+        {
             conflicts.insert(change.path.clone());
         }
     }
     Ok(conflicts.into_iter().collect())
 }
 
-fn swap_in(
-    store: &Store,
-    run: &Run,
-    journal: &Journal,
-    project: &mut Tree,
-    direction: &Direction,
-    owners: &Owners,
-) -> Result<Vec<RelPath>> {
-    journal.write(store)?;
-    journal.open_folders(project)?;
-    let (units, mut durable) = (journal.units(), Durable::for_entries(journal.changes.len()));
-    stage::stage(
-        &units,
-        project,
-        &run.blobs()?,
-        direction,
-        owners,
-        &mut durable,
-    )?;
-    durable.sync()?;
-
-    for unit in &units {
-        let conflicts = unit
-            .swap(project)
-            .with_context(|| format!("cannot replace {}", unit.path()))?;
-        if !conflicts.is_empty() {
-            return Ok(conflicts);
-        }
-    }
-    journal.sync_folders(project)?;
-    Ok(Vec::new())
-}
-
-/// What takes `changes` back. A new folder stays if the user has since put something in it.
-pub fn inverse(changes: &ChangeSet, root: &Path, profiles: &Profiles) -> Result<ChangeSet> {
-    let (project, caches, mut strangers) = (Tree::open(root)?, caches(profiles), BTreeSet::new());
-    for folder in changes
-        .iter()
-        .filter(|change| change.is_folder() && !change.was_folder())
-    {
-        let entries = project
-            .names(&folder.path)
-            .unwrap_or_default()
-            .into_iter()
-            .filter(|entry| !unit::is_cache(&caches, entry))
-            .map(|(name, _)| folder.path.join(&name));
-        strangers.extend(entries.filter(|path| changes.get(path).is_none()));
-    }
-    let inverse = changes.inverse();
-    let kept = inverse.clone().without(&strangers);
-    // A folder that replaced a file has to go, or the file could not come back. Then the check finds the conflict.
-    Ok(
-        if inverse
-            .iter()
-            .any(|change| change.after.is_some() && kept.get(&change.path).is_none())
-        {
-            inverse
-        } else {
-            kept
-        },
-    )
+/// Such a change is made in place, and belongs to no unit.
+fn is_folder_mode_change(change: &Change) -> bool {
+    change.was_folder() && change.is_folder()
 }

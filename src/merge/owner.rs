@@ -2,116 +2,137 @@
 
 use crate::base::tree::{self, Tree};
 use crate::base::{file, parallel, text};
-use crate::model::{ChangeSet, Node};
-use crate::model::{Owner, Owners};
-use rustix::fs::{self, Gid, Uid, XattrFlags};
+use crate::model::{Change, ChangeSet, Node, Owner, Owners};
+use nix::unistd::geteuid;
+use rustix::fs::{self, AtFlags, Gid, Stat, Uid, XattrFlags};
 use rustix::io::Errno;
-use rustix::process::geteuid;
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 
-const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
+pub const ROOT_UID: u32 = 0;
+/// The kernel's `XATTR_SIZE_MAX`.
+const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
 
 /// The owners of what `changes` replaces or removes.
-pub fn read(changes: &ChangeSet, project: &Tree) -> io::Result<Owners> {
-    let (old, plain): (Vec<_>, _) = (
-        changes
-            .iter()
-            .filter(|change| change.before.is_some())
-            .collect(),
-        Owner::default(),
-    );
-    let owners = parallel::try_map(
-        &old,
+pub fn read_replaced(changes: &ChangeSet, project: &Tree) -> io::Result<Owners> {
+    let replacing: Vec<_> = changes
+        .iter()
+        .filter(|change| change.before.is_some())
+        .collect();
+    let user = Owner::default();
+    let found = parallel::try_map(
+        &replacing,
         || project.clone(),
-        |project, change| {
-            let Some(stat) = project.stat(&change.path)? else {
-                return Ok(None);
-            };
-            let open: Option<OwnedFd> = match change.before {
-                Some(Node::File { .. }) => Some(project.file(&change.path)?.into()),
-                Some(Node::Folder { .. }) => Some(project.folder(&change.path)?),
-                _ => None,
-            };
-            let mut attributes = BTreeMap::new();
-            // File capabilities and integrity hashes belong to the old bytes, as they do when a file is written in
-            // place.
-            let is_kept =
-                |name: &Vec<u8>| !name.starts_with(b"security.") || name == b"security.selinux";
-            for (open, name) in open.iter().flat_map(|open| {
-                file::attribute_names(open)
-                    .into_iter()
-                    .flatten()
-                    .filter(is_kept)
-                    .map(move |name| (open, name))
-            }) {
-                let mut value = vec![0; 64 << 10];
-                let size = fs::fgetxattr(open, &name, &mut value[..])?;
-                attributes.insert(
-                    text::encode(&name).into_owned(),
-                    text::encode(&value[..size]).into_owned(),
-                );
-            }
-            let owner = Owner {
-                uid: stat.st_uid,
-                gid: stat.st_gid,
-                attributes,
-            };
-            io::Result::Ok((owner != plain).then(|| (change.path.clone(), owner)))
-        },
+        |project, change| read_one(project, change),
     )?;
-    Ok(owners.into_iter().flatten().collect())
+    let mut owners = Owners::new();
+    for (change, owner) in replacing.into_iter().zip(found) {
+        if let Some(owner) = owner
+            && owner != user
+        {
+            owners.insert(change.path.clone(), owner);
+        }
+    }
+    Ok(owners)
 }
 
-impl Owner {
-    /// Gives a staged entry this owner. It is to get `mode` afterwards.
-    pub fn give(&self, entry: BorrowedFd<'_>, mode: u32) -> io::Result<()> {
-        let stat = fs::fstat(entry)?;
-        // Only root can give a file away. Anyone else becomes the owner, as with any editor that saves by rename.
-        let uid = (stat.st_uid != self.uid && geteuid().is_root()).then(|| Uid::from_raw(self.uid));
-        let gid = (stat.st_gid != self.gid).then(|| Gid::from_raw(self.gid));
-        if uid.is_some() || gid.is_some() {
-            match fs::chownat(entry, "", uid, gid, fs::AtFlags::EMPTY_PATH) {
-                // With another group, only what all others may do is safe to leave to it.
-                Err(Errno::PERM | Errno::INVAL) if (mode >> 3) & !mode & 0o7 == 0 => {}
-                given => given?,
-            }
-        }
-        if tree::kind(&stat).is_symlink() {
-            return Ok(());
-        }
-        // The folder's default ACL may have given it one that the old entry did not have.
-        for inherited in file::attribute_names(entry)?
-            .iter()
-            .filter(|name| ACLS.iter().any(|acl| acl.as_bytes() == *name))
-        {
-            fs::fremovexattr(entry, inherited)?;
-        }
-        for (name, value) in &self.attributes {
-            let (raw, value) = text::decode(name.clone())
-                .zip(text::decode(value.clone()))
-                .ok_or(io::ErrorKind::InvalidData)?;
-            match fs::fsetxattr(entry, raw, &value, XattrFlags::empty()) {
-                Err(Errno::PERM | Errno::ACCESS | Errno::NOTSUP) if !ACLS.contains(&&name[..]) => {}
-                set => set?,
-            }
-        }
-        Ok(())
-    }
+fn read_one(project: &mut Tree, change: &Change) -> io::Result<Option<Owner>> {
+    let Some(stat) = project.stat(&change.path)? else {
+        return Ok(None);
+    };
+    let attributes = match change.before {
+        Some(Node::File { .. }) => read_attributes(project.file(&change.path)?)?,
+        Some(Node::Folder { .. }) => read_attributes(project.folder(&change.path)?)?,
+        Some(Node::Link { .. }) | None => BTreeMap::new(),
+    };
+    Ok(Some(Owner {
+        uid: stat.st_uid,
+        gid: stat.st_gid,
+        attributes,
+    }))
+}
 
-    /// For a new entry that root makes: the owner of the folder that it goes into.
-    pub fn heir_of(folder: BorrowedFd<'_>, entry: BorrowedFd<'_>) -> io::Result<()> {
-        let stat = fs::fstat(folder)?;
-        if stat.st_uid != 0 {
-            fs::chownat(
-                entry,
-                "",
-                Some(Uid::from_raw(stat.st_uid)),
-                Some(Gid::from_raw(stat.st_gid)),
-                fs::AtFlags::EMPTY_PATH,
-            )?;
+fn read_attributes(entry: impl AsFd) -> io::Result<BTreeMap<String, String>> {
+    let mut attributes = BTreeMap::new();
+    for name in file::attribute_names(&entry).unwrap_or_default() {
+        // File capabilities and integrity hashes belong to the old bytes. A write in place would drop them too.
+        if name.starts_with(b"security.") && name != b"security.selinux" {
+            continue;
         }
-        Ok(())
+        let mut value = vec![0; MAX_ATTRIBUTE_BYTES];
+        let size = fs::fgetxattr(&entry, &name, &mut value[..])?;
+        attributes.insert(
+            text::encode(&name).into_owned(),
+            text::encode(&value[..size]).into_owned(),
+        );
     }
+    Ok(attributes)
+}
+
+/// Gives a staged entry an owner, a group and attributes. `mode` is the mode that it will get afterwards.
+pub fn give(owner: &Owner, entry: BorrowedFd<'_>, mode: u32) -> io::Result<()> {
+    let stat = fs::fstat(entry)?;
+    give_ids(owner, entry, &stat, mode)?;
+    if tree::kind(&stat).is_symlink() {
+        return Ok(());
+    }
+    give_attributes(owner, entry)
+}
+
+fn give_ids(owner: &Owner, entry: BorrowedFd<'_>, stat: &Stat, mode: u32) -> io::Result<()> {
+    // Only root can give a file away. Anyone else becomes the owner, as with any editor that saves by rename.
+    let changes_user = stat.st_uid != owner.uid && geteuid().is_root();
+    let changes_group = stat.st_gid != owner.gid;
+    if !changes_user && !changes_group {
+        return Ok(());
+    }
+    let uid = changes_user.then(|| Uid::from_raw(owner.uid));
+    let gid = changes_group.then(|| Gid::from_raw(owner.gid));
+    match fs::chownat(entry, "", uid, gid, AtFlags::EMPTY_PATH) {
+        // The entry stays in another group. That is safe only if it gives that group nothing that everyone lacks.
+        Err(Errno::PERM | Errno::INVAL) if !favours_group(mode) => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+/// Whether `mode` lets the group do something that others may not.
+fn favours_group(mode: u32) -> bool {
+    let group = (mode & libc::S_IRWXG) >> 3;
+    let others = mode & libc::S_IRWXO;
+    group & !others != 0
+}
+
+fn give_attributes(owner: &Owner, entry: BorrowedFd<'_>) -> io::Result<()> {
+    // The folder's default ACL may have given the entry an ACL that the old one did not have.
+    for name in file::attribute_names(entry)? {
+        if is_acl(&name) {
+            fs::fremovexattr(entry, &name)?;
+        }
+    }
+    for (name, value) in &owner.attributes {
+        let name = text::decode(name.clone()).ok_or(io::ErrorKind::InvalidData)?;
+        let value = text::decode(value.clone()).ok_or(io::ErrorKind::InvalidData)?;
+        match fs::fsetxattr(entry, &name, &value, XattrFlags::empty()) {
+            // An ACL decides who has access, so it must not be lost. Other attributes are kept where that is possible.
+            Err(Errno::PERM | Errno::ACCESS | Errno::NOTSUP) if !is_acl(&name) => {}
+            result => result?,
+        }
+    }
+    Ok(())
+}
+
+fn is_acl(name: &[u8]) -> bool {
+    name == b"system.posix_acl_access" || name == b"system.posix_acl_default"
+}
+
+/// Gives a new entry that root made to the owner of its folder, who could otherwise not edit it.
+pub fn inherit(folder: BorrowedFd<'_>, entry: BorrowedFd<'_>) -> io::Result<()> {
+    let stat = fs::fstat(folder)?;
+    if stat.st_uid != ROOT_UID {
+        let uid = Uid::from_raw(stat.st_uid);
+        let gid = Gid::from_raw(stat.st_gid);
+        fs::chownat(entry, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH)?;
+    }
+    Ok(())
 }
