@@ -1,21 +1,25 @@
 //! Makes many files durable at the cost of few syncs.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
+const MAX_SYNCED_SINGLY: usize = 128;
+
+/// Files and folders that are waiting to be synced.
+///
 /// A small merge syncs its own files, and so never waits for other programs' dirty pages. A large one syncs each
 /// filesystem once.
 pub struct Durable {
     is_large: bool,
     files: Vec<OwnedFd>,
+    /// One open file on each device, to call `syncfs` with.
     filesystems: HashMap<u64, OwnedFd>,
 }
 
 impl Durable {
+    /// Chooses how to sync by the number of entries that will be written.
     pub fn for_entries(entries: usize) -> Self {
-        const MAX_SYNCED_SINGLY: usize = 128;
         Self {
             is_large: entries > MAX_SYNCED_SINGLY,
             files: Vec::new(),
@@ -28,24 +32,27 @@ impl Durable {
         !self.is_large
     }
 
+    /// Has the next `sync` cover this file or folder.
     pub fn add(&mut self, file: impl Into<OwnedFd>) -> io::Result<()> {
         let file = file.into();
-        if !self.is_large {
+        if self.is_large {
+            let device = rustix::fs::fstat(&file)?.st_dev;
+            self.filesystems.entry(device).or_insert(file);
+        } else {
             crate::sys::start_writeback(file.as_fd());
             self.files.push(file);
-        } else if let Entry::Vacant(entry) =
-            self.filesystems.entry(rustix::fs::fstat(&file)?.st_dev)
-        {
-            entry.insert(file);
         }
         Ok(())
     }
 
+    /// Returns once everything that was added is on disk.
     pub fn sync(&mut self) -> io::Result<()> {
-        self.files.drain(..).try_for_each(rustix::fs::fsync)?;
-        Ok(self
-            .filesystems
-            .drain()
-            .try_for_each(|(_, file)| rustix::fs::syncfs(file))?)
+        for file in self.files.drain(..) {
+            rustix::fs::fsync(file)?;
+        }
+        for (_, file) in self.filesystems.drain() {
+            rustix::fs::syncfs(file)?;
+        }
+        Ok(())
     }
 }

@@ -11,10 +11,12 @@ pub enum FailureKind {
     Io = 5,
 }
 
+/// An error as the user sees it.
 #[derive(Debug, Clone)]
 pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
+    /// What the user can do about it.
     pub hint: Option<String>,
     /// For a host that cannot sandbox: the check of `escrow doctor` that it fails.
     pub check: Option<&'static str>,
@@ -40,6 +42,7 @@ impl Failure {
         Self::new(FailureKind::Refused, message)
     }
 
+    /// Adds what the user can do about it.
     #[must_use]
     pub fn hint(self, hint: impl fmt::Display) -> Self {
         Self {
@@ -51,22 +54,19 @@ impl Failure {
     /// Any error, with its causes spelled out.
     pub fn from_error(error: anyhow::Error) -> Self {
         let message = format!("{error:#}");
-        Self {
-            message,
-            ..error
-                .downcast::<Self>()
-                .unwrap_or(Self::new(FailureKind::Io, ""))
+        match error.downcast::<Self>() {
+            Ok(failure) => Self { message, ..failure },
+            Err(_) => Self::new(FailureKind::Io, message),
         }
     }
 
     /// The error and its hint, as printable lines.
     pub fn describe(&self) -> String {
-        let hint = self
-            .hint
-            .as_ref()
-            .map(|hint| format!("\nhint: {hint}"))
-            .unwrap_or_default();
-        super::text::block(&format!("error: {}{hint}", self.message.trim_end()))
+        let mut lines = format!("error: {}", self.message.trim_end());
+        if let Some(hint) = &self.hint {
+            lines.push_str(&format!("\nhint: {hint}"));
+        }
+        super::text::block(&lines)
     }
 }
 

@@ -16,19 +16,23 @@ pub mod tree;
 pub mod units;
 pub mod walk;
 
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 /// `length` random characters that are safe in a file name and hard to misread.
 pub fn random_id(length: usize) -> String {
-    use std::hash::BuildHasher;
     const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
-    let seed = std::hash::RandomState::new();
-    (0..length)
-        .map(|place| char::from(ALPHABET[seed.hash_one(place) as usize % ALPHABET.len()]))
-        .collect()
+    // Each `RandomState` has its own random key, so its hashes serve as random numbers.
+    let hasher = RandomState::new();
+    let mut id = String::with_capacity(length);
+    for position in 0..length {
+        let random = hasher.hash_one(position) as usize;
+        id.push(char::from(ALPHABET[random % ALPHABET.len()]));
+    }
+    id
 }
 
 /// Locks `mutex`, also after a panic in another lane: one lane's crash must not end the others.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,7 +3,9 @@
 use super::text;
 use std::io::Write;
 
+/// Receives the news of a run, from any of its threads.
 pub trait Progress: Sync {
+    /// A lane has moved on to `phase`.
     fn phase(&self, lane: usize, phase: &str);
     /// What the agent printed, as it came.
     fn output(&self, lane: usize, bytes: &[u8]);
@@ -16,6 +18,7 @@ pub fn note(message: &str) {
     _ = writeln!(std::io::stderr(), "{}", text::block(message));
 }
 
+/// Reports nothing.
 pub struct Silent;
 
 impl Progress for Silent {

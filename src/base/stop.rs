@@ -1,10 +1,12 @@
 //! Tells running sandboxes to end, and why.
 
+use crate::sys::signal;
 use rustix::event::{EventfdFlags, eventfd};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+/// Why a `Stop` fired.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reason {
     Interrupted,
@@ -28,82 +30,96 @@ impl std::fmt::Display for Reason {
 
 /// A signal that can be polled. It also fires with its parent, and the outermost one fires with Ctrl-C.
 #[derive(Clone)]
-pub struct Stop(Arc<Inner>);
+pub struct Stop(Arc<StopState>);
 
-struct Inner {
+struct StopState {
     reason: OnceLock<Reason>,
+    /// Becomes readable when `reason` is set.
     event: OwnedFd,
-    limit: Option<(Instant, Duration)>,
+    deadline: Option<Deadline>,
     parent: Option<Stop>,
 }
 
+#[derive(Clone, Copy)]
+struct Deadline {
+    started: Instant,
+    limit: Duration,
+}
+
+impl Deadline {
+    fn time_left(self) -> Duration {
+        self.limit.saturating_sub(self.started.elapsed())
+    }
+}
+
 impl Stop {
+    /// An outermost signal, with no time limit.
     pub fn new() -> std::io::Result<Self> {
-        Self::with(None, None)
+        Self::create(None, None)
     }
 
     /// A signal that fires with this one, on its own, or after `limit`.
     pub fn child(&self, limit: Option<Duration>) -> std::io::Result<Self> {
-        Self::with(Some(self.clone()), limit)
+        Self::create(Some(self.clone()), limit)
     }
 
-    fn with(parent: Option<Self>, limit: Option<Duration>) -> std::io::Result<Self> {
-        let (event, limit) = (
-            eventfd(0, EventfdFlags::CLOEXEC)?,
-            limit.map(|limit| (Instant::now(), limit)),
-        );
-        Ok(Self(Arc::new(Inner {
+    fn create(parent: Option<Self>, limit: Option<Duration>) -> std::io::Result<Self> {
+        let started = Instant::now();
+        let state = StopState {
             reason: OnceLock::new(),
-            event,
-            limit,
+            event: eventfd(0, EventfdFlags::CLOEXEC)?,
+            deadline: limit.map(|limit| Deadline { started, limit }),
             parent,
-        })))
+        };
+        Ok(Self(Arc::new(state)))
     }
 
+    /// Fires this signal and its children. Only the first reason is kept.
     pub fn fire(&self, reason: Reason) {
         if self.0.reason.set(reason).is_ok() {
             _ = rustix::io::write(&self.0.event, &1u64.to_ne_bytes());
         }
     }
 
-    fn chain(&self) -> impl Iterator<Item = &Inner> {
-        std::iter::successors(Some(&*self.0), |inner| {
-            inner.parent.as_ref().map(|parent| &*parent.0)
-        })
-    }
-
+    /// Why this signal or one above it has fired, if any has.
     pub fn reason(&self) -> Option<Reason> {
-        if crate::sys::signal::interrupted() {
+        if signal::interrupted() {
             return Some(Reason::Interrupted);
         }
-        self.chain().find_map(|inner| {
-            let late = inner
-                .limit
-                .filter(|(since, limit)| since.elapsed() >= *limit);
-            inner
-                .reason
-                .get()
-                .cloned()
-                .or(late.map(|(_, limit)| Reason::TimedOut(limit)))
-        })
+        for state in self.self_and_parents() {
+            if let Some(reason) = state.reason.get() {
+                return Some(reason.clone());
+            }
+            if let Some(deadline) = state.deadline
+                && deadline.time_left().is_zero()
+            {
+                return Some(Reason::TimedOut(deadline.limit));
+            }
+        }
+        None
     }
 
-    /// Why this one was fired itself.
+    /// The reason that `fire` was given on this very signal.
     pub fn own_reason(&self) -> Option<Reason> {
         self.0.reason.get().cloned()
     }
 
-    /// Descriptors of which one becomes readable when this fires, but for a time limit.
+    /// Descriptors of which one becomes readable when this fires. A time limit wakes none, so poll with `time_left`.
     pub fn events(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.chain()
-            .map(|inner| inner.event.as_fd())
-            .chain(crate::sys::signal::interrupt_event())
+        self.self_and_parents()
+            .map(|state| state.event.as_fd())
+            .chain(signal::interrupt_event())
     }
 
+    /// The time until the nearest limit, if there is one.
     pub fn time_left(&self) -> Option<Duration> {
-        self.chain()
-            .filter_map(|inner| inner.limit)
-            .map(|(since, limit)| limit.saturating_sub(since.elapsed()))
+        self.self_and_parents()
+            .filter_map(|state| state.deadline)
+            .map(Deadline::time_left)
             .min()
+    }
+
+    fn self_and_parents(&self) -> impl Iterator<Item = &StopState> {
+        std::iter::successors(Some(self), |stop| stop.0.parent.as_ref()).map(|stop| &*stop.0)
     }
 }

@@ -1,24 +1,30 @@
 //! Keeps untrusted text from acting as anything but text.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 
 /// Whether `c` changes how its neighbours are shown, or carries text that nobody sees.
 pub fn is_invisible(c: char) -> bool {
-    matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}'
-        | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+    matches!(
+        c,
+        '\u{61c}' | '\u{200e}' | '\u{200f}' // Marks of direction.
+            | '\u{200b}' | '\u{feff}' // Spaces of no width.
+            | '\u{2028}'..='\u{202e}' // Line separators, and overrides of direction.
+            | '\u{2060}'..='\u{2069}' // Invisible operators, and isolates of direction.
+            | '\u{e0000}'..='\u{e007f}' // Tags, which can spell out hidden ASCII.
+    )
 }
 
-fn is_active(c: char) -> bool {
+fn needs_escape(c: char) -> bool {
     c.is_control() || is_invisible(c)
 }
 
 fn escape(text: &str, keep: &[char]) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_active(c) && !keep.contains(&c) {
-            out.extend(c.escape_default())
+        if needs_escape(c) && !keep.contains(&c) {
+            out.extend(c.escape_default());
         } else {
-            out.push(c)
+            out.push(c);
         }
     }
     out
@@ -37,7 +43,7 @@ pub fn block(text: &str) -> String {
 /// A program's output as printable text, less its colours.
 pub fn output(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
-    // Line by line, so that a control string with no end cannot hide what follows it.
+    // Each line is stripped by itself, so that a control string with no end cannot hide the lines after it.
     let lines: Vec<_> = text
         .split('\n')
         .map(|line| anstream::adapter::strip_str(line).to_string())
@@ -47,108 +53,111 @@ pub fn output(bytes: &[u8]) -> String {
 
 /// `bytes` in double quotes with C escapes, as git writes an odd file name.
 pub fn quote(bytes: &[u8]) -> String {
-    let mut out = String::from('"');
-    let octal = |out: &mut String, bytes: &[u8]| {
-        bytes
-            .iter()
-            .for_each(|byte| _ = write!(out, "\\{byte:03o}"))
-    };
+    format!("\"{}\"", c_escape(bytes))
+}
+
+fn c_escape(bytes: &[u8]) -> String {
+    let mut out = String::new();
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
             match c {
                 '"' | '\\' | '\n' | '\t' => out.extend(c.escape_default()),
-                c if is_active(c) => octal(&mut out, c.encode_utf8(&mut [0; 4]).as_bytes()),
+                c if needs_escape(c) => push_octal(&mut out, c.to_string().as_bytes()),
                 c => out.push(c),
             }
         }
-        octal(&mut out, chunk.invalid());
+        push_octal(&mut out, chunk.invalid());
     }
-    out + "\""
+    out
+}
+
+/// Appends each byte as a backslash and three octal digits.
+pub fn push_octal(out: &mut String, bytes: &[u8]) {
+    for byte in bytes {
+        out.push_str(&format!("\\{byte:03o}"));
+    }
+}
+
+/// The bytes that a text with C escapes stands for. `None` if an escape is malformed.
+pub fn c_unescape(text: &str) -> Option<Vec<u8>> {
+    let mut rest = text.bytes();
+    let mut out = Vec::new();
+    while let Some(byte) = rest.next() {
+        if byte != b'\\' {
+            out.push(byte);
+            continue;
+        }
+        let unescaped = match rest.next()? {
+            b'n' => b'\n',
+            b't' => b'\t',
+            literal @ (b'"' | b'\\') => literal,
+            first_digit => {
+                let digits = [first_digit, rest.next()?, rest.next()?];
+                let digits = std::str::from_utf8(&digits).ok()?;
+                u8::from_str_radix(digits, 8).ok()?
+            }
+        };
+        out.push(unescaped);
+    }
+    Some(out)
 }
 
 /// A file name for a terminal: as it is where that is safe, and quoted otherwise.
 pub fn name(bytes: &[u8]) -> String {
     match std::str::from_utf8(bytes) {
-        Ok(text) if !text.starts_with('"') && !text.contains(is_active) => text.to_owned(),
+        Ok(text) if !text.starts_with('"') && !text.contains(needs_escape) => text.to_owned(),
         _ => quote(bytes),
     }
 }
 
 /// Any bytes as a string that `decode` turns back. UTF-8 that starts with no quote stands as it is.
-pub fn encode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+pub fn encode(bytes: &[u8]) -> Cow<'_, str> {
     match std::str::from_utf8(bytes) {
         Ok(text) if !text.starts_with('"') => text.into(),
         _ => quote(bytes).into(),
     }
 }
 
+/// The inverse of `encode`. `None` if the text opens a quote and is malformed.
 pub fn decode(text: String) -> Option<Vec<u8>> {
-    let Some(quoted) = text.strip_prefix('"') else {
-        return Some(text.into_bytes());
-    };
-    let mut rest = quoted.strip_suffix('"')?.bytes();
-    let mut out = Vec::new();
-    while let Some(byte) = rest.next() {
-        out.push(match byte {
-            b'\\' => match rest.next()? {
-                b'n' => b'\n',
-                b't' => b'\t',
-                plain @ (b'"' | b'\\') => plain,
-                first => u8::from_str_radix(
-                    std::str::from_utf8(&[first, rest.next()?, rest.next()?]).ok()?,
-                    8,
-                )
-                .ok()?,
-            },
-            plain => plain,
-        });
+    match text.strip_prefix('"') {
+        Some(quoted) => c_unescape(quoted.strip_suffix('"')?),
+        None => Some(text.into_bytes()),
     }
-    Some(out)
 }
 
 /// One word as a shell reads it back.
 pub fn word(bytes: &[u8]) -> String {
-    match std::str::from_utf8(bytes) {
-        Ok(text)
-            if !text.is_empty()
-                && text
-                    .chars()
-                    .all(|c| c.is_alphanumeric() || "_-+=/.,:@%".contains(c)) =>
-        {
-            text.to_owned()
+    if let Ok(text) = std::str::from_utf8(bytes) {
+        let is_plain = |c: char| c.is_alphanumeric() || "_-+=/.,:@%".contains(c);
+        if !text.is_empty() && text.chars().all(is_plain) {
+            return text.to_owned();
         }
-        // Advice puts commands between backticks.
-        Ok(text) if !text.contains(is_active) && !text.contains('`') => {
-            format!("'{}'", text.replace('\'', r"'\''"))
-        }
-        _ => {
-            let quoted = quote(bytes);
-            format!(
-                "$'{}'",
-                quoted[1..quoted.len() - 1]
-                    .replace('\'', r"\'")
-                    .replace('`', r"\140")
-            )
+        // Advice puts commands between backticks, so a backtick in one has to be escaped.
+        if !text.contains(needs_escape) && !text.contains('`') {
+            return format!("'{}'", text.replace('\'', r"'\''"));
         }
     }
+    let escaped = c_escape(bytes).replace('\'', r"\'").replace('`', r"\140");
+    format!("$'{escaped}'")
 }
 
 /// An argv list as a shell reads it back.
 pub fn command(argv: &[String]) -> String {
-    argv.iter()
-        .map(|arg| word(arg.as_bytes()))
-        .collect::<Vec<_>>()
-        .join(" ")
+    let words: Vec<_> = argv.iter().map(|arg| word(arg.as_bytes())).collect();
+    words.join(" ")
 }
 
 /// `value` as JSON that is also safe to show on a terminal.
 pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    const DELETE: char = '\u{7f}';
     let mut out = String::new();
     for c in serde_json::to_string_pretty(value)?.chars() {
-        if c >= '\u{7f}' && is_active(c) {
-            c.encode_utf16(&mut [0; 2])
-                .iter()
-                .for_each(|unit| _ = write!(out, "\\u{unit:04x}"));
+        // serde_json has escaped the lower control characters in strings. Those that are left are its own layout.
+        if c >= DELETE && needs_escape(c) {
+            for unit in c.encode_utf16(&mut [0; 2]) {
+                out.push_str(&format!("\\u{unit:04x}"));
+            }
         } else {
             out.push(c);
         }
@@ -159,12 +168,12 @@ pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
 /// The first few of `items`, and how many more there are.
 pub fn few<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
-    let shown = items
+    let first: Vec<_> = items
         .by_ref()
         .take(most)
         .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ");
+        .collect();
+    let shown = first.join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -173,7 +182,8 @@ pub fn few<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> Stri
 
 /// "1 file", "2 files".
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{plural}")
 }
 
 #[cfg(test)]
@@ -190,7 +200,7 @@ mod tests {
             "r\u{202e}l".as_bytes(),
         ] {
             assert_eq!(decode(encode(raw).into_owned()).unwrap(), raw);
-            assert!(!name(raw).contains(is_active));
+            assert!(!name(raw).contains(needs_escape));
         }
     }
 
