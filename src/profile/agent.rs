@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
+/// How to start an agent CLI.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct AgentProfile {
@@ -39,6 +40,7 @@ pub struct Route {
     pub login: Option<Login>,
 }
 
+/// A model provider's API, as far as the gateway lets an agent use it.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Provider {
@@ -59,6 +61,7 @@ pub struct Provider {
     pub output_tokens: Vec<Vec<String>>,
 }
 
+/// Where the user keeps a key, and how it is sent to the provider.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Credential {
@@ -83,6 +86,7 @@ pub struct Login {
     pub variable: String,
     /// The base URL, where it is not the provider's.
     pub url: Option<String>,
+    /// How the user renews a login that has expired.
     pub renew: String,
 }
 
@@ -90,12 +94,17 @@ pub struct Login {
 pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let mut parts = template.split('{');
     let mut out = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let known = part
-            .split_once('}')
-            .and_then(|(name, rest)| Some((values.iter().find(|value| value.0 == name)?.1, rest)));
-        let (value, rest) = known.unwrap_or(("{", part));
-        out.extend([value, rest]);
+    let value_of = |name: &str| values.iter().find(|(known, _)| *known == name);
+    for after_brace in parts {
+        if let Some((name, rest)) = after_brace.split_once('}')
+            && let Some((_, value)) = value_of(name)
+        {
+            out.push_str(value);
+            out.push_str(rest);
+        } else {
+            out.push('{');
+            out.push_str(after_brace);
+        }
     }
     out
 }

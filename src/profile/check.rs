@@ -1,131 +1,135 @@
 //! Refuses a profile that parses, but could never do what it says.
 
-use super::{Profile, Profiles};
+use super::{AgentProfile, Profile, Profiles, Provider};
 use crate::base::error::Failure;
-use crate::base::path;
+use crate::base::names::NamePattern;
+use crate::base::path::{self, RelPath};
+use hyper::header::HeaderName;
 
 const PLACEHOLDERS: [&str; 5] = ["prompt", "model", "model-args", "url", "key"];
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 impl Profile {
-    /// Fails at the first of `values` that is not fine, naming the line on which it stands.
-    fn require<'a, T: AsRef<str> + 'a>(
-        &self,
-        values: impl IntoIterator<Item = &'a T>,
-        is_fine: impl Fn(&str) -> bool,
-        why: &str,
-    ) -> Result<(), Failure> {
-        let Some(value) = values
-            .into_iter()
-            .map(T::as_ref)
-            .find(|value| !is_fine(value))
-        else {
-            return Ok(());
-        };
-        let is_it = |line: &str| {
-            line.contains(&format!("\"{value}\"")) || line.contains(&format!("'{value}'"))
-        };
-        let (origin, line) = (
-            self.file.as_deref().map_or(self.name.clone(), path::shown),
-            self.text.lines().position(is_it),
-        );
-        Err(Failure::usage(format!(
-            "{origin}, line {}: {why}: {value:?}",
-            line.unwrap_or(0) + 1
-        )))
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        if self
+            .text
+            .trim_start_matches(BYTE_ORDER_MARK)
+            .trim()
+            .is_empty()
+        {
+            return Err(self.bad_value("", "the profile is empty"));
+        }
+        for name in self.name_lists().into_iter().flatten() {
+            if name.is_empty() || name.contains('/') {
+                return Err(self.bad_value(name, "this takes a name, and no path"));
+            }
+        }
+        for path in &self.protected {
+            if RelPath::parse(path.as_bytes()).is_none() {
+                return Err(self.bad_value(path, "this takes a relative path"));
+            }
+        }
+        if let Some(agent) = &self.agent {
+            self.check_agent(agent)?;
+        }
+        if let Some(provider) = &self.provider {
+            self.check_provider(provider)?;
+        }
+        self.check_headers()
     }
 
-    pub(super) fn check(&self) -> Result<(), Failure> {
-        if self.text.trim_start_matches('\u{feff}').trim().is_empty() {
-            return self.require([&String::new()], |_| false, "the profile is empty");
+    /// Checks that each route of this profile's agent leads to a provider among `profiles`.
+    pub(super) fn check_routes(&self, profiles: &Profiles) -> Result<(), Failure> {
+        for route in self.agent.iter().flat_map(|agent| &agent.routes) {
+            let target = profiles.named(&route.provider);
+            if target.is_none_or(|profile| profile.provider.is_none()) {
+                return Err(self.bad_value(&route.provider, "there is no provider of this name"));
+            }
         }
-        let secrets = self
-            .secrets
-            .iter()
-            .flat_map(|secret| [&secret.names, &secret.except, &secret.except_in]);
-        let lists = [
+        Ok(())
+    }
+
+    /// The lists that are matched against single names, so that a path in one would never match.
+    fn name_lists(&self) -> Vec<&Vec<NamePattern>> {
+        let mut lists = vec![
             &self.manifests,
             &self.sources,
             &self.programs,
             &self.dependencies,
             &self.builds,
             &self.caches,
+            &self.dependency_markers,
+            &self.build_markers,
         ];
-        let names = lists
-            .into_iter()
-            .chain([&self.dependency_markers, &self.build_markers])
-            .chain(secrets)
-            .flatten();
-        self.require(
-            names,
-            |name| !name.is_empty() && !name.contains('/'),
-            "this takes a name, and no path",
-        )?;
-        self.require(
-            &self.protected,
-            |protected| path::RelPath::parse(protected.as_bytes()).is_some(),
-            "this takes a relative path",
-        )?;
-
-        let mut credentials = Vec::new();
-        if let Some(agent) = &self.agent {
-            self.require(
-                [&agent.program],
-                |program| !program.trim().is_empty(),
-                "the program is empty",
-            )?;
-            let is_known = |name: &str| {
-                PLACEHOLDERS.contains(&name)
-                    || !name.chars().all(|c| c.is_ascii_lowercase() || c == '-')
-            };
-            let is_filled = |word: &str| {
-                word.strip_prefix('{')
-                    .and_then(|word| word.strip_suffix('}'))
-                    .is_none_or(|name| name.is_empty() || is_known(name))
-            };
-            self.require(
-                [&agent.args, &agent.interactive_args, &agent.model_args]
-                    .into_iter()
-                    .flatten(),
-                is_filled,
-                "there is no such placeholder",
-            )?;
-            credentials.extend(agent.routes.iter().flat_map(|route| &route.credentials));
+        for secret in &self.secrets {
+            lists.extend([&secret.names, &secret.except, &secret.except_in]);
         }
-        if let Some(provider) = &self.provider {
-            self.require(
-                [&provider.url],
-                |url| url.starts_with("https://") || url.starts_with("http://"),
-                "this takes an http or https URL",
-            )?;
-            self.require(
-                &provider.endpoints,
-                |endpoint| endpoint.contains(" /"),
-                "this takes a method and a path, as in POST /v1/chat",
-            )?;
-            credentials.extend(&provider.credentials);
-        }
-        let is_header = |name: &str| name.parse::<hyper::header::HeaderName>().is_ok();
-        self.require(
-            credentials.into_iter().map(|credential| &credential.header),
-            is_header,
-            "this takes the name of a header",
-        )
+        lists
     }
 
-    pub(super) fn check_routes(&self, profiles: &Profiles) -> Result<(), Failure> {
-        let providers = self
-            .agent
+    fn check_agent(&self, agent: &AgentProfile) -> Result<(), Failure> {
+        if agent.program.trim().is_empty() {
+            return Err(self.bad_value(&agent.program, "the program is empty"));
+        }
+        let lists = [&agent.args, &agent.interactive_args, &agent.model_args];
+        for word in lists.into_iter().flatten() {
+            if is_unknown_placeholder(word) {
+                return Err(self.bad_value(word, "there is no such placeholder"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_provider(&self, provider: &Provider) -> Result<(), Failure> {
+        let url = &provider.url;
+        if !url.starts_with("https://") && !url.starts_with("http://") {
+            return Err(self.bad_value(url, "this takes an http or https URL"));
+        }
+        for endpoint in &provider.endpoints {
+            if !endpoint.contains(" /") {
+                let why = "this takes a method and a path, as in POST /v1/chat";
+                return Err(self.bad_value(endpoint, why));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_headers(&self) -> Result<(), Failure> {
+        let routes = self.agent.iter().flat_map(|agent| &agent.routes);
+        let of_routes = routes.flat_map(|route| &route.credentials);
+        let of_provider = self
+            .provider
             .iter()
-            .flat_map(|agent| &agent.routes)
-            .map(|route| &route.provider);
-        self.require(
-            providers,
-            |name| {
-                profiles
-                    .named(name)
-                    .is_some_and(|profile| profile.provider.is_some())
-            },
-            "there is no provider of this name",
-        )
+            .flat_map(|provider| &provider.credentials);
+        for credential in of_routes.chain(of_provider) {
+            if credential.header.parse::<HeaderName>().is_err() {
+                return Err(self.bad_value(&credential.header, "this takes the name of a header"));
+            }
+        }
+        Ok(())
     }
+
+    /// An error that names the first line on which `value` stands in quotes.
+    fn bad_value(&self, value: &str, why: &str) -> Failure {
+        let origin = match &self.file {
+            Some(file) => path::shown(file),
+            None => self.name.clone(),
+        };
+        let spellings = [format!("\"{value}\""), format!("'{value}'")];
+        let holds_value = |line: &str| spellings.iter().any(|quoted| line.contains(quoted));
+        let line = self.text.lines().position(holds_value).unwrap_or(0) + 1;
+        Failure::usage(format!("{origin}, line {line}: {why}: {value:?}"))
+    }
+}
+
+/// Whether `word` is spelled like a placeholder and is none. Other words in braces, such as JSON, are plain arguments.
+fn is_unknown_placeholder(word: &str) -> bool {
+    let Some(name) = word
+        .strip_prefix('{')
+        .and_then(|rest| rest.strip_suffix('}'))
+    else {
+        return false;
+    };
+    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    is_name && !PLACEHOLDERS.contains(&name)
 }

@@ -2,43 +2,22 @@
 
 mod agent;
 mod check;
+mod expand;
+mod load;
 mod patterns;
 mod testing;
 
 pub use agent::{AgentProfile, Credential, Login, Provider, Route, fill};
+pub use load::Config;
 pub use patterns::{Globs, Pattern};
 pub use testing::{Suggestion, Testing, TotalsRule};
 
-use crate::base::error::Failure;
 use crate::base::names::NamePattern;
-use crate::base::{file, path};
-use etcetera::BaseStrategy;
+use crate::base::path::RelPath;
 use serde::Deserialize;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-
-macro_rules! built_in {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../sandbox-profiles/", $name, ".toml")))),*] };
-}
-const BUILT_IN: &[(&str, &str)] = built_in!(
-    "base",
-    "python",
-    "rust",
-    "node",
-    "go",
-    "make",
-    "maven",
-    "claude",
-    "codex",
-    "gemini",
-    "aider",
-    "opencode",
-    "mini",
-    "anthropic",
-    "openai",
-    "google"
-);
 
 /// One profile. `docs/profiles.md` explains each key.
 #[derive(Debug, Default, Deserialize)]
@@ -46,6 +25,7 @@ const BUILT_IN: &[(&str, &str)] = built_in!(
 pub struct Profile {
     #[serde(skip)]
     pub name: String,
+    /// The TOML that it was read from.
     #[serde(skip)]
     pub text: Cow<'static, str>,
     /// The user's file, unless it is built in.
@@ -53,11 +33,13 @@ pub struct Profile {
     pub file: Option<PathBuf>,
     pub about: String,
 
+    // When the profile applies.
     pub always: bool,
     pub manifests: Vec<NamePattern>,
     pub sources: Vec<NamePattern>,
     pub programs: Vec<NamePattern>,
 
+    // What names in the project mean.
     pub dependencies: Vec<NamePattern>,
     pub builds: Vec<NamePattern>,
     pub create: Vec<String>,
@@ -71,6 +53,7 @@ pub struct Profile {
     pub protected: Vec<String>,
     pub secrets: Vec<Secret>,
 
+    // What a sandbox gets from the host.
     pub system: Vec<String>,
     pub folders: BTreeMap<String, String>,
     pub saved_variables: Option<String>,
@@ -88,11 +71,12 @@ pub struct Profile {
     pub base_parts: Vec<String>,
     pub base_installs: BTreeMap<String, String>,
 
+    // The sandbox's environment and home folder.
     pub pass: Vec<NamePattern>,
     pub env: BTreeMap<String, String>,
     pub probe_env: BTreeMap<String, String>,
     pub offline_env: BTreeMap<String, String>,
-    pub home: BTreeMap<path::RelPath, String>,
+    pub home: BTreeMap<RelPath, String>,
 
     pub testing: Testing,
     pub agent: Option<AgentProfile>,
@@ -115,84 +99,15 @@ pub struct Secret {
     pub unless_holds: Vec<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Config {
-    /// The agent to use when none is named.
-    pub agent: Option<String>,
-}
-
-impl Config {
-    pub fn load() -> Result<Self, Failure> {
-        match config_folder()
-            .map(|folder| folder.join("config.toml"))
-            .filter(|file| file.exists())
-        {
-            Some(file) => file::parse_toml(&path::shown(&file), &file::read_config(&file)?),
-            None => Ok(Self::default()),
-        }
-    }
-}
-
-fn config_folder() -> Option<PathBuf> {
-    Some(
-        etcetera::choose_base_strategy()
-            .ok()?
-            .config_dir()
-            .join("escrow"),
-    )
-}
-
+/// Every profile that is known, whether or not it applies to the project.
 #[derive(Debug)]
 pub struct Profiles(Vec<Profile>);
 
 impl Profiles {
-    pub fn built_in() -> Result<Self, Failure> {
-        let parse = |&(name, text): &(&str, &'static str)| {
-            Ok(Profile {
-                name: name.into(),
-                text: text.into(),
-                ..file::parse_toml(name, text)?
-            })
-        };
-        BUILT_IN
-            .iter()
-            .map(parse)
-            .collect::<Result<_, _>>()
-            .map(Self)
-    }
-
-    /// The built-in profiles and the user's. One of the user's replaces a built-in one of the same name.
-    pub fn load() -> Result<Self, Failure> {
-        let Self(mut profiles) = Self::built_in()?;
-        for file in user_files()? {
-            let text = file::read_config(&file)?;
-            let mut profile: Profile = file::parse_toml(&path::shown(&file), &text)?;
-            let name = file
-                .file_stem()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned();
-            if let Some(index) = profiles.iter().position(|known| known.name == name) {
-                let replaced = profiles.remove(index);
-                profile.testing.inherit_command_rules(replaced.testing);
-            }
-            profiles.push(Profile {
-                name,
-                text: text.into(),
-                file: Some(file),
-                ..profile
-            });
-        }
-        let profiles = Self(profiles);
-        profiles
-            .all()
-            .filter(|profile| profile.file.is_some())
-            .try_for_each(Profile::check)?;
-        profiles
-            .all()
-            .try_for_each(|profile| profile.check_routes(&profiles))?;
-        Ok(profiles)
+    /// A single profile, for a test that must not depend on the built-in ones.
+    #[cfg(test)]
+    pub fn from_toml(text: &str) -> Self {
+        Self(vec![toml::from_str(text).unwrap()])
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Profile> + Clone {
@@ -211,133 +126,10 @@ impl Profiles {
         self.0.iter().find(|profile| profile.name == name)
     }
 
+    /// The profiles that describe an agent, each with that part.
     pub fn agents(&self) -> impl Iterator<Item = (&Profile, &AgentProfile)> {
         self.0
             .iter()
             .filter_map(|profile| Some((profile, profile.agent.as_ref()?)))
-    }
-}
-
-fn user_files() -> Result<Vec<PathBuf>, Failure> {
-    let Some(folder) = config_folder()
-        .map(|folder| folder.join("profiles"))
-        .filter(|folder| folder.exists())
-    else {
-        return Ok(Vec::new());
-    };
-    let listed = folder.read_dir().and_then(|entries| {
-        entries
-            .map(|entry| Ok(entry?.path()))
-            .collect::<std::io::Result<Vec<_>>>()
-    });
-    let mut files = listed.map_err(|error| {
-        Failure::usage(format!("cannot read {}: {error}", path::shown(&folder)))
-    })?;
-    // Editors keep their locks and backups in hidden files.
-    let is_hidden = |file: &PathBuf| {
-        file.file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-    };
-    files.retain(|file| {
-        file.extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-            && !is_hidden(file)
-    });
-    files.sort();
-    Ok(files)
-}
-
-impl Profile {
-    /// Replaces a leading `~`, and each `${NAME}` with the user's variable or this profile's folder of that name.
-    /// `None` if there is neither; `${NAME?}` is then left empty.
-    pub fn expand(&self, template: &str) -> Option<String> {
-        let (mut out, mut rest) = match template.strip_prefix("~/") {
-            Some(_) => (
-                etcetera::home_dir()
-                    .ok()?
-                    .to_str()?
-                    .trim_end_matches('/')
-                    .to_owned(),
-                &template[1..],
-            ),
-            None => (String::new(), template),
-        };
-        while let Some((before, (name, after))) = rest
-            .split_once("${")
-            .and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
-        {
-            out += before;
-            out += &match name.strip_suffix('?') {
-                Some(name) => self.variable(name).unwrap_or_default(),
-                None => self.variable(name)?,
-            };
-            rest = after;
-        }
-        Some(out + rest)
-    }
-
-    pub fn variable(&self, name: &str) -> Option<String> {
-        // A default may use the user's variables but no other default, so that none can refer to itself.
-        let choose = |choices: &String| {
-            choices
-                .split('|')
-                .find_map(|choice| Self::default().expand(choice))
-        };
-        let saved = || {
-            let variable = self.saved_variables.as_ref()?;
-            let text = std::fs::read_to_string(
-                std::env::var(variable)
-                    .ok()
-                    .or_else(|| choose(self.folders.get(variable)?))?,
-            )
-            .ok()?;
-            text.lines()
-                .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
-        };
-        std::env::var(name)
-            .ok()
-            .filter(|value| !value.is_empty())
-            .or_else(saved)
-            .or_else(|| choose(self.folders.get(name)?))
-    }
-
-    /// The absolute paths among `templates`.
-    pub fn paths<'a>(&'a self, templates: &'a [String]) -> impl Iterator<Item = PathBuf> {
-        templates
-            .iter()
-            .filter_map(|template| self.expand(template))
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_file_in_the_folder_is_compiled_in_and_valid() {
-        let mut on_disk: Vec<_> =
-            std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sandbox-profiles"))
-                .unwrap()
-                .map(|entry| {
-                    entry
-                        .unwrap()
-                        .path()
-                        .file_stem()
-                        .unwrap()
-                        .to_str()
-                        .unwrap()
-                        .to_owned()
-                })
-                .collect();
-        let mut compiled = Vec::new();
-        for (name, text) in BUILT_IN {
-            file::parse_toml::<Profile>(name, text).unwrap();
-            compiled.push((*name).to_owned());
-        }
-        on_disk.sort();
-        compiled.sort();
-        assert_eq!(on_disk, compiled);
     }
 }

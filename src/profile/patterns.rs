@@ -30,9 +30,9 @@ impl std::ops::Deref for Pattern {
 /// A glob that matches at any depth.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Glob(globset::Glob);
+struct AnywhereGlob(globset::Glob);
 
-impl TryFrom<String> for Glob {
+impl TryFrom<String> for AnywhereGlob {
     type Error = globset::Error;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -48,7 +48,7 @@ impl TryFrom<String> for Glob {
 #[derive(Debug, Default, Deserialize)]
 #[serde(transparent)]
 pub struct Globs {
-    globs: Vec<Glob>,
+    globs: Vec<AnywhereGlob>,
     #[serde(skip)]
     matcher: OnceLock<GlobSet>,
 }
@@ -61,7 +61,7 @@ impl Globs {
 
     fn compile(&self) -> GlobSet {
         let mut builder = GlobSetBuilder::new();
-        for Glob(glob) in &self.globs {
+        for AnywhereGlob(glob) in &self.globs {
             builder.add(glob.clone());
         }
         builder

@@ -5,6 +5,7 @@ use crate::base::names::NamePattern;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
+/// The `[testing]` table: which files decide what a probe checks, and how to read a runner's output.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Testing {
