@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::num::{NonZeroU16, NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
+// The headings under which `--help` groups the flags.
 const PATHS: &str = "What the agent sees";
 const NETWORK: &str = "Network";
 const PROBES: &str = "Probes";
@@ -77,7 +78,7 @@ pub struct Draft {
     #[arg(long, value_name = "PORT", help_heading = NETWORK)]
     pub forward: Vec<NonZeroU16>,
 
-    /// A command to run before the probes, with the network; they see what it writes to scratch
+    /// A command to run before the probes, with the network; they see the packages and builds that it leaves
     #[arg(long, value_name = "CMD", help_heading = PROBES)]
     pub setup: Vec<Words>,
     /// Let the probes write beside the source, into a throwaway layer
@@ -120,6 +121,7 @@ pub struct Draft {
     pub max_log: Option<Size>,
 }
 
+/// Lets a contract file say `agent = "x"` as well as `agent = ["x", "y"]`.
 fn one_or_more<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "a name, or a list of names")]
@@ -134,74 +136,89 @@ fn one_or_more<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<
 }
 
 impl Draft {
+    /// Reads a contract file.
     pub fn read(path: &Path) -> Result<Self, Failure> {
-        file::parse_toml(&path::shown(path), &file::read_config(path)?)
+        let text = file::read_config(path)?;
+        file::parse_toml(&path::shown(path), &text)
     }
 
     /// The keys that are set, as a contract file has them.
     pub fn to_table(&self) -> Result<toml::Table, toml::ser::Error> {
         let mut table = toml::Table::try_from(self)?;
-        table.retain(|_, value| {
-            value.as_bool() != Some(false) && !value.as_array().is_some_and(Vec::is_empty)
+        table.retain(|_, value| match value {
+            toml::Value::Boolean(is_on) => *is_on,
+            toml::Value::Array(items) => !items.is_empty(),
+            _ => true,
         });
         Ok(table)
     }
 
     /// The `escrow fix` line that says the same, if flags can.
     pub fn to_command(&self) -> Option<String> {
-        let mut words = vec![
-            "escrow".to_owned(),
-            "fix".into(),
-            self.goal.clone().filter(|goal| !goal.starts_with('-'))?,
-        ];
-        for (key, value) in self
-            .to_table()
-            .ok()?
-            .into_iter()
-            .filter(|(key, _)| key != "goal" && key != "command")
-        {
-            for item in value.as_array().cloned().unwrap_or(vec![value]) {
+        let goal = self.goal.clone()?;
+        if goal.starts_with('-') {
+            return None;
+        }
+        let mut words = vec!["escrow".to_owned(), "fix".to_owned(), goal];
+        for (key, value) in self.to_table().ok()? {
+            // These two are arguments, and every other key is the name of a flag.
+            if key == "goal" || key == "command" {
+                continue;
+            }
+            let items = match value {
+                toml::Value::Array(items) => items,
+                single => vec![single],
+            };
+            for item in items {
                 words.push(format!("--{key}"));
-                match item {
-                    toml::Value::Boolean(_) => {}
-                    toml::Value::String(text) => words.push(text),
-                    toml::Value::Integer(number) => words.push(number.to_string()),
-                    argv => words.push(
-                        Some(text::command(&argv.try_into::<Vec<String>>().ok()?))
-                            .filter(|line| line.parse::<Words>().is_ok())?,
-                    ),
+                if !item.is_bool() {
+                    words.push(flag_value(item)?);
                 }
             }
         }
-        words.push("--run".into());
-        words.extend(
-            (!self.command.is_empty())
-                .then(|| "--".to_owned())
-                .into_iter()
-                .chain(self.command.clone()),
-        );
+        words.push("--run".to_owned());
+        if !self.command.is_empty() {
+            words.push("--".to_owned());
+            words.extend_from_slice(&self.command);
+        }
         Some(text::command(&words))
     }
 
     /// Adds the command line to a contract file. Lists join; a single value, or an agent, replaces the file's.
     #[must_use]
     pub fn with(mut self, flags: Self) -> Self {
+        // The macro takes `flags` apart with no `..`, so a new field does not compile until it is listed below.
         macro_rules! combine {
             (join $($list:ident)*; replace $($value:ident)*; either $($switch:ident)*) => {
                 let Self { $($list,)* $($value,)* $($switch,)* agent, command } = flags;
                 $(self.$list.extend($list);)*
                 $(self.$value = $value.or(self.$value);)*
                 $(self.$switch |= $switch;)*
-                if !(agent.is_empty() && command.is_empty()) {
-                    (self.agent, self.command) = (agent, command);
+                if !agent.is_empty() || !command.is_empty() {
+                    self.agent = agent;
+                    self.command = command;
                 }
             };
         }
         combine! {
             join scope probe scratch protect hide reveal holdout read env allow_host forward setup;
-            replace goal model root probe_timeout attempts race pick timeout max_tokens max_memory max_processes max_disk max_log;
+            replace goal model root probe_timeout attempts race pick
+                timeout max_tokens max_memory max_processes max_disk max_log;
             either hold probe_writable allow_test_changes
         }
         self
+    }
+}
+
+/// A value of a contract file as the argument of a flag. `None` if only a file can say it.
+fn flag_value(value: toml::Value) -> Option<String> {
+    match value {
+        toml::Value::String(text) => Some(text),
+        toml::Value::Integer(number) => Some(number.to_string()),
+        command => {
+            let argv: Vec<String> = command.try_into().ok()?;
+            let line = text::command(&argv);
+            line.parse::<Words>().is_ok().then_some(line)
+        }
     }
 }

@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 
+const DEFAULT_PORT: &str = "443";
+const MAX_NAME_BYTES: usize = 253;
+const MAX_LABEL_BYTES: usize = 63;
+
 /// A DNS name or an IPv4 address, in lower case, with a port.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Endpoint {
@@ -25,25 +29,33 @@ impl FromStr for Endpoint {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, port) = text.rsplit_once(':').unwrap_or((text, "443"));
+        let (name, port) = text.rsplit_once(':').unwrap_or((text, DEFAULT_PORT));
+        // A final dot names the same host.
         let name = name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase();
-        let is_label = |label: &str| {
-            (1..=63).contains(&label.len())
-                && label
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-        };
-        match port.parse() {
-            Ok(number @ 1..)
-                if !port.starts_with('+') && name.len() <= 253 && name.split('.').all(is_label) =>
-            {
-                Ok(Self { name, port: number })
-            }
+        match parse_port(port) {
+            Some(port) if is_host_name(&name) => Ok(Self { name, port }),
             _ => Err(format!(
                 "{text:?} is not a host such as pypi.org, *.example.com or example.com:8443"
             )),
         }
     }
+}
+
+fn parse_port(text: &str) -> Option<u16> {
+    // Rust's parser of numbers would accept a leading plus.
+    if text.starts_with('+') {
+        return None;
+    }
+    text.parse().ok().filter(|&port| port != 0)
+}
+
+fn is_host_name(name: &str) -> bool {
+    name.len() <= MAX_NAME_BYTES && name.split('.').all(is_label)
+}
+
+fn is_label(label: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+    (1..=MAX_LABEL_BYTES).contains(&label.len()) && label.bytes().all(is_allowed)
 }
 
 impl fmt::Display for Endpoint {
@@ -57,20 +69,20 @@ impl fmt::Display for Endpoint {
 #[serde(try_from = "String", into = "String")]
 pub struct HostPattern {
     endpoint: Endpoint,
-    below: bool,
+    is_wildcard: bool,
 }
 
 impl HostPattern {
+    /// A wildcard allows every name below its domain, and not the domain itself.
     pub fn allows(&self, asked: &Endpoint) -> bool {
-        let prefix = asked.name.strip_suffix(&self.endpoint.name);
-        asked.port == self.endpoint.port
-            && prefix.is_some_and(|prefix| {
-                if self.below {
-                    prefix.ends_with('.')
-                } else {
-                    prefix.is_empty()
-                }
-            })
+        if asked.port != self.endpoint.port {
+            return false;
+        }
+        if !self.is_wildcard {
+            return asked.name == self.endpoint.name;
+        }
+        let subdomain = asked.name.strip_suffix(&self.endpoint.name);
+        subdomain.is_some_and(|subdomain| subdomain.ends_with('.'))
     }
 }
 
@@ -85,14 +97,15 @@ impl FromStr for HostPattern {
         }
         Ok(Self {
             endpoint,
-            below: domain.is_some(),
+            is_wildcard: domain.is_some(),
         })
     }
 }
 
 impl fmt::Display for HostPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.below { "*." } else { "" }, self.endpoint)
+        let wildcard = if self.is_wildcard { "*." } else { "" };
+        write!(f, "{wildcard}{}", self.endpoint)
     }
 }
 
@@ -126,14 +139,9 @@ mod tests {
             ("*.example.com", "badexample.com:443", false),
             ("*.example.com", "a.example.com.bad.test:443", false),
         ] {
-            assert_eq!(
-                pattern
-                    .parse::<HostPattern>()
-                    .unwrap()
-                    .allows(&asked.parse().unwrap()),
-                allowed,
-                "{pattern} {asked}"
-            );
+            let pattern: HostPattern = pattern.parse().unwrap();
+            let asked: Endpoint = asked.parse().unwrap();
+            assert_eq!(pattern.allows(&asked), allowed, "{pattern} {asked}");
         }
     }
 

@@ -13,14 +13,7 @@ pub fn home() -> PathBuf {
         .unwrap_or("/".into())
 }
 
-/// Whether showing `path` in a sandbox would replace one of the sandbox's own folders with the host's.
-fn covers_private(path: &Path) -> bool {
-    PRIVATE
-        .iter()
-        .any(|private| Path::new(private).starts_with(path))
-        || ["/proc", HOME].iter().any(|own| path.starts_with(own))
-}
-
+/// The project, and where the user stands in it.
 #[derive(Debug)]
 pub struct Place {
     pub root: PathBuf,
@@ -29,75 +22,53 @@ pub struct Place {
 }
 
 impl Place {
+    /// Takes the `root` that the user named, or else the nearest folder that holds `.git`, or else the current one.
     pub fn find(root: Option<&Path>) -> Result<Self, Failure> {
         let current = std::env::current_dir()
             .map_err(|error| Failure::usage(format!("cannot find the current folder: {error}")))?;
         let home = home();
         let root = match root {
-            Some(root) => root
-                .join(".")
-                .canonicalize()
-                .map_err(|error| Failure::usage(format!("--root {}: {error}", shown(root))))?,
-            None => {
-                let mut above = current
-                    .ancestors()
-                    .take_while(|folder| !home.starts_with(folder) && !covers_private(folder));
-                above
-                    .find(|folder| folder.join(".git").symlink_metadata().is_ok())
-                    .unwrap_or(&current)
-                    .to_owned()
-            }
+            Some(root) => named_root(root)?,
+            None => nearest_repository(&current, &home)
+                .unwrap_or(&current)
+                .to_owned(),
         };
-        if home.starts_with(&root) || covers_private(&root) {
-            let what = if root.parent().is_some() && home.starts_with(&root) {
-                "holds your home folder"
-            } else {
-                "belongs to the system"
-            };
-            return Err(Failure::usage(format!(
-                "{} cannot be the project root: it {what}",
-                shown(&root)
-            ))
-            .hint("run escrow in the project's own folder, or name that with --root"));
+        if !can_be_root(&root, &home) {
+            return Err(unfit_root(&root, &home));
         }
-        Ok(Self {
-            cwd: RelPath::within(&root, &current).unwrap_or_default(),
-            root,
-        })
+        let cwd = RelPath::within(&root, &current).unwrap_or(RelPath::ROOT);
+        Ok(Self { root, cwd })
     }
 
-    fn absolute(&self, typed: &Path) -> PathBuf {
-        typed.strip_prefix("~").map_or_else(
-            |_| self.cwd.under(&self.root).join(typed),
-            |rest| home().join(rest),
-        )
-    }
-
-    /// Where `typed` really leads, which must be in the project.
+    /// Where `typed` really leads, which must be in the project. An error names `flag`.
     pub fn inside(&self, flag: &str, typed: &Path) -> Result<RelPath, Failure> {
-        let bad = |why: String| Failure::usage(format!("{flag} {} {why}", shown(typed)));
+        let refusal = |why: &str| Failure::usage(format!("{flag} {} {why}", shown(typed)));
         if typed.as_os_str().is_empty() || path::bytes(typed).contains(&0) {
-            return Err(bad("is not a path".into()));
+            return Err(refusal("is not a path"));
         }
-        let real =
-            path::real(&self.absolute(typed)).ok_or_else(|| bad("is a loop of links".into()))?;
+        let Some(real) = path::real(&self.absolute(typed)) else {
+            return Err(refusal("is a loop of links"));
+        };
         RelPath::within(&self.root, &real).ok_or_else(|| {
-            bad(format!(
-                "leads to {}, outside the project {}",
-                shown(&real),
-                shown(&self.root)
+            let root = shown(&self.root);
+            refusal(&format!(
+                "leads to {}, outside the project {root}",
+                shown(&real)
             ))
         })
     }
 
-    /// Like `inside`, but a link means itself.
+    /// Like `inside`, but a link means itself and not its target.
     pub fn entry(&self, flag: &str, typed: &Path) -> Result<RelPath, Failure> {
-        match typed.parent().zip(typed.file_name()) {
-            Some((parent, name)) if self.absolute(typed).is_symlink() => Ok(self
-                .inside(flag, &parent.join("."))?
-                .join(name.as_encoded_bytes())),
-            _ => self.inside(flag, typed),
+        if let Some(parent) = typed.parent()
+            && let Some(name) = typed.file_name()
+            && self.absolute(typed).is_symlink()
+        {
+            // The parent of a bare name is empty, which `inside` would refuse without the dot.
+            let folder = self.inside(flag, &parent.join("."))?;
+            return Ok(folder.join(name.as_encoded_bytes()));
         }
+        self.inside(flag, typed)
     }
 
     /// A path for `--read`, with its links left in, so that the sandbox has them too.
@@ -107,12 +78,55 @@ impl Place {
             .canonicalize()
             .map_err(|error| Failure::usage(format!("--read {}: {error}", shown(typed))))?;
         if covers_private(&real) {
-            return Err(Failure::usage(format!(
+            let message = format!(
                 "--read {} would replace a folder of the sandbox's own",
                 shown(typed)
-            ))
-            .hint("name a path below it"));
+            );
+            return Err(Failure::usage(message).hint("name a path below it"));
         }
         Ok(path.into())
     }
+
+    fn absolute(&self, typed: &Path) -> PathBuf {
+        match typed.strip_prefix("~") {
+            Ok(in_home) => home().join(in_home),
+            Err(_) => self.cwd.under(&self.root).join(typed),
+        }
+    }
+}
+
+fn named_root(typed: &Path) -> Result<PathBuf, Failure> {
+    // With the dot, a file fails as "not a directory".
+    let real = typed.join(".").canonicalize();
+    real.map_err(|error| Failure::usage(format!("--root {}: {error}", shown(typed))))
+}
+
+fn nearest_repository<'a>(current: &'a Path, home: &Path) -> Option<&'a Path> {
+    current
+        .ancestors()
+        .take_while(|folder| can_be_root(folder, home))
+        .find(|folder| folder.join(".git").symlink_metadata().is_ok())
+}
+
+/// The agent can read the whole project, so it may hold neither the home folder nor one of the sandbox's own.
+fn can_be_root(folder: &Path, home: &Path) -> bool {
+    !home.starts_with(folder) && !covers_private(folder)
+}
+
+fn unfit_root(root: &Path, home: &Path) -> Failure {
+    let why = if root != Path::new("/") && home.starts_with(root) {
+        "holds your home folder"
+    } else {
+        "belongs to the system"
+    };
+    let message = format!("{} cannot be the project root: it {why}", shown(root));
+    Failure::usage(message).hint("run escrow in the project's own folder, or name that with --root")
+}
+
+/// Whether showing `path` in a sandbox would replace one of the sandbox's own folders with the host's.
+fn covers_private(path: &Path) -> bool {
+    let holds_one = PRIVATE
+        .iter()
+        .any(|private| Path::new(private).starts_with(path));
+    holds_one || path.starts_with("/proc") || path.starts_with(HOME)
 }

@@ -6,6 +6,10 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use std::str::FromStr;
 use std::time::Duration;
 
+/// Whoever types one of these expects a shell, and would get a command that does something else.
+const SHELL_CHARACTERS: &str = ";|&<>`$\n";
+
+/// A command that passes once the goal is met.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Probe {
     pub argv: Vec<String>,
@@ -15,6 +19,7 @@ pub struct Probe {
 }
 
 impl Probe {
+    /// The time for a probe or a setup command, where the contract gives none.
     pub const TIMEOUT: Span = Span(Duration::from_secs(600));
 }
 
@@ -25,13 +30,13 @@ pub struct Words(pub Vec<String>);
 
 impl Words {
     fn new(argv: Vec<String>) -> Result<Self, String> {
-        match argv.first() {
-            Some(_) if argv.iter().any(|word| word.contains('\0')) => {
-                Err("the command holds a NUL".into())
-            }
-            Some(program) if !program.trim().is_empty() => Ok(Self(argv)),
-            _ => Err("the command is empty".into()),
+        if argv.iter().any(|word| word.contains('\0')) {
+            return Err("the command holds a NUL".into());
         }
+        if argv.first().is_none_or(|program| program.trim().is_empty()) {
+            return Err("the command is empty".into());
+        }
+        Ok(Self(argv))
     }
 }
 
@@ -39,21 +44,17 @@ impl FromStr for Words {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if let Some(c) = text.trim().chars().find(|c| ";|&<>`$\n".contains(*c)) {
+        let text = text.trim();
+        if let Some(c) = text.chars().find(|c| SHELL_CHARACTERS.contains(*c)) {
             return Err(format!(
                 "{c:?} means something to a shell, and this command never reaches one; \
                  put it in a contract file (--contract) as argv = [...], or in a script"
             ));
         }
-        // The splitter would drop a word that starts with `#`, and the rest with it.
-        let words =
-            shlex::split(&text.trim().replace('#', "$")).ok_or("its quotes are unbalanced")?;
-        Self::new(
-            words
-                .into_iter()
-                .map(|word| word.replace('$', "#"))
-                .collect(),
-        )
+        // shlex takes a word that starts with `#` for a comment. The text has no `$`, so that can stand in for it.
+        let disguised = text.replace('#', "$");
+        let words = shlex::split(&disguised).ok_or("its quotes are unbalanced")?;
+        Self::new(words.iter().map(|word| word.replace('$', "#")).collect())
     }
 }
 
@@ -62,13 +63,12 @@ impl FromStr for Words {
 #[serde(untagged)]
 pub enum ProbeDraft {
     Plain(Words),
-    Table(Table),
+    Table(ProbeTable),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "ProbeTable")]
-pub struct Table {
+pub struct ProbeTable {
     argv: Words,
     /// The exit code that is a pass
     #[serde(default)]
@@ -77,23 +77,20 @@ pub struct Table {
 }
 
 impl ProbeDraft {
+    /// Fills in what was left out. `timeout` is the contract's, for a probe with none of its own.
     pub fn finish(self, timeout: Option<Span>) -> Probe {
-        let Table {
-            argv,
-            exit,
-            timeout: own,
-        } = match self {
-            Self::Plain(argv) => Table {
-                argv,
+        let default_timeout = timeout.unwrap_or(Probe::TIMEOUT);
+        match self {
+            Self::Plain(words) => Probe {
+                argv: words.0,
                 exit: 0,
-                timeout: None,
+                timeout: default_timeout,
             },
-            Self::Table(table) => table,
-        };
-        Probe {
-            argv: argv.0,
-            exit,
-            timeout: own.or(timeout).unwrap_or(Probe::TIMEOUT),
+            Self::Table(table) => Probe {
+                argv: table.argv.0,
+                exit: table.exit,
+                timeout: table.timeout.unwrap_or(default_timeout),
+            },
         }
     }
 }
@@ -106,10 +103,10 @@ impl FromStr for ProbeDraft {
     }
 }
 
-/// Written out because an untagged enum would lose the cause and the line of an error.
-struct AnyForm;
+/// Reads a probe in any of its forms. Serde's untagged enum would lose the cause and the line of an error.
+struct ProbeVisitor;
 
-impl<'de> de::Visitor<'de> for AnyForm {
+impl<'de> de::Visitor<'de> for ProbeVisitor {
     type Value = ProbeDraft;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -121,19 +118,19 @@ impl<'de> de::Visitor<'de> for AnyForm {
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, words: A) -> Result<ProbeDraft, A::Error> {
-        Words::new(Vec::deserialize(SeqAccessDeserializer::new(words))?)
-            .map(ProbeDraft::Plain)
-            .map_err(de::Error::custom)
+        let argv = Vec::deserialize(SeqAccessDeserializer::new(words))?;
+        let words = Words::new(argv).map_err(de::Error::custom)?;
+        Ok(ProbeDraft::Plain(words))
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<ProbeDraft, A::Error> {
-        Table::deserialize(MapAccessDeserializer::new(table)).map(ProbeDraft::Table)
+        ProbeTable::deserialize(MapAccessDeserializer::new(table)).map(ProbeDraft::Table)
     }
 }
 
 impl<'de> Deserialize<'de> for ProbeDraft {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyForm)
+        deserializer.deserialize_any(ProbeVisitor)
     }
 }
 
@@ -141,7 +138,9 @@ impl<'de> Deserialize<'de> for Words {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match ProbeDraft::deserialize(deserializer)? {
             ProbeDraft::Plain(words) => Ok(words),
-            ProbeDraft::Table(_) => Err(de::Error::invalid_type(de::Unexpected::Map, &AnyForm)),
+            ProbeDraft::Table(_) => {
+                Err(de::Error::invalid_type(de::Unexpected::Map, &ProbeVisitor))
+            }
         }
     }
 }
