@@ -189,6 +189,8 @@ pub fn count(number: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::property;
+    use proptest::prelude::*;
 
     #[test]
     fn any_name_survives_encoding_and_prints_as_text() {
@@ -210,5 +212,38 @@ mod tests {
             command(&["a b".into(), "it's".into(), "x\ny".into(), "--k=v".into()]),
             r"'a b' 'it'\''s' $'x\ny' --k=v"
         );
+    }
+
+    /// Bytes that are mostly the pieces of an escape, since uniform ones would rarely form any.
+    fn awkward_bytes() -> impl Strategy<Value = Vec<u8>> {
+        let pieces = vec![
+            "\"", "\\", "n", "1", "377", "\n", "\t", "\u{e9}", "\u{202e}",
+        ];
+        let piece = prop_oneof![
+            3 => prop::sample::select(pieces).prop_map(|text| text.as_bytes().to_vec()),
+            1 => any::<u8>().prop_map(|byte| vec![byte]),
+        ];
+        prop::collection::vec(piece, 0..10).prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(property::config(2000))]
+
+        #[test]
+        fn decoding_undoes_encoding(raw in awkward_bytes()) {
+            prop_assert_eq!(decode(encode(&raw).into_owned()), Some(raw));
+        }
+
+        #[test]
+        fn quoted_bytes_are_printable_and_decode(raw in awkward_bytes()) {
+            let quoted = quote(&raw);
+            prop_assert!(!quoted.contains(needs_escape));
+            prop_assert_eq!(decode(quoted), Some(raw));
+        }
+
+        #[test]
+        fn decoding_malformed_text_never_panics(raw in awkward_bytes()) {
+            decode(format!("\"{}\"", String::from_utf8_lossy(&raw)));
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 mod host;
 mod project;
+#[cfg(test)]
+mod tests;
 
 pub use host::{HOSTNAME, base};
 pub use project::{Layers, Layout, View};

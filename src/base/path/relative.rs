@@ -198,6 +198,8 @@ impl PartialOrd for RelPath {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::property;
+    use proptest::prelude::*;
 
     fn path(text: &str) -> RelPath {
         RelPath::parse(text.as_bytes()).unwrap()
@@ -222,5 +224,32 @@ mod tests {
         assert_eq!(path("a/b").word_from(&path("a")), "b");
         assert_eq!(path("c d").word_from(&path("a/b")), "'../../c d'");
         assert_eq!(path("-rf").word_from(&RelPath::ROOT), "./-rf");
+    }
+
+    /// Names that share their starts, and go on with bytes from either side of the slash.
+    fn any_path() -> impl Strategy<Value = RelPath> {
+        let names: Vec<&[u8]> = vec![b"a", b"a\x01", b"a-", b"a.", b"a0", b"a\xff"];
+        prop::collection::vec(prop::sample::select(names), 0..4)
+            .prop_map(|names| RelPath(names.join(&b'/')))
+    }
+
+    proptest! {
+        #![proptest_config(property::config(1000))]
+
+        #[test]
+        fn paths_sort_as_their_lists_of_names_do(a in any_path(), b in any_path()) {
+            prop_assert_eq!(a.cmp(&b), a.components().cmp(b.components()));
+        }
+
+        #[test]
+        fn a_folder_is_followed_directly_by_what_lies_below_it(
+            paths in prop::collection::btree_set(any_path(), 0..20),
+        ) {
+            for folder in &paths {
+                let next = paths.range(folder..).take_while(|path| path.starts_with(folder));
+                let below = paths.iter().filter(|path| path.starts_with(folder));
+                prop_assert!(next.eq(below));
+            }
+        }
     }
 }
