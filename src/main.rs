@@ -1,9 +1,12 @@
-use escrow::sandbox::launcher;
+use escrow::sandbox::init::launcher;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    if launcher::is_this_process() {
-        return launcher::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    if !launcher::is_this_process() {
+        return escrow::cli::main();
     }
-    escrow::cli::main()
+    match launcher::main() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) => ExitCode::FAILURE,
+    }
 }

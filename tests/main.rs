@@ -23,6 +23,7 @@ mod crash;
 mod fail_closed;
 mod gateway;
 mod probed;
+mod rename;
 mod round_trip;
 mod scope;
 mod secrets;

@@ -8,7 +8,7 @@ use escrow::layers::Layer;
 use escrow::model::Blobs;
 use escrow::plan::{self, Layers, Layout, View};
 use escrow::profile::Profiles;
-use escrow::sandbox::{Input, Sandboxes, launcher::Launcher};
+use escrow::sandbox::{Input, Launcher, Sandboxes};
 use escrow::seal;
 use escrow::survey::{Survey, System};
 use std::process::Command;

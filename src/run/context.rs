@@ -72,7 +72,7 @@ pub struct RunContext<'a> {
     pub holdouts_blind: Mutex<Option<PathBuf>>,
     scaffold: PathBuf,
     /// Of every sandbox so far.
-    seen: Mutex<(Option<sandbox::Guards>, Traffic)>,
+    seen: Mutex<(Option<sandbox::Enforced>, Traffic)>,
 }
 
 impl RunContext<'_> {
@@ -144,7 +144,6 @@ impl RunContext<'_> {
     /// What can be done while the agent works.
     pub fn meanwhile(&self) {
         self.phases.underway.wait();
-        self.sandboxes.prepare_now(self.contract.probes_at_once());
         _ = self.store.prune(Some(&self.contract.root));
     }
 

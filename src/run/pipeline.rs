@@ -34,10 +34,7 @@ pub fn run(setting: RunInputs, work: &WorkFolder, stop: &Stop) -> Result<Receipt
         // Agent, seal, probes and verdict in each lane. Beside them: the untouched project, and the user's own changes.
         let race = Race::new(stage, stop)?;
         let (raced, bystanders) = std::thread::scope(|beside| {
-            beside.spawn(|| {
-                stage.sandboxes.prepare_now(contract.probes_at_once());
-                race.before().is_ok()
-            });
+            beside.spawn(|| race.before().is_ok());
             beside.spawn(|| stage.meanwhile());
             let bystanders = user_changes::watch(stage, stop, beside);
             (race.run(), bystanders.finish())

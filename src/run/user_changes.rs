@@ -39,7 +39,6 @@ pub fn watch<'scope, 'a: 'scope>(
 ) -> Watching<'scope, 'a> {
     let status = move || {
         stage.phases.underway.wait();
-        stage.sandboxes.prepare_now(1);
         Uncommitted(
             Git {
                 layout: &stage.layout,

@@ -1,4 +1,4 @@
-//! Installs a seccomp filter and answers its notifications.
+//! Receives and answers the system calls that a seccomp filter holds back. seccompiler has no support for this.
 
 use super::check;
 use std::io;
@@ -94,27 +94,38 @@ impl Listener {
         })
     }
 
+    /// Whether the caller still waits for its answer. If it has died, its pid may now be another process's, and what
+    /// was read through that pid must not be used.
+    pub fn is_waiting(&self, call: &Call) -> bool {
+        // SAFETY: the request reads one `u64`.
+        let result = unsafe {
+            libc::ioctl(
+                self.0.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_ID_VALID,
+                &raw const call.id,
+            )
+        };
+        result == 0
+    }
+
     pub fn answer(&self, call: &Call, answer: Answer) {
-        let (flags, result) = match answer {
-            Answer::GoOn => (libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32, Ok(0)),
-            Answer::Done(result) => (0, result.map(|()| 0)),
-        };
-        let (val, error) = result.map_or_else(
-            |error| (0, -error.raw_os_error().unwrap_or(libc::EIO)),
-            |val| (val, 0),
-        );
-        let answer = libc::seccomp_notif_resp {
+        let mut response = libc::seccomp_notif_resp {
             id: call.id,
-            val,
-            error,
-            flags,
+            val: 0,
+            error: 0,
+            flags: 0,
         };
+        match answer {
+            Answer::GoOn => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            Answer::Done(Ok(())) => {}
+            Answer::Done(Err(error)) => response.error = -error.raw_os_error().unwrap_or(libc::EIO),
+        }
         // SAFETY: the request reads one `seccomp_notif_resp`. It fails only if the caller has died.
         unsafe {
             libc::ioctl(
                 self.0.as_raw_fd(),
                 libc::SECCOMP_IOCTL_NOTIF_SEND,
-                &raw const answer,
+                &raw const response,
             )
         };
     }

@@ -15,9 +15,9 @@ extern "C" fn handle(signal: libc::c_int) {
     let event = if signal == libc::SIGWINCH {
         &RESIZE
     } else {
+        INTERRUPTED.store(true, Ordering::SeqCst);
         &INTERRUPT
     };
-    INTERRUPTED.fetch_or(signal != libc::SIGWINCH, Ordering::SeqCst);
     if let Some(event) = event.get() {
         _ = rustix::io::write(event, &1u64.to_ne_bytes());
     }

@@ -15,15 +15,13 @@ pub struct Relay {
     inner: OwnedFd,
     saved: Termios,
     pub resized: BorrowedFd<'static>,
-    filter: Filter,
+    filter: ControlStringFilter,
 }
 
 impl Relay {
     pub fn new(inner: OwnedFd) -> io::Result<Self> {
-        let (saved, resized) = (
-            termios::tcgetattr(stdin())?,
-            crate::sys::signal::catch_resizes()?,
-        );
+        let saved = termios::tcgetattr(stdin())?;
+        let resized = crate::sys::signal::catch_resizes()?;
         let mut raw = saved.clone();
         raw.make_raw();
         termios::tcsetattr(stdin(), OptionalActions::Now, &raw)?;
@@ -31,14 +29,15 @@ impl Relay {
             inner,
             saved,
             resized,
-            filter: Filter::default(),
+            filter: ControlStringFilter::default(),
         })
     }
 
     pub fn resize(&self) {
         _ = rustix::io::read(self.resized, &mut [0; 8]);
-        _ = termios::tcgetwinsize(stdin())
-            .and_then(|size| termios::tcsetwinsize(self.inner.as_fd(), size));
+        if let Ok(size) = termios::tcgetwinsize(stdin()) {
+            _ = termios::tcsetwinsize(self.inner.as_fd(), size);
+        }
     }
 
     pub fn show(&mut self, bytes: &[u8]) {
@@ -64,22 +63,22 @@ impl Drop for Relay {
 /// Drops the control strings (OSC, DCS, APC, PM, SOS) with which a program can read or set the clipboard, send files or
 /// reprogram keys. Drawing needs none of them.
 #[derive(Default)]
-struct Filter {
-    state: State,
+struct ControlStringFilter {
+    state: FilterState,
     /// The start of a character that the next chunk ends.
     cut: Vec<u8>,
     on_second_screen: bool,
 }
 
 #[derive(Default, Clone, Copy)]
-enum State {
+enum FilterState {
     #[default]
     Text,
     Escape,
     InString,
 }
 
-impl Filter {
+impl ControlStringFilter {
     fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
         // Only whole UTF-8 goes on: a lone byte could be an 8-bit control.
         let bytes = [&std::mem::take(&mut self.cut), bytes].concat();
@@ -91,30 +90,27 @@ impl Filter {
         let mut out = String::with_capacity(bytes.len());
         for c in bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars()) {
             self.state = match (self.state, c) {
-                (_, '\x1b') => State::Escape,
+                (_, '\x1b') => FilterState::Escape,
                 // `ESC %` would take the terminal out of UTF-8.
-                (State::InString, '\x07' | '\x18' | '\x1a') | (State::Escape, '\\' | '%') => {
-                    State::Text
-                }
-                (State::InString, _) | (State::Escape, ']' | 'P' | '_' | '^' | 'X' | 'k') => {
-                    State::InString
-                }
+                (FilterState::InString, '\x07' | '\x18' | '\x1a')
+                | (FilterState::Escape, '\\' | '%') => FilterState::Text,
+                (FilterState::InString, _)
+                | (FilterState::Escape, ']' | 'P' | '_' | '^' | 'X' | 'k') => FilterState::InString,
                 // A terminal would skip these and go on with the sequence.
-                (State::Escape, ..' ' | '\x7f'..) | (State::Text, '\u{80}'..='\u{9f}') => {
-                    self.state
+                (FilterState::Escape, ..' ' | '\x7f'..)
+                | (FilterState::Text, '\u{80}'..='\u{9f}') => self.state,
+                (FilterState::Escape, _) => {
+                    out.extend(['\x1b', c]);
+                    FilterState::Text
                 }
-                (state, _) => {
-                    out.extend(
-                        matches!(state, State::Escape)
-                            .then_some('\x1b')
-                            .into_iter()
-                            .chain([c]),
-                    );
-                    State::Text
+                (FilterState::Text, _) => {
+                    out.push(c);
+                    FilterState::Text
                 }
             };
         }
         let out = out.into_bytes();
+        // `ESC [ ? 1049 h` switches to the second screen, and `ESC [ ? 1049 l` back.
         if let Some(at) = memchr::memmem::rfind(&out, b"\x1b[?1049") {
             self.on_second_screen = out.get(at + 7) != Some(&b'l');
         }
@@ -129,7 +125,7 @@ mod tests {
         let sent =
             "\x1b[1m£\x1b]52;c;Zm9v\x07b\x1b\0]0;t\x1b\\c\u{9d}\x1bPq\x1b\\d\x1b%".as_bytes();
         let sent = [sent, b"@\x9de"].concat();
-        let mut filter = super::Filter::default();
+        let mut filter = super::ControlStringFilter::default();
         let shown: Vec<u8> = sent.chunks(1).flat_map(|byte| filter.pass(byte)).collect();
         assert_eq!(String::from_utf8(shown).unwrap(), "\x1b[1m£bcd@e");
     }
