@@ -1,176 +1,148 @@
 //! Finds the user's real key for a provider, and where to send it. It stays in this process.
 
-use crate::base::{file, path};
-use crate::profile::{Login, Profile, Provider, Route};
-use base64::Engine;
+use super::login::{self, LoginKind};
+use crate::base::path;
+use crate::profile::{Credential, Login, Profile, Provider, Route};
 use hyper::Uri;
-use serde_json::Value;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub struct Access {
+    /// The URL that the requests' paths are added to.
     pub(super) base: Uri,
     /// The variable in which the agent gets its placeholder.
     pub variable: String,
     /// Where the key came from, for messages.
     pub origin: String,
-    source: Source,
+    source: KeySource,
 }
 
-enum Source {
-    Key(Secret),
+enum KeySource {
+    Variable(RealKey),
     /// Read at each request, since the user's own session may renew it in the meantime.
-    Login(PathBuf, Login),
+    LoginFile(PathBuf, Login),
 }
 
 #[derive(Clone)]
-pub(super) struct Secret {
-    pub key: String,
+pub(super) struct RealKey {
+    pub value: String,
+    /// The name of the header that carries it.
     pub header: String,
-    /// Further headers that go with it.
-    pub more: Vec<(String, String)>,
-}
-
-fn variable(name: &str) -> Option<String> {
-    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+    /// Further headers that go with it, such as an account's id.
+    pub other_headers: Vec<(String, String)>,
 }
 
 impl Access {
-    /// An error says what is missing, and how to supply it.
+    /// A key in a variable comes before the agent's login file. An error says what is missing, and how to supply it.
     pub fn find(agent: &Profile, route: &Route, provider: &Provider) -> Result<Self, String> {
-        let own_url = provider
-            .url_variables
-            .iter()
-            .find_map(|name| Some((name, variable(name)?)));
-        let base = |default: &str| {
-            let (name, text) = own_url
-                .as_ref()
-                .map_or(("the profile's url", default), |(name, text)| (name, text));
-            let url = text.parse::<Uri>().ok().filter(|url| {
-                matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some()
-            });
-            url.ok_or(format!("{name} is not an http or https URL"))
-        };
-        let credentials = || provider.credentials.iter().chain(&route.credentials);
-        if let Some((credential, key)) =
-            credentials().find_map(|credential| Some((credential, variable(&credential.variable)?)))
-        {
-            if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(format!(
-                    "{} holds characters that no key has",
-                    credential.variable
-                ));
+        for credential in credentials(route, provider) {
+            if let Some(key) = read_variable(&credential.variable) {
+                return Self::from_variable(provider, credential, key);
             }
-            let source = Source::Key(Secret {
-                key,
-                header: credential.header.clone(),
-                more: Vec::new(),
-            });
-            return Ok(Self {
-                base: base(&provider.url)?,
-                variable: credential.variable.clone(),
-                origin: credential.variable.clone(),
-                source,
-            });
         }
-        let login = route
-            .login
-            .as_ref()
-            .and_then(|login| Some((PathBuf::from(agent.expand(&login.file)?), login)));
-        let Some((file, login)) = login.filter(|(file, _)| file.exists()) else {
-            let names = credentials()
-                .map(|credential| &credential.variable[..])
-                .collect::<Vec<_>>()
-                .join(" or ");
-            let keyless = if own_url.is_some() {
-                " (to anything, if your server needs no key)"
-            } else {
-                ""
-            };
-            return Err(format!(
-                "there is no key for {}: set {names}{keyless}",
-                route.provider
-            ));
-        };
-        let (_, is_subscription) = read_login(&file, login)?;
-        let default = login
-            .url
-            .as_ref()
-            .filter(|_| is_subscription)
-            .unwrap_or(&provider.url);
+        if let Some(login) = &route.login
+            && let Some(file) = agent.expand(&login.file).map(PathBuf::from)
+            && file.exists()
+        {
+            return Self::from_login(provider, login, file);
+        }
+        Err(no_key_message(route, provider))
+    }
+
+    fn from_variable(
+        provider: &Provider,
+        credential: &Credential,
+        key: String,
+    ) -> Result<Self, String> {
+        let variable = &credential.variable;
+        if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(format!("{variable} holds characters that no key has"));
+        }
         Ok(Self {
-            base: base(default)?,
-            variable: login.variable.clone(),
-            origin: path::shown(&file),
-            source: Source::Login(file, login.clone()),
+            base: base_url(provider, &provider.url)?,
+            variable: variable.clone(),
+            origin: variable.clone(),
+            source: KeySource::Variable(RealKey {
+                value: key,
+                header: credential.header.clone(),
+                other_headers: Vec::new(),
+            }),
         })
     }
 
-    pub(super) fn secret(&self) -> Result<Secret, String> {
+    fn from_login(provider: &Provider, login: &Login, file: PathBuf) -> Result<Self, String> {
+        let (_, kind) = login::read(&file, login)?;
+        // A subscription may be served at another URL than the provider's API.
+        let default_url = match (kind, &login.url) {
+            (LoginKind::Subscription, Some(url)) => url,
+            _ => &provider.url,
+        };
+        Ok(Self {
+            base: base_url(provider, default_url)?,
+            variable: login.variable.clone(),
+            origin: path::shown(&file),
+            source: KeySource::LoginFile(file, login.clone()),
+        })
+    }
+
+    pub(super) fn current_key(&self) -> Result<RealKey, String> {
         match &self.source {
-            Source::Key(secret) => Ok(secret.clone()),
-            Source::Login(file, login) => Ok(read_login(file, login)?.0),
+            KeySource::Variable(key) => Ok(key.clone()),
+            KeySource::LoginFile(file, login) => {
+                let (key, _) = login::read(file, login)?;
+                Ok(key)
+            }
         }
     }
 
     /// What to do when the provider refuses the key.
     pub(super) fn remedy(&self) -> String {
         match &self.source {
-            Source::Key(_) => format!("check {}", self.origin),
-            Source::Login(_, login) => format!("to renew the login, {}", login.renew),
+            KeySource::Variable(_) => format!("check {}", self.origin),
+            KeySource::LoginFile(_, login) => format!("to renew the login, {}", login.renew),
         }
     }
 }
 
-/// The file's token, and whether it is a subscription's. A refresh token works once, so using it would log the user
-/// out.
-fn read_login(file: &Path, login: &Login) -> Result<(Secret, bool), String> {
-    let unusable = |why: &str| format!("the login in {} {why}: {}", path::shown(file), login.renew);
-    let json: Value = file::read_config(file)
-        .ok()
-        .and_then(|text| serde_json::from_str(&text).ok())
-        .ok_or_else(|| unusable("cannot be read"))?;
-    let text = |pointer: &str| {
-        Some(json.pointer(pointer)?.as_str()?.to_owned()).filter(|text| !text.is_empty())
-    };
-    let bearer = |key, more| Secret {
-        key,
-        header: "authorization".into(),
-        more,
-    };
-    let Some(token) = text(&login.token) else {
-        return Ok((
-            bearer(
-                login
-                    .api_key
-                    .as_deref()
-                    .and_then(text)
-                    .ok_or_else(|| unusable("holds no token"))?,
-                Vec::new(),
-            ),
-            false,
-        ));
-    };
-    let claimed = || {
-        let claims = base64::engine::general_purpose::URL_SAFE_NO_PAD
-            .decode(token.split('.').nth(1)?.trim_end_matches('='))
-            .ok()?;
-        serde_json::from_slice::<Value>(&claims)
-            .ok()?
-            .get("exp")?
-            .as_i64()?
-            .checked_mul(1000)
-    };
-    let expires = login
-        .expires
-        .as_deref()
-        .map_or_else(claimed, |pointer| json.pointer(pointer)?.as_i64());
-    if expires.is_some_and(|expires| expires <= jiff::Timestamp::now().as_millisecond()) {
-        return Err(unusable("has expired"));
+fn credentials<'a>(
+    route: &'a Route,
+    provider: &'a Provider,
+) -> impl Iterator<Item = &'a Credential> {
+    provider.credentials.iter().chain(&route.credentials)
+}
+
+/// A blank variable counts as not set.
+fn read_variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok()?;
+    let value = value.trim();
+    (!value.is_empty()).then(|| value.to_owned())
+}
+
+/// The name and value of the variable with which the user chose another server than the provider's.
+fn url_override(provider: &Provider) -> Option<(&str, String)> {
+    let mut names = provider.url_variables.iter();
+    names.find_map(|name| Some((name.as_str(), read_variable(name)?)))
+}
+
+fn base_url(provider: &Provider, default: &str) -> Result<Uri, String> {
+    let (origin, text) =
+        url_override(provider).unwrap_or(("the profile's url", default.to_owned()));
+    if let Ok(url) = text.parse::<Uri>()
+        && matches!(url.scheme_str(), Some("http" | "https"))
+        && url.host().is_some()
+    {
+        return Ok(url);
     }
-    let more = login
-        .headers
-        .iter()
-        .filter_map(|(name, pointer)| Some((name.clone(), text(pointer)?)))
+    Err(format!("{origin} is not an http or https URL"))
+}
+
+fn no_key_message(route: &Route, provider: &Provider) -> String {
+    let names: Vec<_> = credentials(route, provider)
+        .map(|credential| credential.variable.as_str())
         .collect();
-    Ok((bearer(token, more), true))
+    let names = names.join(" or ");
+    let mut message = format!("there is no key for {}: set {names}", route.provider);
+    if url_override(provider).is_some() {
+        message += " (to anything, if your server needs no key)";
+    }
+    message
 }

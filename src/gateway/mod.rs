@@ -2,118 +2,46 @@
 //!
 //! The sockets listen inside the sandbox's network namespace, and are served from here, outside it.
 
+mod budget;
 mod key;
+mod login;
 mod model;
+mod model_request;
 mod policy;
 mod proxy;
+mod rules;
+mod server;
 mod stream;
 mod upstream;
 
+pub use budget::TokenBudget;
 pub use key::Access;
-pub use model::{Model, TokenBudget};
+pub use model::Model;
+pub use rules::{Rules, model_url};
 
 use crate::base::lock;
 use crate::base::stop::Stop;
-use crate::contract::HostPattern;
-use crate::model::{Tokens, Traffic};
-use crate::plan::Plan;
+use crate::model::Traffic;
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{Response, StatusCode};
+use serde_json::json;
+use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, oneshot};
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 const MAX_HOSTS_LISTED: usize = 200;
 
-#[derive(Default)]
-pub struct Rules {
-    pub hosts: Vec<HostPattern>,
-    pub forward: Vec<u16>,
-    pub model: Option<Arc<Model>>,
-}
-
-/// The two ports inside a sandbox that the gateway takes for itself: the first from 47100 that are not forwarded.
-fn own_ports(forward: &[u16]) -> (u16, u16) {
-    let mut free = (47100..).filter(|port| !forward.contains(port));
-    (
-        free.next().unwrap_or_default(),
-        free.next().unwrap_or_default(),
-    )
-}
-
-/// Where an agent finds its model.
-pub fn model_url(forward: &[u16]) -> String {
-    format!("http://127.0.0.1:{}", own_ports(forward).0)
-}
-
-impl Rules {
-    /// Adds the ports to listen on, and points the command's proxy variables at the gateway.
-    pub fn wire(&self, plan: &mut Plan) {
-        let (model, proxy) = own_ports(&self.forward);
-        plan.ports.extend(
-            self.forward
-                .iter()
-                .copied()
-                .chain(self.model.as_ref().map(|_| model)),
-        );
-        // An agent gets the proxy even with no host allowed, so that the receipt can say what it tried to reach.
-        if !self.hosts.is_empty() || self.model.is_some() {
-            plan.ports.push(proxy);
-            let (url, direct) = (
-                format!("http://127.0.0.1:{proxy}"),
-                "localhost,127.0.0.1,::1",
-            );
-            for (name, value) in [
-                ("HTTPS_PROXY", &url[..]),
-                ("HTTP_PROXY", &url),
-                ("NO_PROXY", direct),
-            ] {
-                plan.command.env.extend(
-                    [name.to_owned(), name.to_lowercase()].map(|name| (name, value.to_owned())),
-                );
-            }
-            plan.command
-                .env
-                .insert("NODE_USE_ENV_PROXY".into(), "1".into());
-        }
-    }
-}
-
-/// What the connections of one sandbox share.
-struct Shared {
-    rules: Rules,
-    stop: Stop,
-    traffic: Mutex<Traffic>,
-}
-
-impl Shared {
-    fn note(&self, host: impl ToString, is_reached: bool) {
-        let traffic = &mut *lock(&self.traffic);
-        let list = if is_reached {
-            &mut traffic.reached
-        } else {
-            &mut traffic.refused
-        };
-        list.insert(if list.len() < MAX_HOSTS_LISTED {
-            host.to_string()
-        } else {
-            "and more".into()
-        });
-    }
-}
-
 pub struct Gateway {
-    shared: Arc<Shared>,
-    end: oneshot::Sender<()>,
+    state: Arc<GatewayState>,
+    /// Dropping this ends the thread.
+    keep_running: oneshot::Sender<()>,
     thread: std::thread::JoinHandle<()>,
 }
 
@@ -127,116 +55,101 @@ impl Gateway {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let (shared, slots) = (
-            Arc::new(Shared {
-                rules,
-                stop,
-                traffic: Mutex::default(),
-            }),
-            Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-        );
+        let state = Arc::new(GatewayState {
+            rules,
+            stop,
+            traffic: Mutex::default(),
+            slots: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+        });
         for (port, listener) in listeners {
             listener.set_nonblocking(true)?;
-            let _inside = runtime.enter();
-            runtime.spawn(accept(
-                TcpListener::from_std(listener)?,
-                port,
-                shared.clone(),
-                slots.clone(),
-            ));
+            // `from_std` registers the socket with the runtime that the thread has entered.
+            let _entered = runtime.enter();
+            let listener = TcpListener::from_std(listener)?;
+            runtime.spawn(server::accept(listener, port, state.clone()));
         }
-        let (end, ended) = oneshot::channel();
+        let (keep_running, dropped) = oneshot::channel();
         let thread = std::thread::spawn(move || {
-            _ = runtime.block_on(ended);
+            _ = runtime.block_on(dropped);
             // A name look-up cannot be cancelled, and need not be waited for.
             runtime.shutdown_background();
         });
         Ok(Self {
-            shared,
-            end,
+            state,
+            keep_running,
             thread,
         })
     }
 
+    /// Closes all connections, and returns what went through them.
     pub fn finish(self) -> Traffic {
-        drop(self.end);
+        drop(self.keep_running);
         _ = self.thread.join();
-        std::mem::take(&mut lock(&self.shared.traffic))
+        std::mem::take(&mut lock(&self.state.traffic))
     }
 }
 
-async fn accept(listener: TcpListener, port: u16, shared: Arc<Shared>, slots: Arc<Semaphore>) {
-    loop {
-        let Ok((client, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
-        };
-        // Past the limit a connection waits for another to end, and the rest wait in the kernel's queue.
-        let Ok(slot) = slots.clone().acquire_owned().await else {
-            return;
-        };
-        _ = client.set_nodelay(true);
-        tokio::spawn(serve(client, port, shared.clone(), Arc::new(slot)));
+/// What the connections of one sandbox share.
+struct GatewayState {
+    rules: Rules,
+    stop: Stop,
+    traffic: Mutex<Traffic>,
+    /// Each open connection holds one.
+    slots: Arc<Semaphore>,
+}
+
+impl GatewayState {
+    fn record_reached(&self, host: String) {
+        add_host(&mut lock(&self.traffic).reached, host);
+    }
+
+    fn record_refused(&self, host: String) {
+        add_host(&mut lock(&self.traffic).refused, host);
     }
 }
 
-async fn serve(
-    mut client: TcpStream,
-    port: u16,
-    shared: Arc<Shared>,
-    slot: Arc<OwnedSemaphorePermit>,
-) {
-    if shared.rules.forward.contains(&port) {
-        let loopback = [
-            IpAddr::from(Ipv4Addr::LOCALHOST),
-            Ipv6Addr::LOCALHOST.into(),
-        ]
-        .map(|address| (address, port).into());
-        if let Ok(mut service) = upstream::dial(&loopback).await {
-            shared.note(format!("localhost:{port}"), true);
-            _ = tokio::io::copy_bidirectional(&mut client, &mut service).await;
+/// The list is bounded, since the sandbox can try any number of names.
+fn add_host(hosts: &mut BTreeSet<String>, host: String) {
+    if hosts.len() < MAX_HOSTS_LISTED {
+        hosts.insert(host);
+    } else {
+        hosts.insert("and more".into());
+    }
+}
+
+type BoxedError = Box<dyn std::error::Error + Send + Sync>;
+type Body = UnsyncBoxBody<Bytes, BoxedError>;
+
+fn boxed<B>(body: B) -> Body
+where
+    B: hyper::body::Body<Data = Bytes, Error: Into<BoxedError>> + Send + 'static,
+{
+    body.map_err(Into::into).boxed_unsync()
+}
+
+/// The gateway's own answer to a request that it does not or cannot pass on.
+struct Rejection {
+    status: StatusCode,
+    message: String,
+}
+
+impl Rejection {
+    fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            message: message.into(),
         }
-        return;
     }
-    let model = shared
-        .rules
-        .model
-        .clone()
-        .filter(|_| port == own_ports(&shared.rules.forward).0);
-    let kept = upstream::Kept::default();
-    let service = hyper::service::service_fn(|request: Request<Incoming>| async {
-        Ok::<_, std::convert::Infallible>(match &model {
-            Some(model) => model::forward(request, model, &shared, &kept).await,
-            None => proxy::tunnel(request, &shared, slot.clone()).await,
-        })
-    });
-    let mut server = hyper::server::conn::http1::Builder::new();
-    server
-        .timer(TokioTimer::new())
-        .header_read_timeout(Duration::from_secs(600))
-        .max_buf_size(MAX_HEADER_BYTES);
-    _ = server
-        .serve_connection(TokioIo::new(client), service)
-        .with_upgrades()
-        .await;
-}
 
-type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
-
-/// The gateway's own answer, in the shape that the providers' clients show to people.
-fn refusal(status: StatusCode, message: impl std::fmt::Display) -> Response<Body> {
-    let error =
-        serde_json::json!({"type": "escrow_gateway", "message": format!("escrow: {message}")});
-    let body = serde_json::json!({"type": "error", "error": error});
-    let mut response = Response::new(
-        Full::from(body.to_string())
-            .map_err(Into::into)
-            .boxed_unsync(),
-    );
-    *response.status_mut() = status;
-    response.headers_mut().insert(
-        hyper::header::CONTENT_TYPE,
-        hyper::header::HeaderValue::from_static("application/json"),
-    );
-    response
+    /// The body has the shape of the providers' own errors, which their clients show to people.
+    fn into_response(self) -> Response<Body> {
+        let message = format!("escrow: {}", self.message);
+        let error = json!({"type": "escrow_gateway", "message": message});
+        let body = json!({"type": "error", "error": error});
+        let mut response = Response::new(boxed(Full::from(body.to_string())));
+        *response.status_mut() = self.status;
+        let content_type = HeaderValue::from_static("application/json");
+        response.headers_mut().insert(CONTENT_TYPE, content_type);
+        response
+    }
 }

@@ -1,71 +1,18 @@
-//! Passes an agent's requests to its model, with the real key in place of whatever credential they carry.
+//! Passes an agent's requests to its model, and keeps the real key out of the answers.
 
-use super::key::{Access, Secret};
-use super::stream::{Redactor, Watched};
-use super::upstream::{self, Kept};
-use super::{Body, Shared, policy, refusal};
+use super::key::{Access, RealKey};
+use super::model_request::{self, MAX_REQUEST_BYTES};
+use super::stream::{Redactor, WatchedBody};
+use super::upstream::{self, KeptConnection};
+use super::{Body, GatewayState, Rejection, TokenBudget, policy};
 use crate::base::lock;
-use crate::base::stop::{Reason, Stop};
+use crate::base::stop::Reason;
 use crate::profile::Provider;
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::header::{self, HeaderValue};
 use hyper::{Request, Response, StatusCode};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-
-const MAX_REQUEST_BYTES: usize = 128 << 20;
-const OVERRIDES: [&str; 6] = [
-    "x-http-method",
-    "x-method-override",
-    "x-original-",
-    "x-rewrite-",
-    "x-forwarded-",
-    "forwarded",
-];
-const CREDENTIAL_HEADERS: [&str; 5] = [
-    "authorization",
-    "x-api-key",
-    "x-goog-api-key",
-    "api-key",
-    "cookie",
-];
-
-/// The tokens that all the lanes of a run may use together.
-pub struct TokenBudget {
-    limit: Option<u64>,
-    used: AtomicU64,
-    stop: Stop,
-}
-
-impl TokenBudget {
-    pub fn new(limit: Option<u64>, stop: Stop) -> Self {
-        Self {
-            limit,
-            used: AtomicU64::new(0),
-            stop,
-        }
-    }
-
-    pub(super) fn spend(&self, tokens: u64) {
-        self.used
-            .fetch_add(tokens.min(u64::from(u32::MAX)), Ordering::Relaxed);
-    }
-
-    /// Stops the agents if the budget is used up. It is asked before each request, so an answer in flight is finished.
-    pub fn is_spent(&self) -> bool {
-        let spent = self
-            .limit
-            .filter(|limit| self.used.load(Ordering::Relaxed) >= *limit);
-        spent
-            .inspect(|limit| {
-                self.stop.fire(Reason::Limit(format!(
-                    "the run used its budget of {limit} tokens"
-                )))
-            })
-            .is_some()
-    }
-}
 
 pub struct Model {
     pub provider: Provider,
@@ -76,199 +23,112 @@ pub struct Model {
 pub async fn forward(
     request: Request<Incoming>,
     model: &Arc<Model>,
-    shared: &Arc<Shared>,
-    kept: &Kept,
-) -> Response<Body> {
-    let (method, path) = (request.method().as_str(), request.uri().path());
+    state: &Arc<GatewayState>,
+    connection: &KeptConnection,
+) -> Result<Response<Body>, Rejection> {
+    admit(&request, model)?;
+    let key = key_or_stop(model, state)?;
+    let request = model_request::rewrite(request, model, &key)
+        .map_err(|_| Rejection::new(StatusCode::BAD_REQUEST, "the request is malformed"))?;
+    let mut response = connection
+        .send(&model.access.base, request)
+        .await
+        .map_err(|error| send_failed(&error, model, state))?;
+    record_answer(response.status(), model, state);
+
+    refuse_if_compressed(&response, model)?;
+    let redactor = Redactor::new(key.value.as_bytes());
+    clean_head(&mut response, &redactor);
+    let watch = |body| WatchedBody::new(body, redactor, model.clone(), state.clone());
+    Ok(response.map(|body| watch(body).boxed_unsync()))
+}
+
+/// Decides whether the key may be used for this request.
+fn admit(request: &Request<Incoming>, model: &Model) -> Result<(), Rejection> {
     if request.headers().contains_key(header::UPGRADE) {
         // Clients that try a WebSocket first take this answer as the cue to fall back.
-        return refusal(
-            StatusCode::UPGRADE_REQUIRED,
-            "the gateway speaks plain HTTP only",
-        );
-    } else if !policy::is_endpoint(&model.provider.endpoints, method, path) {
-        return refusal(
-            StatusCode::NOT_FOUND,
-            "that is not one of the provider's model endpoints",
-        );
-    } else if request.body().size_hint().lower() > MAX_REQUEST_BYTES as u64 {
-        return refusal(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "a request may have at most 128 MiB",
-        );
-    } else if model.budget.is_spent() {
-        return refusal(
-            StatusCode::TOO_MANY_REQUESTS,
-            "the run's token budget is used up",
-        );
+        let why = "the gateway speaks plain HTTP only";
+        return Err(Rejection::new(StatusCode::UPGRADE_REQUIRED, why));
     }
-    let secret = match model.access.secret() {
-        Ok(secret) => secret,
+    let method = request.method().as_str();
+    if !policy::is_endpoint(&model.provider.endpoints, method, request.uri().path()) {
+        let why = "that is not one of the provider's model endpoints";
+        return Err(Rejection::new(StatusCode::NOT_FOUND, why));
+    }
+    if request.body().size_hint().lower() > MAX_REQUEST_BYTES as u64 {
+        let why = "a request may have at most 128 MiB";
+        return Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+    }
+    if model.budget.is_spent() {
+        let why = "the run's token budget is used up";
+        return Err(Rejection::new(StatusCode::TOO_MANY_REQUESTS, why));
+    }
+    Ok(())
+}
+
+/// If the login has lapsed, the cause goes to the receipt and not to the agent, since it names a file on the host.
+fn key_or_stop(model: &Model, state: &GatewayState) -> Result<RealKey, Rejection> {
+    match model.access.current_key() {
+        Ok(key) => Ok(key),
         Err(cause) => {
-            shared.stop.fire(Reason::Limit(cause));
-            return refusal(StatusCode::UNAUTHORIZED, "the login is no longer valid");
+            state.stop.fire(Reason::Limit(cause));
+            let why = "the login is no longer valid";
+            Err(Rejection::new(StatusCode::UNAUTHORIZED, why))
         }
-    };
-    let Ok(request) = readdress(request, model, &secret) else {
-        return refusal(StatusCode::BAD_REQUEST, "the request is malformed");
-    };
+    }
+}
+
+fn send_failed(error: &anyhow::Error, model: &Model, state: &GatewayState) -> Rejection {
+    let hyper_error = error.downcast_ref::<hyper::Error>();
+    let is_fault_of_request = hyper_error.is_some_and(hyper::Error::is_user);
+    if is_fault_of_request {
+        let why = "the request's body is malformed, or larger than 128 MiB";
+        return Rejection::new(StatusCode::BAD_REQUEST, why);
+    }
     let (host, port) = upstream::host_and_port(&model.access.base);
-    let mut response = match send(request, model, kept).await {
-        Ok(response) => response,
-        Err(error)
-            if error
-                .downcast_ref::<hyper::Error>()
-                .is_some_and(hyper::Error::is_user) =>
-        {
-            return refusal(
-                StatusCode::BAD_REQUEST,
-                "the request's body is malformed, or larger than 128 MiB",
-            );
-        }
-        Err(error) => {
-            let message = format!("cannot reach {host}:{port}: {error:#}");
-            lock(&shared.traffic).provider_error = Some(message.clone());
-            return refusal(StatusCode::BAD_GATEWAY, message);
-        }
-    };
-    shared.note(format!("{host}:{port}"), true);
-    let status = response.status();
-    let is_refused = status == StatusCode::UNAUTHORIZED;
-    lock(&shared.traffic).provider_error =
-        (status.as_u16() >= 400 && !is_refused).then(|| format!("{host} answered {status}"));
-    if is_refused {
-        // Some agents retry this for minutes, and some exit 0.
-        shared.stop.fire(Reason::Limit(format!(
-            "{host} refused the key with {status}; {}",
-            model.access.remedy()
-        )));
-    }
-    if response
-        .headers()
-        .get(header::CONTENT_ENCODING)
-        .is_some_and(|encoding| encoding != "identity")
-    {
-        return refusal(
-            StatusCode::BAD_GATEWAY,
-            format!("{host} compressed its answer unasked, so it cannot be checked for the key"),
-        );
-    }
-    let redactor = Redactor::new(secret.key.as_bytes());
-    upstream::strip_hop_headers(response.headers_mut());
-    response.headers_mut().remove(header::SET_COOKIE);
-    response
-        .headers_mut()
-        .values_mut()
-        .filter(|value| redactor.is_in(value.as_bytes()))
-        .for_each(|value| *value = HeaderValue::from_static("redacted"));
-    // The reason phrase is the upstream's own text too.
-    response.extensions_mut().clear();
-    response.map(|body| Watched::new(body, redactor, model.clone(), shared.clone()).boxed_unsync())
+    let why = format!("cannot reach {host}:{port}: {error:#}");
+    lock(&state.traffic).provider_error = Some(why.clone());
+    Rejection::new(StatusCode::BAD_GATEWAY, why)
 }
 
-fn readdress(
-    request: Request<Incoming>,
-    model: &Model,
-    secret: &Secret,
-) -> anyhow::Result<Request<Body>> {
-    let (mut head, body) = request.into_parts();
-    let (base, path) = (
-        model.access.base.path().trim_end_matches('/'),
-        head.uri.path(),
-    );
-    // People write a base URL with and without its version.
-    let version = path
-        .match_indices('/')
-        .nth(1)
-        .map(|(end, _)| &path[..end])
-        .filter(|version| base.ends_with(version));
-    let path = path
-        .strip_prefix(version.unwrap_or(&model.provider.base_path))
-        .unwrap_or(path);
-    let own = head
-        .uri
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .filter(|pair| {
-            !pair.is_empty() && !pair.starts_with("key=") && !pair.starts_with(['$', '%'])
-        });
-    let query = model
-        .access
-        .base
-        .query()
-        .into_iter()
-        .chain(own)
-        .collect::<Vec<_>>()
-        .join("&");
-    head.uri = format!(
-        "{base}{path}{}{query}",
-        if query.is_empty() { "" } else { "?" }
-    )
-    .parse()?;
+/// Notes the answer for the receipt, and stops the agent if the provider refused the key.
+fn record_answer(status: StatusCode, model: &Model, state: &GatewayState) {
+    let (host, port) = upstream::host_and_port(&model.access.base);
+    state.record_reached(format!("{host}:{port}"));
 
-    let headers = &mut head.headers;
+    // Only the latest answer counts, so a success clears an earlier error.
+    let is_key_refused = status == StatusCode::UNAUTHORIZED;
+    let is_other_error = status >= StatusCode::BAD_REQUEST && !is_key_refused;
+    lock(&state.traffic).provider_error =
+        is_other_error.then(|| format!("{host} answered {status}"));
+    if is_key_refused {
+        // Left to themselves, some agents retry this for minutes, and some exit 0.
+        let remedy = model.access.remedy();
+        let why = format!("{host} refused the key with {status}; {remedy}");
+        state.stop.fire(Reason::Limit(why));
+    }
+}
+
+fn refuse_if_compressed(response: &Response<Incoming>, model: &Model) -> Result<(), Rejection> {
+    let encoding = response.headers().get(header::CONTENT_ENCODING);
+    if encoding.is_none_or(|encoding| encoding == "identity") {
+        return Ok(());
+    }
+    let (host, _) = upstream::host_and_port(&model.access.base);
+    let why = format!("{host} compressed its answer unasked, so it cannot be checked for the key");
+    Err(Rejection::new(StatusCode::BAD_GATEWAY, why))
+}
+
+/// Takes out of an answer's head whatever could be a credential.
+fn clean_head(response: &mut Response<Incoming>, redactor: &Redactor) {
+    let headers = response.headers_mut();
     upstream::strip_hop_headers(headers);
-    // Some servers let these choose another endpoint than the one that was checked.
-    let is_override = |name: &&HeaderName| {
-        OVERRIDES
-            .iter()
-            .any(|start| name.as_str().starts_with(start))
-    };
-    headers
-        .keys()
-        .filter(is_override)
-        .cloned()
-        .collect::<Vec<_>>()
-        .into_iter()
-        .for_each(|name| _ = headers.remove(name));
-    CREDENTIAL_HEADERS
-        .into_iter()
-        .for_each(|name| _ = headers.remove(name));
-    let authority = model
-        .access
-        .base
-        .authority()
-        .map(|authority| authority.as_str())
-        .unwrap_or_default();
-    headers.insert(
-        header::HOST,
-        authority.rsplit('@').next().unwrap_or_default().parse()?,
-    );
-    headers.insert(
-        header::ACCEPT_ENCODING,
-        HeaderValue::from_static("identity"),
-    );
-    let scheme = if secret.header.eq_ignore_ascii_case("authorization") {
-        "Bearer "
-    } else {
-        ""
-    };
-    for (name, value) in [(secret.header.clone(), format!("{scheme}{}", secret.key))]
-        .iter()
-        .chain(&secret.more)
-    {
-        headers.insert(name.parse::<HeaderName>()?, value.parse()?);
+    headers.remove(header::SET_COOKIE);
+    for value in headers.values_mut() {
+        if redactor.finds_key_in(value.as_bytes()) {
+            *value = HeaderValue::from_static("redacted");
+        }
     }
-    Ok(Request::from_parts(
-        head,
-        Limited::new(body, MAX_REQUEST_BYTES).boxed_unsync(),
-    ))
-}
-
-async fn send(
-    request: Request<Body>,
-    model: &Model,
-    kept: &Kept,
-) -> anyhow::Result<Response<Incoming>> {
-    let mut kept = kept.lock().await;
-    let is_open = match kept.as_mut() {
-        Some(sender) => sender.ready().await.is_ok(),
-        None => false,
-    };
-    let sender = match kept.take().filter(|_| is_open) {
-        Some(sender) => kept.insert(sender),
-        None => kept.insert(upstream::connect(&model.access.base).await?),
-    };
-    Ok(sender.send_request(request).await?)
+    // hyper keeps the reason phrase here, and that is the upstream's own text too.
+    response.extensions_mut().clear();
 }

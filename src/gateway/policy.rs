@@ -1,82 +1,100 @@
 //! What the gateway lets through. These functions send nothing.
 
 use crate::base::names::NamePattern;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// Whether an address is on the open internet, and not this machine, its network or its cloud's metadata service.
 pub fn is_public(address: IpAddr) -> bool {
+    // This turns an IPv4 address in IPv6 form, such as `::ffff:10.0.0.1`, back into IPv4.
     match address.to_canonical() {
-        IpAddr::V4(address) => {
-            let is_special = matches!(
-                address.octets(),
-                [0 | 224.., ..]
-                    | [100, 64..=127, ..]
-                    | [192, 0, 0, _]
-                    | [198, 18 | 19, ..]
-                    | [168, 63, 129, 16]
-            );
-            !(is_special
-                || address.is_loopback()
-                || address.is_private()
-                || address.is_link_local()
-                || address.is_documentation())
+        IpAddr::V4(address) => is_public_v4(address),
+        IpAddr::V6(address) => is_public_v6(address),
+    }
+}
+
+fn is_public_v4(address: Ipv4Addr) -> bool {
+    if address.is_loopback()
+        || address.is_private()
+        || address.is_link_local()
+        || address.is_documentation()
+    {
+        return false;
+    }
+    match address.octets() {
+        // "This network". On Linux, 0.0.0.0 reaches the machine itself.
+        [0, ..] => false,
+        // Carrier-grade NAT, which VPNs and some clouds use as well.
+        [100, 64..=127, ..] => false,
+        // Azure's host agent.
+        [168, 63, 129, 16] => false,
+        // Reserved for protocols.
+        [192, 0, 0, _] => false,
+        // Reserved for benchmarks.
+        [198, 18 | 19, ..] => false,
+        // Multicast, reserved and broadcast.
+        [224..=255, ..] => false,
+        _ => true,
+    }
+}
+
+fn is_public_v6(address: Ipv6Addr) -> bool {
+    match address.segments() {
+        // NAT64 and 6to4 carry an IPv4 address.
+        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+            is_public_v4(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)))
         }
-        IpAddr::V6(address) => {
-            let embedded = |high: u16, low: u16| {
-                is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
-            };
-            match address.segments() {
-                // NAT64 and 6to4 carry an IPv4 address.
-                [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-                    embedded(high, low)
-                }
-                // Teredo, and documentation.
-                [0x2001, 0 | 0xdb8, ..] => false,
-                [first, ..] => first & 0xe000 == 0x2000,
-            }
-        }
+        // Teredo, and documentation.
+        [0x2001, 0 | 0xdb8, ..] => false,
+        // Global unicast, 2000::/3.
+        [0x2000..=0x3fff, ..] => true,
+        _ => false,
     }
 }
 
 /// Whether a request is for one of a provider's `METHOD /path` endpoints.
 pub fn is_endpoint(endpoints: &[String], method: &str, path: &str) -> bool {
-    // Escapes and dot segments could make another endpoint of it upstream.
-    let is_plain = |segment: &str| {
-        !segment.starts_with('.')
-            && segment
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.:@".contains(&byte))
-    };
-    let matches = |pattern: &str| {
-        pattern.split('/').count() == path.split('/').count()
-            && pattern
-                .split('/')
-                .zip(path.split('/'))
-                .all(|(pattern, segment)| {
-                    is_plain(segment) && NamePattern::new(pattern).matches(segment.as_bytes())
-                })
-    };
     endpoints
         .iter()
         .filter_map(|endpoint| endpoint.split_once(' '))
-        .any(|(allowed, pattern)| allowed == method && matches(pattern))
+        .any(|(allowed_method, pattern)| allowed_method == method && path_matches(pattern, path))
 }
 
-/// Whether a `NO_PROXY` list names `host`.
-pub fn is_direct(list: &str, host: &str) -> bool {
-    let names = |entry: &str| {
-        host.strip_suffix(entry)
-            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-    };
-    let mut entries = list.split([',', ' ']).filter(|entry| !entry.is_empty());
-    let is_local = host == "localhost"
-        || host
-            .parse::<IpAddr>()
-            .is_ok_and(|address| address.is_loopback());
-    is_local
-        || entries.any(|entry| {
-            entry == "*" || names(&entry.trim_start_matches(['*', '.']).to_ascii_lowercase())
-        })
+/// A `*` in the pattern matches within one segment.
+fn path_matches(pattern: &str, path: &str) -> bool {
+    if pattern.split('/').count() != path.split('/').count() {
+        return false;
+    }
+    let mut pairs = pattern.split('/').zip(path.split('/'));
+    pairs.all(|(pattern, segment)| {
+        is_plain_segment(segment) && NamePattern::new(pattern).matches(segment.as_bytes())
+    })
+}
+
+/// With an escape or a dot segment, the upstream could read another endpoint into a path.
+fn is_plain_segment(segment: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:@".contains(&byte);
+    !segment.starts_with('.') && segment.bytes().all(is_plain)
+}
+
+/// Whether `host` is reached without the user's proxy: it is this machine, or the `NO_PROXY` list names it.
+pub fn is_direct(no_proxy: &str, host: &str) -> bool {
+    let is_loopback = host
+        .parse::<IpAddr>()
+        .is_ok_and(|address| address.is_loopback());
+    if is_loopback || host == "localhost" {
+        return true;
+    }
+    no_proxy
+        .split([',', ' '])
+        .filter(|entry| !entry.is_empty())
+        .any(|entry| entry == "*" || is_in_domain(host, entry))
+}
+
+/// `corp.test`, `.corp.test` and `*.corp.test` all name that host and every host below it.
+fn is_in_domain(host: &str, entry: &str) -> bool {
+    let domain = entry.trim_start_matches(['*', '.']).to_ascii_lowercase();
+    host.strip_suffix(&domain)
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
 #[cfg(test)]
@@ -87,16 +105,12 @@ mod tests {
     fn only_public_addresses_pass() {
         let private = "127.0.0.1 127.8.8.8 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.169.254 100.100.100.200 224.0.0.1 \
             255.255.255.255 168.63.129.16 :: ::1 fe80::1 fd00:ec2::254 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
-        for (addresses, expected) in [
-            (private, false),
-            (
-                "1.1.1.1 172.32.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808",
-                true,
-            ),
-        ] {
-            for address in addresses.split_whitespace() {
-                assert_eq!(is_public(address.parse().unwrap()), expected, "{address}");
-            }
+        for address in private.split_whitespace() {
+            assert!(!is_public(address.parse().unwrap()), "{address}");
+        }
+        let public = "1.1.1.1 172.32.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808";
+        for address in public.split_whitespace() {
+            assert!(is_public(address.parse().unwrap()), "{address}");
         }
     }
 
@@ -106,10 +120,8 @@ mod tests {
             "POST /v1/messages".to_owned(),
             "GET /v1/models/*".to_owned(),
         ];
-        assert!(
-            is_endpoint(&endpoints, "POST", "/v1/messages")
-                && is_endpoint(&endpoints, "GET", "/v1/models/a-1.5")
-        );
+        assert!(is_endpoint(&endpoints, "POST", "/v1/messages"));
+        assert!(is_endpoint(&endpoints, "GET", "/v1/models/a-1.5"));
         for path in [
             "/v1/files",
             "/v1/messages",
@@ -125,11 +137,9 @@ mod tests {
 
     #[test]
     fn no_proxy_matches_whole_labels() {
-        assert!(
-            is_direct("a.test, .corp.test", "git.corp.test")
-                && is_direct("", "127.0.0.1")
-                && is_direct("*", "b.test")
-        );
+        assert!(is_direct("a.test, .corp.test", "git.corp.test"));
+        assert!(is_direct("", "127.0.0.1"));
+        assert!(is_direct("*", "b.test"));
         assert!(!is_direct("corp.test", "notcorp.test"));
     }
 }

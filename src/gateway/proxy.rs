@@ -1,125 +1,116 @@
 //! The HTTP proxy through which a sandbox reaches the allowed hosts.
 
+use super::server::ConnectionSlot;
 use super::upstream::{self, Stream};
-use super::{Body, Shared, policy, refusal};
+use super::{Body, GatewayState, Rejection, Rules, boxed, policy};
 use crate::contract::Endpoint;
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{Method, Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use std::io;
-use std::sync::Arc;
-use tokio::sync::OwnedSemaphorePermit;
 
-pub async fn tunnel(
-    mut request: Request<Incoming>,
-    shared: &Shared,
-    slot: Arc<OwnedSemaphorePermit>,
-) -> Response<Body> {
-    let url = request.uri().clone();
-    let target = match (request.method(), url.scheme_str()) {
-        (&Method::CONNECT, _) => url
-            .authority()
-            .filter(|authority| authority.port().is_some())
-            .map(ToString::to_string),
-        (_, Some("http")) => url.authority().map(|authority| {
-            if authority.port().is_some() {
-                authority.to_string()
-            } else {
-                format!("{authority}:80")
-            }
-        }),
-        _ => None,
-    };
+pub async fn forward(
+    request: Request<Incoming>,
+    state: &GatewayState,
+    slot: ConnectionSlot,
+) -> Result<Response<Body>, Rejection> {
     // From here on only the validated name is used, so no later parser can read another host into it.
-    let Some(endpoint) = target.and_then(|target| target.parse::<Endpoint>().ok()) else {
-        return refusal(
-            StatusCode::BAD_REQUEST,
-            "this proxy takes CONNECT HOST:PORT, or a request for an http URL",
-        );
+    let Some(endpoint) = endpoint_of(&request) else {
+        let why = "this proxy takes CONNECT HOST:PORT, or a request for an http URL";
+        return Err(Rejection::new(StatusCode::BAD_REQUEST, why));
     };
-    let opened = match shared
-        .rules
-        .hosts
-        .iter()
-        .any(|pattern| pattern.allows(&endpoint))
-    {
-        true => open(&endpoint).await,
-        false => Err(io::Error::new(
-            io::ErrorKind::PermissionDenied,
-            "no --allow-host names it",
-        )),
-    };
-    let mut stream = match opened {
+    let stream = match connect_if_allowed(&endpoint, &state.rules).await {
         Ok(stream) => stream,
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            shared.note(&endpoint, false);
-            return refusal(
-                StatusCode::FORBIDDEN,
-                format!("{endpoint} is refused: {error}"),
-            );
+            state.record_refused(endpoint.to_string());
+            let why = format!("{endpoint} is refused: {error}");
+            return Err(Rejection::new(StatusCode::FORBIDDEN, why));
         }
         Err(error) => {
-            return refusal(
-                StatusCode::BAD_GATEWAY,
-                format!("cannot reach {endpoint}: {error}"),
-            );
+            let why = format!("cannot reach {endpoint}: {error}");
+            return Err(Rejection::new(StatusCode::BAD_GATEWAY, why));
         }
     };
-    shared.note(&endpoint, true);
+    state.record_reached(endpoint.to_string());
+
     if request.method() == Method::CONNECT {
-        tokio::spawn(async move {
-            if let Ok(client) = hyper::upgrade::on(request).await {
-                _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut stream).await;
-            }
-            drop(slot);
-        });
-        return Response::default();
+        // hyper hands the client's connection over only once the answer is sent.
+        tokio::spawn(tunnel(request, stream, slot));
+        return Ok(Response::default());
     }
-    let send = async {
-        *request.uri_mut() = url
-            .path_and_query()
-            .map_or("/", |path| path.as_str())
-            .parse()?;
-        upstream::strip_hop_headers(request.headers_mut());
-        request.headers_mut().insert(
-            header::HOST,
-            endpoint.to_string().trim_end_matches(":80").parse()?,
-        );
-        let response = upstream::speak_http(stream)
-            .await?
-            .send_request(request.map(|body| body.map_err(Into::into).boxed_unsync()))
-            .await?;
-        anyhow::Ok(response.map(|body| body.map_err(Into::into).boxed_unsync()))
-    };
-    send.await.unwrap_or_else(|error| {
-        refusal(
-            StatusCode::BAD_GATEWAY,
-            format!("{endpoint} did not answer: {error}"),
-        )
-    })
+    send_plain(request, &endpoint, stream)
+        .await
+        .map_err(|error| {
+            let why = format!("{endpoint} did not answer: {error}");
+            Rejection::new(StatusCode::BAD_GATEWAY, why)
+        })
 }
 
-async fn open(endpoint: &Endpoint) -> io::Result<Stream> {
-    let (name, port) = (endpoint.name(), endpoint.port());
-    let (addresses, proxy) = (
-        upstream::resolve(name, port).await,
-        upstream::proxy_for(name)?,
-    );
-    if addresses
-        .iter()
-        .flatten()
-        .any(|address| !policy::is_public(address.ip()))
+fn endpoint_of(request: &Request<Incoming>) -> Option<Endpoint> {
+    let url = request.uri();
+    let authority = url.authority()?;
+    let is_connect = request.method() == Method::CONNECT;
+    if !is_connect && url.scheme_str() != Some("http") {
+        return None;
+    }
+    let target = match authority.port() {
+        Some(_) => authority.to_string(),
+        None if is_connect => return None,
+        None => format!("{authority}:80"),
+    };
+    target.parse().ok()
+}
+
+/// A refusal is an error of the kind `PermissionDenied`.
+async fn connect_if_allowed(endpoint: &Endpoint, rules: &Rules) -> io::Result<Stream> {
+    let refused = |why: &str| io::Error::new(io::ErrorKind::PermissionDenied, why);
+    // This comes before the look-up, which would itself send the name out.
+    if !rules.hosts.iter().any(|pattern| pattern.allows(endpoint)) {
+        return Err(refused("no --allow-host names it"));
+    }
+    let name = endpoint.name();
+    let port = endpoint.port();
+    let resolved = upstream::resolve(name, port).await;
+    let user_proxy = upstream::proxy_for(name)?;
+    if let Ok(addresses) = &resolved
+        && !addresses
+            .iter()
+            .all(|address| policy::is_public(address.ip()))
     {
-        return Err(io::Error::new(
-            io::ErrorKind::PermissionDenied,
-            "it has a loopback, private or link-local address",
-        ));
+        return Err(refused("it has a loopback, private or link-local address"));
     }
-    match proxy {
+    match user_proxy {
         // Behind a proxy this machine may know no outside names. Then the proxy's own rules decide.
-        Some(proxy) => upstream::through(&proxy, name, port).await,
+        Some(proxy) => upstream::tunnel_through(&proxy, name, port).await,
         // The addresses that were checked are the ones dialled: a second look-up could give others.
-        None => Ok(Box::new(upstream::dial(&addresses?).await?)),
+        None => Ok(Box::new(upstream::dial(&resolved?).await?)),
     }
+}
+
+/// Copies bytes both ways until the connection ends. It holds the slot for as long.
+async fn tunnel(request: Request<Incoming>, mut stream: Stream, _slot: ConnectionSlot) {
+    if let Ok(client) = hyper::upgrade::on(request).await {
+        _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut stream).await;
+    }
+}
+
+async fn send_plain(
+    mut request: Request<Incoming>,
+    endpoint: &Endpoint,
+    stream: Stream,
+) -> anyhow::Result<Response<Body>> {
+    let path = request
+        .uri()
+        .path_and_query()
+        .map_or("/", |path| path.as_str());
+    *request.uri_mut() = path.parse()?;
+    let headers = request.headers_mut();
+    upstream::strip_hop_headers(headers);
+    // The client's own `Host` could pick another site on the same server.
+    let host = endpoint.to_string();
+    headers.insert(header::HOST, host.trim_end_matches(":80").parse()?);
+
+    let mut sender = upstream::start_http(stream).await?;
+    let response = sender.send_request(request.map(boxed)).await?;
+    Ok(response.map(boxed))
 }

@@ -1,7 +1,8 @@
 //! Watches a model's answer go by, chunk by chunk: counts its tokens, and blanks the key if the upstream repeats it.
 
-use super::{Model, Shared, Tokens};
+use super::{BoxedError, GatewayState, Model};
 use crate::base::lock;
+use crate::model::Tokens;
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming};
 use memchr::memmem::{self, Finder};
@@ -11,9 +12,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 pub struct Redactor {
-    key: Option<Finder<'static>>,
+    /// `None` for a key that is too short to be a secret.
+    finder: Option<Finder<'static>>,
     /// The end of the last chunk, where that could be the start of the key.
-    held: Vec<u8>,
+    held_back: Vec<u8>,
 }
 
 impl Redactor {
@@ -21,147 +23,172 @@ impl Redactor {
         // A server that needs no key is given any word, which may well occur in an answer.
         const SHORTEST_REAL_KEY: usize = 12;
         Self {
-            key: (key.len() >= SHORTEST_REAL_KEY).then(|| Finder::new(key).into_owned()),
-            held: Vec::new(),
+            finder: (key.len() >= SHORTEST_REAL_KEY).then(|| Finder::new(key).into_owned()),
+            held_back: Vec::new(),
         }
     }
 
-    pub fn is_in(&self, bytes: &[u8]) -> bool {
-        self.key
-            .as_ref()
-            .is_some_and(|key| key.find(bytes).is_some())
+    pub fn finds_key_in(&self, bytes: &[u8]) -> bool {
+        let finder = self.finder.as_ref();
+        finder.is_some_and(|finder| finder.find(bytes).is_some())
     }
 
     /// The bytes that can go on. The length stays the same overall, so a `Content-Length` holds.
-    fn pass(&mut self, chunk: &[u8]) -> Vec<u8> {
-        let mut bytes = [&std::mem::take(&mut self.held), chunk].concat();
-        let Some(finder) = &self.key else {
+    fn redact(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let mut bytes = std::mem::take(&mut self.held_back);
+        bytes.extend(chunk);
+        let Some(finder) = &self.finder else {
             return bytes;
         };
         let key = finder.needle();
-        for at in finder.find_iter(&bytes).collect::<Vec<_>>() {
-            bytes[at..at + key.len()].fill(b'*');
+        let occurrences: Vec<_> = finder.find_iter(&bytes).collect();
+        for start in occurrences {
+            bytes[start..start + key.len()].fill(b'*');
         }
-        let start = (bytes.len().saturating_sub(key.len() - 1)..bytes.len())
-            .find(|&start| key.starts_with(&bytes[start..]));
-        self.held = bytes.split_off(start.unwrap_or(bytes.len()));
+        // The longest ending that the key starts with waits for the next chunk.
+        let earliest = bytes.len().saturating_sub(key.len() - 1);
+        let partial = (earliest..bytes.len()).find(|&start| key.starts_with(&bytes[start..]));
+        if let Some(start) = partial {
+            self.held_back = bytes.split_off(start);
+        }
         bytes
+    }
+
+    /// What was held back turned out not to be the key, since the answer ends here.
+    fn finish(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.held_back)
     }
 }
 
-/// The largest number seen after each `"key":`. Inside a JSON string the quotes are escaped, so the model's own text
-/// cannot pass for one.
+/// Finds the numbers in an answer's `"field": 123`, without parsing its JSON.
+///
+/// Inside a JSON string the quotes are escaped, so the model's own text cannot pass for a field.
 #[derive(Default)]
-struct Numbers {
+struct UsageScanner {
+    /// A stream repeats its running totals, so the largest number of each field is the one that counts.
     largest: HashMap<String, u64>,
+    /// The end of the last chunk, since a field may be cut in two.
     overlap: Vec<u8>,
 }
 
-impl Numbers {
-    fn see<'a>(&mut self, chunk: &[u8], keys: impl Iterator<Item = &'a String>) {
-        const OVERLAP: usize = 96;
+impl UsageScanner {
+    fn scan<'a>(&mut self, chunk: &[u8], fields: impl Iterator<Item = &'a String>) {
+        /// More than a field's name and number take.
+        const OVERLAP_BYTES: usize = 96;
         let bytes = [&self.overlap, chunk].concat();
-        for key in keys {
-            for at in memmem::find_iter(&bytes, key).filter(|&at| bytes[..at].ends_with(b"\"")) {
-                let Some(value) = bytes[at + key.len()..].strip_prefix(b"\":") else {
-                    continue;
-                };
-                let digits = value
-                    .trim_ascii_start()
-                    .iter()
-                    .take_while(|byte| byte.is_ascii_digit());
-                let number = digits.fold(0u64, |number, digit| {
-                    number
-                        .saturating_mul(10)
-                        .saturating_add(u64::from(digit - b'0'))
-                });
-                let largest = self.largest.entry(key.clone()).or_default();
-                *largest = number.max(*largest);
+        for field in fields {
+            for start in memmem::find_iter(&bytes, field) {
+                if bytes[..start].ends_with(b"\"")
+                    && let Some(value) = bytes[start + field.len()..].strip_prefix(b"\":")
+                {
+                    let largest = self.largest.entry(field.clone()).or_default();
+                    *largest = leading_number(value).max(*largest);
+                }
             }
         }
-        self.overlap = bytes[bytes.len().saturating_sub(OVERLAP)..].to_vec();
+        self.overlap = bytes[bytes.len().saturating_sub(OVERLAP_BYTES)..].to_vec();
     }
 
+    /// The fields in one group are names for the same count. The groups add up.
     fn sum(&self, groups: &[Vec<String>]) -> u64 {
-        groups
-            .iter()
-            .filter_map(|group| group.iter().filter_map(|key| self.largest.get(key)).max())
-            .fold(0, |sum, number| sum.saturating_add(*number))
+        let mut sum: u64 = 0;
+        for group in groups {
+            let counts = group.iter().filter_map(|field| self.largest.get(field));
+            sum = sum.saturating_add(counts.copied().max().unwrap_or(0));
+        }
+        sum
     }
 }
 
-pub struct Watched {
+fn leading_number(bytes: &[u8]) -> u64 {
+    let mut number: u64 = 0;
+    for byte in bytes.trim_ascii_start() {
+        if !byte.is_ascii_digit() {
+            break;
+        }
+        let digit = u64::from(byte - b'0');
+        number = number.saturating_mul(10).saturating_add(digit);
+    }
+    number
+}
+
+/// An answer's body, which is counted and redacted as the agent reads it.
+pub struct WatchedBody {
     body: Incoming,
     is_done: bool,
     redactor: Redactor,
-    numbers: Numbers,
-    counted: Tokens,
+    scanner: UsageScanner,
+    /// What this answer has been charged so far.
+    charged: Tokens,
     model: Arc<Model>,
-    shared: Arc<Shared>,
+    state: Arc<GatewayState>,
 }
 
-impl Watched {
-    pub fn new(body: Incoming, redactor: Redactor, model: Arc<Model>, shared: Arc<Shared>) -> Self {
+impl WatchedBody {
+    pub fn new(
+        body: Incoming,
+        redactor: Redactor,
+        model: Arc<Model>,
+        state: Arc<GatewayState>,
+    ) -> Self {
         Self {
             body,
             is_done: false,
             redactor,
-            numbers: Numbers::default(),
-            counted: Tokens::default(),
+            scanner: UsageScanner::default(),
+            charged: Tokens::default(),
             model,
-            shared,
+            state,
         }
     }
 
-    fn count(&mut self, chunk: &[u8]) {
+    /// Tokens are charged as they are seen, so an agent cannot avoid the charge by dropping the connection.
+    fn charge_tokens(&mut self, chunk: &[u8]) {
         let provider = &self.model.provider;
-        self.numbers.see(
-            chunk,
-            provider
-                .input_tokens
-                .iter()
-                .chain(&provider.output_tokens)
-                .flatten(),
-        );
-        let now = Tokens {
-            input: self.numbers.sum(&provider.input_tokens),
-            output: self.numbers.sum(&provider.output_tokens),
+        let groups = provider.input_tokens.iter().chain(&provider.output_tokens);
+        self.scanner.scan(chunk, groups.flatten());
+        let total = Tokens {
+            input: self.scanner.sum(&provider.input_tokens),
+            output: self.scanner.sum(&provider.output_tokens),
         };
-        if now != self.counted {
-            let more = Tokens {
-                input: now.input - self.counted.input,
-                output: now.output - self.counted.output,
-            };
-            lock(&self.shared.traffic).count(more);
-            self.model.budget.spend(more.total());
-            self.counted = now;
+        if total == self.charged {
+            return;
         }
+        let added = Tokens {
+            input: total.input - self.charged.input,
+            output: total.output - self.charged.output,
+        };
+        lock(&self.state.traffic).count(added);
+        self.model.budget.spend(added.total());
+        self.charged = total;
+    }
+
+    /// The bytes that go on to the agent for the upstream's next frame, or for its end.
+    fn pass_on(&mut self, frame: Option<Frame<Bytes>>) -> Vec<u8> {
+        let Some(frame) = frame else {
+            self.is_done = true;
+            return self.redactor.finish();
+        };
+        // Trailers are dropped, since they could hold the key too.
+        let Ok(chunk) = frame.into_data() else {
+            return Vec::new();
+        };
+        self.charge_tokens(&chunk);
+        self.redactor.redact(&chunk)
     }
 }
 
-impl Body for Watched {
+impl Body for WatchedBody {
     type Data = Bytes;
-    type Error = Box<dyn std::error::Error + Send + Sync>;
+    type Error = BoxedError;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         while !self.is_done {
-            let bytes = match ready!(Pin::new(&mut self.body).poll_frame(context))
-                .transpose()?
-                .map(Frame::into_data)
-            {
-                Some(Ok(chunk)) => {
-                    self.count(&chunk);
-                    self.redactor.pass(&chunk)
-                }
-                Some(Err(_trailers)) => continue,
-                None => {
-                    self.is_done = true;
-                    std::mem::take(&mut self.redactor.held)
-                }
-            };
+            let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+            let bytes = self.pass_on(frame.transpose()?);
             if !bytes.is_empty() {
                 return Poll::Ready(Some(Ok(Frame::data(bytes.into()))));
             }
@@ -176,25 +203,21 @@ mod tests {
 
     #[test]
     fn the_key_and_the_counts_are_found_wherever_the_chunks_are_cut() {
-        let answer =
-            br#"{"text":"\"input_tokens\":999","error":"sk-sk-0123456789ab","usage":{"input_tokens": 120}} sk-0"#;
-        let keys = vec!["input_tokens".to_owned()];
+        let key = "sk-0123456789ab";
+        let answer = r#"{"text":"\"input_tokens\":999","error":"sk-sk-0123456789ab","usage":{"input_tokens": 120}} sk-0"#;
+        let redacted = answer.replace(key, "***************");
+        let groups = [vec!["input_tokens".to_owned()]];
         for size in 1..answer.len() {
-            let (mut redactor, mut numbers, mut passed) = (
-                Redactor::new(b"sk-0123456789ab"),
-                Numbers::default(),
-                Vec::new(),
-            );
-            for chunk in answer.chunks(size) {
-                passed.extend(redactor.pass(chunk));
-                numbers.see(chunk, keys.iter());
+            let mut redactor = Redactor::new(key.as_bytes());
+            let mut scanner = UsageScanner::default();
+            let mut passed = Vec::new();
+            for chunk in answer.as_bytes().chunks(size) {
+                passed.extend(redactor.redact(chunk));
+                scanner.scan(chunk, groups.iter().flatten());
             }
-            passed.append(&mut redactor.held);
-            assert_eq!(
-                String::from_utf8(passed).unwrap(),
-                String::from_utf8_lossy(answer).replace("sk-0123456789ab", "***************")
-            );
-            assert_eq!(numbers.sum(std::slice::from_ref(&keys)), 120);
+            passed.extend(redactor.finish());
+            assert_eq!(String::from_utf8(passed).unwrap(), redacted);
+            assert_eq!(scanner.sum(&groups), 120);
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Connections from the gateway to the world: direct or through the user's proxy, plain or with TLS.
 
-use super::{Body, policy};
+use super::{Body, MAX_HEADER_BYTES, policy};
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::{Request, Uri, header};
+use hyper::{HeaderMap, Request, Response, Uri, header};
 use hyper_util::rt::TokioIo;
 use std::io;
 use std::net::SocketAddr;
@@ -11,126 +13,164 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsConnector, rustls};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const HTTP_PORT: u16 = 80;
+const HTTPS_PORT: u16 = 443;
+
+/// These belong to one connection and not to the message.
+const HOP_HEADERS: [&str; 7] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "proxy-authorization",
+    "te",
+    "upgrade",
+    "expect",
+];
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub type Stream = Box<dyn Duplex>;
 
 /// The upstream connection of one client connection, kept for its next request.
-pub type Kept = tokio::sync::Mutex<Option<SendRequest<Body>>>;
+#[derive(Default)]
+pub struct KeptConnection(tokio::sync::Mutex<Option<SendRequest<Body>>>);
 
-pub async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
-    const PATIENCE: Duration = Duration::from_secs(10);
-    let mut error = io::Error::other("the name has no address");
-    for address in addresses {
-        match tokio::time::timeout(PATIENCE, TcpStream::connect(address))
-            .await
-            .unwrap_or_else(|late| Err(late.into()))
+impl KeptConnection {
+    /// Connects to `base` first, unless the last connection is still open.
+    pub async fn send(
+        &self,
+        base: &Uri,
+        request: Request<Body>,
+    ) -> anyhow::Result<Response<Incoming>> {
+        let mut kept = self.0.lock().await;
+        if let Some(sender) = kept.as_mut()
+            && sender.ready().await.is_err()
         {
-            Ok(stream) => return stream.set_nodelay(true).map(|()| stream),
-            Err(last) => error = last,
+            *kept = None;
         }
+        let sender = match kept.as_mut() {
+            Some(sender) => sender,
+            None => kept.insert(connect(base).await?),
+        };
+        Ok(sender.send_request(request).await?)
     }
-    Err(error)
+}
+
+/// Connects to a base URL that the user or a profile named. Its address is not checked, since it may well be private.
+async fn connect(url: &Uri) -> io::Result<SendRequest<Body>> {
+    let (host, port) = host_and_port(url);
+    let stream = match proxy_for(host)? {
+        Some(proxy) if is_https(url) => tunnel_through(&proxy, host, port).await?,
+        _ => connect_directly(url).await?,
+    };
+    start_http(add_tls_if_https(stream, url).await?).await
+}
+
+async fn connect_directly(url: &Uri) -> io::Result<Stream> {
+    let (host, port) = host_and_port(url);
+    let addresses = resolve(host, port).await?;
+    Ok(Box::new(dial(&addresses).await?))
 }
 
 pub async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     Ok(tokio::net::lookup_host((host, port)).await?.collect())
 }
 
-pub fn host_and_port(url: &Uri) -> (&str, u16) {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    (
-        host,
-        url.port_u16()
-            .unwrap_or(if url.scheme_str() == Some("https") {
-                443
-            } else {
-                80
-            }),
-    )
+/// Connects to the first address that answers.
+pub async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+    let mut last_error = io::Error::other("the name has no address");
+    for address in addresses {
+        match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
+            Ok(Ok(stream)) => {
+                stream.set_nodelay(true)?;
+                return Ok(stream);
+            }
+            Ok(Err(error)) => last_error = error,
+            Err(timed_out) => last_error = timed_out.into(),
+        }
+    }
+    Err(last_error)
 }
 
-fn variable(name: &str) -> Option<String> {
-    [name.to_lowercase(), name.to_owned()]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+fn is_https(url: &Uri) -> bool {
+    url.scheme_str() == Some("https")
+}
+
+/// An IPv6 address comes without its brackets.
+pub fn host_and_port(url: &Uri) -> (&str, u16) {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let default_port = if is_https(url) { HTTPS_PORT } else { HTTP_PORT };
+    (host, url.port_u16().unwrap_or(default_port))
 }
 
 /// The user's proxy, if connections to `host` go through it.
 pub fn proxy_for(host: &str) -> io::Result<Option<Uri>> {
-    let proxy = variable("HTTPS_PROXY")
-        .filter(|_| !policy::is_direct(&variable("NO_PROXY").unwrap_or_default(), host));
-    let parse = |text: String| {
-        let url = if text.contains("://") {
-            text
-        } else {
-            format!("http://{text}")
-        }
-        .parse::<Uri>()
-        .ok();
-        url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
-            .ok_or_else(|| io::Error::other("HTTPS_PROXY is no http or https URL"))
+    let Some(mut proxy) = proxy_variable("HTTPS_PROXY") else {
+        return Ok(None);
     };
-    proxy.map(parse).transpose()
+    let exceptions = proxy_variable("NO_PROXY").unwrap_or_default();
+    if policy::is_direct(&exceptions, host) {
+        return Ok(None);
+    }
+    if !proxy.contains("://") {
+        proxy = format!("http://{proxy}");
+    }
+    match proxy.parse::<Uri>() {
+        Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => Ok(Some(url)),
+        _ => Err(io::Error::other("HTTPS_PROXY is no http or https URL")),
+    }
+}
+
+/// The lower-case name comes first, as for curl.
+fn proxy_variable(name: &str) -> Option<String> {
+    let read = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    read(&name.to_lowercase()).or_else(|| read(name))
 }
 
 /// Opens a tunnel to `host` through the user's proxy.
-pub async fn through(proxy: &Uri, host: &str, port: u16) -> io::Result<Stream> {
-    let (proxy_host, proxy_port) = host_and_port(proxy);
-    let stream = Box::new(dial(&resolve(proxy_host, proxy_port).await?).await?);
-    let target = if host.contains(':') {
+pub async fn tunnel_through(proxy: &Uri, host: &str, port: u16) -> io::Result<Stream> {
+    let stream = connect_directly(proxy).await?;
+    let request = connect_request(proxy, host, port)?;
+    let mut sender = start_http(add_tls_if_https(stream, proxy).await?).await?;
+    let response = sender
+        .send_request(request)
+        .await
+        .map_err(io::Error::other)?;
+    let status = response.status();
+    if !status.is_success() {
+        return Err(io::Error::other(format!("the proxy answered {status}")));
+    }
+    let tunnel = hyper::upgrade::on(response)
+        .await
+        .map_err(io::Error::other)?;
+    Ok(Box::new(TokioIo::new(tunnel)))
+}
+
+fn connect_request(proxy: &Uri, host: &str, port: u16) -> io::Result<Request<Body>> {
+    let is_ipv6 = host.contains(':');
+    let target = if is_ipv6 {
         format!("[{host}]:{port}")
     } else {
         format!("{host}:{port}")
     };
     let mut request = Request::connect(&target).header(header::HOST, &target);
-    if let Some((login, _)) = proxy
-        .authority()
-        .and_then(|authority| authority.as_str().rsplit_once('@'))
+    if let Some(authority) = proxy.authority()
+        && let Some((login, _)) = authority.as_str().rsplit_once('@')
     {
         let login: Vec<u8> = percent_encoding::percent_decode_str(login).collect();
-        request = request.header(
-            header::PROXY_AUTHORIZATION,
-            format!(
-                "Basic {}",
-                base64::engine::general_purpose::STANDARD.encode(login)
-            ),
-        );
+        let credentials = format!("Basic {}", STANDARD.encode(login));
+        request = request.header(header::PROXY_AUTHORIZATION, credentials);
     }
-    let request = request.body(Body::default()).map_err(io::Error::other)?;
-    let response = speak_http(secure(stream, proxy).await?)
-        .await?
-        .send_request(request)
-        .await
-        .map_err(io::Error::other)?;
-    if !response.status().is_success() {
-        return Err(io::Error::other(format!(
-            "the proxy answered {}",
-            response.status()
-        )));
-    }
-    Ok(Box::new(TokioIo::new(
-        hyper::upgrade::on(response)
-            .await
-            .map_err(io::Error::other)?,
-    )))
+    request.body(Body::default()).map_err(io::Error::other)
 }
 
-/// Connects to a base URL that the user or a profile named. Such a one may well be private.
-pub async fn connect(url: &Uri) -> io::Result<SendRequest<Body>> {
-    let (host, port) = host_and_port(url);
-    let stream = match proxy_for(host)?.filter(|_| url.scheme_str() == Some("https")) {
-        Some(proxy) => through(&proxy, host, port).await?,
-        None => Box::new(dial(&resolve(host, port).await?).await?),
-    };
-    speak_http(secure(stream, url).await?).await
-}
-
-pub async fn speak_http(stream: Stream) -> io::Result<SendRequest<Body>> {
+pub async fn start_http(stream: Stream) -> io::Result<SendRequest<Body>> {
     let (sender, connection) = http1::Builder::new()
-        .max_buf_size(super::MAX_HEADER_BYTES)
+        .max_buf_size(MAX_HEADER_BYTES)
         .handshake(TokioIo::new(stream))
         .await
         .map_err(io::Error::other)?;
@@ -138,39 +178,36 @@ pub async fn speak_http(stream: Stream) -> io::Result<SendRequest<Body>> {
     Ok(sender)
 }
 
-async fn secure(stream: Stream, url: &Uri) -> io::Result<Stream> {
+async fn add_tls_if_https(stream: Stream, url: &Uri) -> io::Result<Stream> {
+    // Reading the system's certificates is slow, so it is done once, and only when they are needed.
     static CONNECTOR: OnceLock<Result<TlsConnector, rustls::Error>> = OnceLock::new();
-    if url.scheme_str() != Some("https") {
+    if !is_https(url) {
         return Ok(stream);
     }
-    let connector = CONNECTOR.get_or_init(|| {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        #[allow(
-            deprecated,
-            reason = "the post-quantum provider is a large C library, and every sandbox starts this binary"
-        )]
-        let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        Ok(Arc::new(config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
-            .into())
-    });
-    let connector = connector.clone().map_err(io::Error::other)?;
-    let name = rustls::pki_types::ServerName::try_from(host_and_port(url).0.to_owned())
-        .map_err(io::Error::other)?;
+    let connector = CONNECTOR.get_or_init(tls_connector).clone();
+    let connector = connector.map_err(io::Error::other)?;
+    let (host, _) = host_and_port(url);
+    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
     Ok(Box::new(connector.connect(name, stream).await?))
 }
 
-/// Drops the headers that belong to one connection and not to the message.
-pub fn strip_hop_headers(headers: &mut hyper::HeaderMap) {
-    for name in [
-        "connection",
-        "keep-alive",
-        "proxy-connection",
-        "proxy-authorization",
-        "te",
-        "upgrade",
-        "expect",
-    ] {
+#[allow(
+    deprecated,
+    reason = "the post-quantum provider is a large C library, and every sandbox starts this binary"
+)]
+fn tls_connector() -> Result<TlsConnector, rustls::Error> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let provider = rustls::crypto::ring::default_provider();
+    let config = rustls::ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(Arc::new(config).into())
+}
+
+pub fn strip_hop_headers(headers: &mut HeaderMap) {
+    for name in HOP_HEADERS {
         headers.remove(name);
     }
 }

@@ -1,0 +1,79 @@
+//! What one sandbox may reach, and the ports at which it finds that.
+
+use super::Model;
+use crate::contract::HostPattern;
+use crate::plan::Plan;
+use std::sync::Arc;
+
+const FIRST_OWN_PORT: u16 = 47100;
+
+#[derive(Default)]
+pub struct Rules {
+    pub hosts: Vec<HostPattern>,
+    /// The ports that lead to the same port on the host's loopback.
+    pub forward: Vec<u16>,
+    pub model: Option<Arc<Model>>,
+}
+
+impl Rules {
+    /// Adds the ports to listen on, and points the command's proxy variables at the gateway.
+    pub fn wire(&self, plan: &mut Plan) {
+        let own = OwnPorts::avoiding(&self.forward);
+        plan.ports.extend(&self.forward);
+        if self.model.is_some() {
+            plan.ports.push(own.model);
+        }
+        // An agent gets the proxy even with no host allowed, so that the receipt can say what it tried to reach.
+        if !self.hosts.is_empty() || self.model.is_some() {
+            plan.ports.push(own.proxy);
+            set_proxy_variables(plan, &loopback_url(own.proxy));
+        }
+    }
+
+    /// The model, if `port` is where the sandbox finds it.
+    pub(super) fn model_at(&self, port: u16) -> Option<&Arc<Model>> {
+        let model_port = OwnPorts::avoiding(&self.forward).model;
+        self.model.as_ref().filter(|_| port == model_port)
+    }
+}
+
+fn set_proxy_variables(plan: &mut Plan, proxy_url: &str) {
+    let env = &mut plan.command.env;
+    let variables = [
+        ("HTTPS_PROXY", proxy_url),
+        ("HTTP_PROXY", proxy_url),
+        ("NO_PROXY", "localhost,127.0.0.1,::1"),
+    ];
+    for (name, value) in variables {
+        // Some programs read only the upper-case name, and some only the lower-case one.
+        env.insert(name.to_owned(), value.to_owned());
+        env.insert(name.to_lowercase(), value.to_owned());
+    }
+    // Without this, Node ignores the others.
+    env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+}
+
+/// Where an agent finds its model.
+pub fn model_url(forward: &[u16]) -> String {
+    loopback_url(OwnPorts::avoiding(forward).model)
+}
+
+fn loopback_url(port: u16) -> String {
+    format!("http://127.0.0.1:{port}")
+}
+
+/// The two ports inside a sandbox that the gateway takes for itself.
+struct OwnPorts {
+    model: u16,
+    proxy: u16,
+}
+
+impl OwnPorts {
+    fn avoiding(forwarded: &[u16]) -> Self {
+        let mut free = (FIRST_OWN_PORT..).filter(|port| !forwarded.contains(port));
+        Self {
+            model: free.next().unwrap_or_default(),
+            proxy: free.next().unwrap_or_default(),
+        }
+    }
+}
