@@ -1,10 +1,11 @@
 //! `escrow apply`
 
-use super::{RunSelector, Verbosity, print_receipt};
-use crate::base::path::RelPath;
+use super::flags::{RunSelector, Verbosity};
+use super::output::print_receipt;
 use crate::base::units::Span;
 use crate::commands::apply::{Apply, apply};
 use crate::contract::{Place, ProbeDraft};
+use crate::sys::signal;
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    which: RunSelector,
+    selector: RunSelector,
     /// Only the changes at or below this path (repeatable)
     #[arg(long, value_name = "PATH")]
     only: Vec<PathBuf>,
@@ -25,7 +26,7 @@ pub struct Args {
     /// Waive the probes, and record that. Violations and conflicts still do not merge
     #[arg(long, conflicts_with = "probe")]
     force: bool,
-    /// A lane of a race [default: the one that the run stands by]
+    /// A lane of a race [default: the one that was chosen, or last applied]
     #[arg(long, value_name = "N")]
     lane: Option<usize>,
     /// Print JSON
@@ -34,31 +35,26 @@ pub struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self, verbosity: Verbosity) -> Result<u8> {
-        let (store, run) = self.which.open_locked()?;
+    pub fn run(self, verbosity: Verbosity) -> Result<u8> {
+        let (store, run) = self.selector.open_locked()?;
         let place = Place::find(Some(&run.status()?.root))?;
-        let only = self
-            .only
-            .iter()
-            .map(|path| place.entry("--only", path))
-            .collect::<Result<Vec<RelPath>, _>>()?;
+        let mut only = Vec::new();
+        for path in &self.only {
+            only.push(place.entry("--only", path)?);
+        }
         let probes = self
             .probe
             .into_iter()
             .map(|probe| probe.finish(self.probe_timeout))
             .collect();
-        crate::sys::signal::catch_interrupts()?;
-        let receipt = apply(
-            &store,
-            &run,
-            &Apply {
-                lane: self.lane,
-                only,
-                probes,
-                force: self.force,
-            },
-            &*verbosity.progress(1),
-        )?;
+        let request = Apply {
+            lane: self.lane,
+            only,
+            probes,
+            force: self.force,
+        };
+        signal::catch_interrupts()?;
+        let receipt = apply(&store, &run, &request, &*verbosity.progress(1))?;
         print_receipt(&receipt, self.json)
     }
 }

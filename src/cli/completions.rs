@@ -1,6 +1,7 @@
 //! `escrow completions`
 
-use super::{Cli, print};
+use super::output::print;
+use super::{Cli, SUCCESS};
 use anyhow::Result;
 use clap::CommandFactory;
 use std::path::PathBuf;
@@ -24,10 +25,11 @@ impl Args {
             std::fs::create_dir_all(&folder)?;
             clap_mangen::generate_to(Cli::command(), folder)?;
         }
-        let mut script = Vec::new();
-        self.shell.into_iter().for_each(|shell| {
-            clap_complete::generate(shell, &mut Cli::command(), "escrow", &mut script)
-        });
-        print(&String::from_utf8(script)?).map(|()| 0)
+        if let Some(shell) = self.shell {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "escrow", &mut script);
+            print(&String::from_utf8(script)?)?;
+        }
+        Ok(SUCCESS)
     }
 }

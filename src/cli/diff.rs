@@ -1,107 +1,130 @@
 //! `escrow diff`
 
-use super::{RunSelector, print, unless_closed};
-use crate::base::{path, text};
-use crate::model::Node;
-use crate::receipt::diff::{self, Line};
+use super::SUCCESS;
+use super::flags::RunSelector;
+use super::output::{ignore_broken_pipe, print};
+use crate::base::path::shown;
+use crate::base::progress::note;
+use crate::base::text;
+use crate::commands::diff::StoredPatch;
+use crate::receipt::Receipt;
+use crate::receipt::diff::{BinaryFiles, LineKind};
 use crate::receipt::sections::{Tone, change_rows};
 use crate::receipt::text::{render_row, style};
-use crate::run::record::Record;
-use crate::run::record::StoredLane;
-use crate::store::Run;
+use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
-use clap::builder::styling::AnsiColor;
+use clap::builder::styling::{AnsiColor, Style};
 use std::io::{self, IsTerminal, Write};
 
 /// Print a stored run's accepted changes, as a patch that git apply takes
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    which: RunSelector,
+    selector: RunSelector,
     /// Only the paths and their line counts
     #[arg(long)]
     stat: bool,
     /// Include the contents of binary files
     #[arg(long, conflicts_with = "stat")]
     binary: bool,
-    /// A lane of a race [default: the one that the run stands by]
+    /// A lane of a race [default: the one that was chosen, or last applied]
     #[arg(long, value_name = "N")]
     lane: Option<usize>,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let (_, run) = self.which.open()?;
-        let (record, status) = Record::load(&run)?;
-        let lane = record.lane(self.lane.unwrap_or(status.lane))?;
+        let run = self.selector.open()?;
+        let patch = StoredPatch::load(&run, self.lane)?;
         if self.stat {
-            let (rows, (added, removed)): (Vec<_>, _) = (
-                change_rows(&lane.receipt.changes)
-                    .map(|row| render_row(&row))
-                    .collect(),
-                lane.receipt.lines(),
-            );
-            print(&format!(
-                "{}{}, +{added} -{removed}\n",
-                rows.concat(),
-                text::count(rows.len(), "change")
-            ))?;
+            print_stat(patch.receipt())?;
+        } else if self.binary {
+            print_patch(&patch, BinaryFiles::WithContents)?;
         } else {
-            print_patch(&run, lane, self.binary)?;
+            print_patch(&patch, BinaryFiles::NameOnly)?;
         }
-        Ok(0)
+        Ok(SUCCESS)
     }
 }
 
-/// In a pipe the patch is exact. On a terminal it is coloured, and its control characters are spelled out.
-pub fn print_patch(run: &Run, lane: &StoredLane, binary: bool) -> Result<()> {
-    for change in lane
-        .conflicts
-        .iter()
-        .filter_map(|path| lane.changes.get(path))
-    {
-        let kept = if let Some(Node::File { blob, .. }) = change.after {
-            format!(
-                "; the agent's version is {}",
-                path::shown(&run.blob_path(blob))
-            )
-        } else {
-            String::new()
-        };
-        crate::base::progress::note(&format!(
-            "note: {} is left out, since someone else changed it too{kept}",
-            change.path
+fn print_stat(receipt: &Receipt) -> Result<()> {
+    let rows: Vec<_> = change_rows(&receipt.changes)
+        .map(|row| render_row(&row))
+        .collect();
+    let count = text::count(rows.len(), "change");
+    let (added, removed) = receipt.lines();
+    print(&format!("{}{count}, +{added} -{removed}\n", rows.concat()))
+}
+
+pub fn print_patch(patch: &StoredPatch, binary_files: BinaryFiles) -> Result<()> {
+    for conflict in patch.conflicts() {
+        let path = conflict.path;
+        let mut message = format!("note: {path} is left out, since someone else changed it too");
+        if let Some(file) = &conflict.agent_version {
+            message += &format!("; the agent's version is {}", shown(file));
+        }
+        note(&message);
+    }
+    ignore_broken_pipe(write_to_stdout(patch, binary_files))
+}
+
+fn write_to_stdout(patch: &StoredPatch, binary_files: BinaryFiles) -> io::Result<()> {
+    const MAX_PATHS_NAMED: usize = 5;
+    let appearance = Appearance::for_stdout();
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    let left_out = patch.write(binary_files, &mut |kind, line| {
+        appearance.write_line(&mut stdout, kind, line)
+    })?;
+    stdout.flush()?;
+    if !left_out.is_empty() {
+        note(&format!(
+            "note: a patch cannot hold empty folders or most modes; --stat also shows {}",
+            text::few(left_out, MAX_PATHS_NAMED)
         ));
     }
-    let is_coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
-    let (is_read, mut out) = (
-        io::stdout().is_terminal() || is_coloured,
-        io::BufWriter::new(io::stdout().lock()),
-    );
-    let mut sink = |kind: Line, line: &[u8]| {
-        let style = match kind {
-            _ if !is_read => return out.write_all(line).and_then(|()| out.write_all(b"\n")),
-            _ if !is_coloured => style(Tone::Plain),
-            Line::Header => style(Tone::Plain).bold(),
-            Line::Hunk => AnsiColor::Cyan.on_default(),
-            Line::Context => style(Tone::Plain),
-            Line::Added => style(Tone::Good),
-            Line::Removed => style(Tone::Bad),
-        };
-        writeln!(
-            out,
-            "{style}{}{style:#}",
-            text::block(&String::from_utf8_lossy(line))
-        )
-    };
-    let written = diff::write(&lane.patch(), &run.blobs()?, binary, &mut sink)
-        .and_then(|left_out| out.flush().map(|()| left_out));
-    unless_closed(written.map(|left_out| {
-        if !left_out.is_empty() {
-            crate::base::progress::note(&format!(
-                "note: a patch cannot hold empty folders or most modes; --stat also shows {}",
-                text::few(left_out, 5)
-            ));
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Appearance {
+    /// The very bytes, for a program such as `git apply`.
+    Exact,
+    /// Control characters are spelled out, so that a file's contents cannot drive the terminal.
+    Escaped,
+    EscapedAndColoured,
+}
+
+impl Appearance {
+    fn for_stdout() -> Self {
+        if AutoStream::choice(&io::stdout()) != ColorChoice::Never {
+            Self::EscapedAndColoured
+        } else if io::stdout().is_terminal() {
+            Self::Escaped
+        } else {
+            Self::Exact
         }
-    }))
+    }
+
+    fn write_line(self, out: &mut impl Write, kind: LineKind, line: &[u8]) -> io::Result<()> {
+        let style = match self {
+            Self::Exact => {
+                out.write_all(line)?;
+                return out.write_all(b"\n");
+            }
+            Self::Escaped => Style::new(),
+            Self::EscapedAndColoured => colour_of(kind),
+        };
+        let line = text::block(&String::from_utf8_lossy(line));
+        writeln!(out, "{style}{line}{style:#}")
+    }
+}
+
+fn colour_of(kind: LineKind) -> Style {
+    match kind {
+        LineKind::Header => Style::new().bold(),
+        LineKind::Hunk => AnsiColor::Cyan.on_default(),
+        LineKind::Context => Style::new(),
+        LineKind::Added => style(Tone::Good),
+        LineKind::Removed => style(Tone::Bad),
+    }
 }

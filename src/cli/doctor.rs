@@ -1,9 +1,11 @@
 //! `escrow doctor`
 
-use super::{open_store, print};
+use super::SUCCESS;
+use super::output::{print, print_json};
 use crate::base::error::FailureKind;
 use crate::base::text;
-use crate::commands::doctor::{self, Check, Finding};
+use crate::commands::doctor::{self, CheckStatus, HostCheck, HostReport};
+use crate::commands::stored::open_store;
 use crate::contract::Place;
 use crate::receipt::sections::Tone;
 use crate::receipt::text::style;
@@ -21,47 +23,48 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let checks = doctor::examine(
-            &open_store(None)?,
-            Place::find(None).ok().map(|place| place.root).as_deref(),
-        )?;
-        let is_fit = checks.iter().all(|check| check.status != Finding::Failed);
-        let verdict = if is_fit {
-            "escrow can sandbox here."
+        let store = open_store(None)?;
+        let root = Place::find(None).ok().map(|place| place.root);
+        let report = doctor::examine(&store, root.as_deref())?;
+        if self.json {
+            print_json(&report)?;
         } else {
-            "escrow cannot sandbox here."
-        };
-        print(&match self.json {
-            true => text::json(
-                &serde_json::json!({"format": crate::model::FORMAT, "ok": is_fit, "checks": checks}),
-            )?,
-            false => format!(
-                "{}\n{verdict}\n",
-                checks.iter().map(row).collect::<String>()
-            ),
-        })?;
-        Ok(if is_fit { 0 } else { FailureKind::Host as u8 })
+            print(&render(&report))?;
+        }
+        if report.ok {
+            Ok(SUCCESS)
+        } else {
+            Ok(FailureKind::Host as u8)
+        }
     }
 }
 
-fn row(check: &Check) -> String {
-    let (mark, tone) = match check.status {
-        Finding::Ok => ("ok", Tone::Good),
-        Finding::Failed => ("FAILED", Tone::Bad),
-        Finding::NotTried => ("not tried", Tone::Plain),
-        Finding::Note => ("note", Tone::Doubtful),
+fn render(report: &HostReport) -> String {
+    let rows: String = report.checks.iter().map(render_check).collect();
+    let conclusion = if report.ok {
+        "escrow can sandbox here."
+    } else {
+        "escrow cannot sandbox here."
     };
-    let (tone, fix) = (
-        style(tone),
-        check
-            .fix
-            .as_ref()
-            .map(|fix| format!("{:11}fix: {}\n", "", text::block(fix))),
-    );
-    let line = format!(
-        "{tone}{mark:<9}{tone:#}  {:<14}  {}",
-        text::line(&check.name),
-        text::line(&check.detail)
-    );
-    format!("{}\n{}", line.trim_end(), fix.unwrap_or_default())
+    format!("{rows}\n{conclusion}\n")
+}
+
+fn render_check(check: &HostCheck) -> String {
+    const MARK_WIDTH: usize = 9;
+    const NAME_WIDTH: usize = 14;
+    let (mark, tone) = match check.status {
+        CheckStatus::Ok => ("ok", Tone::Good),
+        CheckStatus::Failed => ("FAILED", Tone::Bad),
+        CheckStatus::NotTried => ("not tried", Tone::Plain),
+        CheckStatus::Note => ("note", Tone::Doubtful),
+    };
+    let colour = style(tone);
+    let name = text::line(&check.name);
+    let detail = text::line(&check.detail);
+    let line = format!("{colour}{mark:<MARK_WIDTH$}{colour:#}  {name:<NAME_WIDTH$}  {detail}");
+    let mut out = format!("{}\n", line.trim_end());
+    if let Some(fix) = &check.fix {
+        out += &format!("{:MARK_WIDTH$}  fix: {}\n", "", text::block(fix));
+    }
+    out
 }

@@ -1,13 +1,13 @@
 //! `escrow fix`
 
-use super::{Verbosity, form, is_attended, print, print_receipt};
+use super::flags::{ContractFlags, Verbosity};
+use super::output::{print, print_json, print_receipt};
+use super::{SUCCESS, form, is_interactive};
 use crate::base::stop::Stop;
-use crate::base::text;
-use crate::commands::fix::FinishedRun;
-use crate::commands::fix::PreparedRun;
+use crate::commands::fix::{FinishedRun, PreparedRun};
 use crate::contract::{Draft, Purpose};
+use crate::sys::signal;
 use anyhow::Result;
-use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,76 +33,46 @@ pub struct Args {
     #[arg(long, value_parser = ["fix"], hide_short_help = true)]
     workflow: Option<String>,
     #[command(flatten)]
-    terms: Terms,
-}
-
-/// What `fix` and `run` have in common.
-#[derive(clap::Args)]
-pub struct Terms {
-    /// Read the contract from a TOML file; flags add to it
-    #[arg(long, value_name = "FILE")]
-    contract: Option<PathBuf>,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-    /// Any command as the agent. It finds the goal in $ESCROW_GOAL, and its brief in the file $ESCROW_BRIEF
-    #[arg(last = true, value_name = "CMD", id = "agent_command")]
-    command: Vec<String>,
-    #[command(flatten)]
-    flags: Draft,
-}
-
-impl Terms {
-    pub fn draft(self, goal: Option<String>) -> Result<Draft> {
-        let file = self
-            .contract
-            .as_deref()
-            .map(Draft::read)
-            .transpose()?
-            .unwrap_or_default();
-        Ok(file.with(Draft {
-            goal,
-            command: self.command,
-            ..self.flags
-        }))
-    }
-}
-
-pub(super) fn carry_out(ready: &PreparedRun, verbosity: Verbosity) -> Result<FinishedRun> {
-    crate::sys::signal::catch_interrupts()?;
-    ready.run(
-        &*verbosity.progress(ready.contract.lanes().len()),
-        &Stop::new()?,
-    )
+    contract: ContractFlags,
 }
 
 impl Args {
-    pub(super) fn run(self, verbosity: Verbosity) -> Result<u8> {
-        let (json, mut draft, mut is_run) =
-            (self.terms.json, self.terms.draft(self.goal)?, self.run);
-        if !json && !self.explain && is_attended() && form::is_needed(&draft) {
-            let Some(filled) = form::fill(draft)? else {
-                return Ok(0);
+    pub fn run(self, verbosity: Verbosity) -> Result<u8> {
+        let as_json = self.contract.json;
+        let draft = self.contract.into_draft(self.goal)?;
+        if !as_json && !self.explain && is_interactive() && form::is_needed(&draft) {
+            return match form::fill(draft)? {
+                Some(filled) => fix(filled, as_json, verbosity),
+                None => Ok(SUCCESS),
             };
-            (draft, is_run) = (filled, true);
         }
-        let ready = PreparedRun::new(
-            draft,
-            if is_run {
-                Purpose::Fix
-            } else {
-                Purpose::Preview
-            },
-        )?;
-        if is_run {
-            return print_receipt(&carry_out(&ready, verbosity)?.receipt, json);
-        }
-        let preview = ready.preview()?;
-        print(&if json {
-            text::json(&preview)?
+        if self.run {
+            fix(draft, as_json, verbosity)
         } else {
-            preview.render() + "\nNext: add --run to carry it out.\n"
-        })
-        .map(|()| 0)
+            preview(draft, as_json)
+        }
     }
+}
+
+fn fix(draft: Draft, as_json: bool, verbosity: Verbosity) -> Result<u8> {
+    let prepared = PreparedRun::new(draft, Purpose::Fix)?;
+    let finished = run_with_progress(&prepared, verbosity)?;
+    print_receipt(&finished.receipt, as_json)
+}
+
+fn preview(draft: Draft, as_json: bool) -> Result<u8> {
+    let preview = PreparedRun::new(draft, Purpose::Preview)?.preview()?;
+    if as_json {
+        print_json(&preview)?;
+    } else {
+        let preview = preview.render();
+        print(&format!("{preview}\nNext: add --run to carry it out.\n"))?;
+    }
+    Ok(SUCCESS)
+}
+
+pub fn run_with_progress(prepared: &PreparedRun, verbosity: Verbosity) -> Result<FinishedRun> {
+    signal::catch_interrupts()?;
+    let progress = verbosity.progress(prepared.contract.lanes().len());
+    prepared.run(&*progress, &Stop::new()?)
 }

@@ -1,11 +1,13 @@
 //! `escrow gc`
 
-use super::{open_store, print};
+use super::SUCCESS;
+use super::output::print;
 use crate::base::text;
-use crate::store;
+use crate::commands::gc::collect_garbage;
+use crate::commands::stored::open_store;
 use anyhow::Result;
 
-/// Delete leftover scratch, and old merged runs
+/// Delete leftover temporary files, and old merged runs
 ///
 /// A run is old after 30 days, once its project has 20 newer ones. A run with unmerged changes is never deleted.
 #[derive(clap::Args)]
@@ -13,13 +15,11 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let store = open_store(None)?;
-        let pruned = store.prune(None)?;
-        store::delete_unused_work(&store.work_folder())?;
+        let pruned = collect_garbage(&open_store(None)?)?;
         print(&format!(
-            "Pruned {}, and deleted all leftover scratch.\n",
+            "Pruned {}, and deleted all leftover temporary files.\n",
             text::count(pruned, "old run")
-        ))
-        .map(|()| 0)
+        ))?;
+        Ok(SUCCESS)
     }
 }

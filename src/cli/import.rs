@@ -1,8 +1,10 @@
 //! `escrow import`
 
-use super::{open_store, print_receipt};
+use super::SUCCESS;
+use super::output::print_receipt;
+use crate::base::error::FailureKind;
 use crate::commands::bundle;
-use crate::contract::Place;
+use crate::commands::stored::open_project;
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -29,14 +31,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let place = Place::find(self.root.as_deref())?;
-        let receipt = bundle::import(
-            &open_store(Some(&place.root))?,
-            &place,
-            &self.bundle,
-            self.signers.as_deref(),
-        )?;
+        let (place, store) = open_project(self.root.as_deref())?;
+        let receipt = bundle::import(&store, &place, &self.bundle, self.signers.as_deref())?;
+        print_receipt(&receipt, self.json)?;
         // The import worked whatever the run's verdict, unless it held something that can never merge here.
-        print_receipt(&receipt, self.json).map(|_| u8::from(!receipt.violations.is_empty()))
+        if receipt.violations.is_empty() {
+            Ok(SUCCESS)
+        } else {
+            Ok(FailureKind::Refused as u8)
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! `escrow mcp`
 
+use super::SUCCESS;
 use crate::contract::Draft;
 use anyhow::Result;
 
@@ -15,6 +16,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        crate::mcp::serve(self.flags).map(|()| 0)
+        crate::mcp::serve(self.flags)?;
+        Ok(SUCCESS)
     }
 }

@@ -1,8 +1,10 @@
 //! `escrow profile`
 
-use super::{open_store, print};
+use super::SUCCESS;
+use super::output::print;
 use crate::base::error::Failure;
 use crate::base::{path, text};
+use crate::commands::stored::open_store;
 use crate::profile::{Profile, Profiles};
 use anyhow::Result;
 
@@ -12,11 +14,11 @@ use anyhow::Result;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<ProfileAction>,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum ProfileAction {
     /// List them
     List,
     /// Print one as TOML
@@ -25,37 +27,40 @@ enum Action {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
+        // Like every command, this one recovers any merge that was cut off.
         open_store(None)?;
         let profiles = Profiles::load()?;
-        let text = match self.action {
-            Some(Action::Show { name }) => {
-                let unknown = || {
-                    Failure::usage(format!("there is no profile {name:?}"))
-                        .hint("escrow profile list shows them")
-                };
-                profiles
-                    .named(&name)
-                    .ok_or_else(unknown)?
-                    .text
-                    .trim_start_matches('\u{feff}')
-                    .replace("\r\n", "\n")
-            }
-            Some(Action::List) | None => profiles.all().map(row).collect(),
+        let out = match self.action {
+            Some(ProfileAction::Show { name }) => source_of(&profiles, &name)?,
+            Some(ProfileAction::List) | None => profiles.all().map(row).collect(),
         };
-        print(&text::block(&text)).map(|()| 0)
+        print(&text::block(&out))?;
+        Ok(SUCCESS)
     }
 }
 
-fn row(profile: &Profile) -> String {
-    let kind = match (&profile.agent, &profile.provider) {
-        (Some(_), _) => "agent",
-        (_, Some(_)) => "provider",
-        _ => "toolchain",
+fn source_of(profiles: &Profiles, name: &str) -> Result<String, Failure> {
+    const BYTE_ORDER_MARK: char = '\u{feff}';
+    let Some(profile) = profiles.named(name) else {
+        let message = format!("there is no profile {name:?}");
+        return Err(Failure::usage(message).hint("escrow profile list shows them"));
     };
-    let file = profile
-        .file
-        .as_ref()
-        .map(|file| format!("  ({})", path::shown(file)))
-        .unwrap_or_default();
+    // What an editor on Windows adds would be printed as escapes.
+    let source = profile.text.trim_start_matches(BYTE_ORDER_MARK);
+    Ok(source.replace("\r\n", "\n"))
+}
+
+fn row(profile: &Profile) -> String {
+    let kind = if profile.agent.is_some() {
+        "agent"
+    } else if profile.provider.is_some() {
+        "provider"
+    } else {
+        "toolchain"
+    };
+    let file = match &profile.file {
+        Some(file) => format!("  ({})", path::shown(file)),
+        None => String::new(),
+    };
     format!("{:<10}  {kind:<9}  {}{file}\n", profile.name, profile.about)
 }

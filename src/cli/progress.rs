@@ -4,99 +4,102 @@ use crate::base::lines::Lines;
 use crate::base::progress::{Progress, note};
 use crate::base::{lock, text};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-/// Progress on standard error: as it comes for one lane; for several, a live line each on a terminal and prefixed
-/// lines in a pipe.
-pub struct Stderr {
-    lanes: Vec<Mutex<Lane>>,
-    verbose: Option<Instant>,
+const STATUS_TEMPLATE: &str = "{prefix:<32} {elapsed:>4}  {wide_msg}";
+const REDRAW_INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct StderrProgress {
+    lanes: Vec<Mutex<LaneDisplay>>,
+    is_verbose: bool,
+    started: Instant,
 }
 
-#[derive(Default)]
-struct Lane {
-    lines: Lines,
-    is_mid_line: bool,
-    live: Option<ProgressBar>,
+enum LaneDisplay {
+    /// The only lane. Its output is shown as it comes.
+    Direct { is_mid_line: bool },
+    /// One of several lanes. Each whole line is shown after the lane's number.
+    Prefixed(Lines),
+    /// One of several lanes on a terminal. It has one line, which shows its phase and its latest output.
+    StatusLine(Lines, ProgressBar),
 }
 
-impl Stderr {
-    pub fn new(lanes: usize, verbose: bool) -> Self {
-        let board =
-            (lanes > 1 && std::io::stderr().is_terminal() && !verbose).then(MultiProgress::new);
-        let live = |board: &MultiProgress| {
-            let style = ProgressStyle::with_template("{prefix:<32} {elapsed:>4}  {wide_msg}")
-                .unwrap_or_else(|_| ProgressStyle::default_spinner());
-            let line = board.add(ProgressBar::new_spinner().with_style(style));
-            line.enable_steady_tick(Duration::from_millis(500));
-            line
-        };
-        let lanes = (0..lanes.max(1))
-            .map(|_| {
-                Mutex::new(Lane {
-                    live: board.as_ref().map(live),
-                    ..Lane::default()
-                })
-            })
-            .collect();
-        Self {
-            lanes,
-            verbose: verbose.then(Instant::now),
-        }
-    }
-}
-
-impl Progress for Stderr {
-    fn phase(&self, number: usize, phase: &str) {
-        let mut lane = lock(&self.lanes[number - 1]);
-        match &lane.live {
-            Some(live) => live.set_prefix(format!("lane {number}: {}", text::line(phase))),
-            None if self.lanes.len() > 1 => {
-                lane.lines
-                    .finish(|line| note(&format!("[{number}] {}", text::output(line))));
-                note(&format!("[{number}] escrow: {phase}"));
+impl StderrProgress {
+    pub fn new(lane_count: usize, is_verbose: bool) -> Self {
+        let mut lanes = Vec::new();
+        if lane_count <= 1 {
+            lanes.push(LaneDisplay::Direct { is_mid_line: false });
+        } else if io::stderr().is_terminal() && !is_verbose {
+            let board = MultiProgress::new();
+            for _ in 0..lane_count {
+                let bar = add_status_line(&board);
+                lanes.push(LaneDisplay::StatusLine(Lines::default(), bar));
             }
-            None => note(&format!(
-                "{}escrow: {phase}",
-                if std::mem::take(&mut lane.is_mid_line) {
-                    "\n"
-                } else {
-                    ""
-                }
-            )),
+        } else {
+            lanes.resize_with(lane_count, || LaneDisplay::Prefixed(Lines::default()));
+        }
+        Self {
+            lanes: lanes.into_iter().map(Mutex::new).collect(),
+            is_verbose,
+            started: Instant::now(),
+        }
+    }
+}
+
+fn add_status_line(board: &MultiProgress) -> ProgressBar {
+    let style = ProgressStyle::with_template(STATUS_TEMPLATE)
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let bar = board.add(ProgressBar::new_spinner().with_style(style));
+    bar.enable_steady_tick(REDRAW_INTERVAL);
+    bar
+}
+
+fn print_prefixed(lane: usize, line: &[u8]) {
+    note(&format!("[{lane}] {}", text::output(line)));
+}
+
+impl Progress for StderrProgress {
+    fn phase(&self, lane: usize, phase: &str) {
+        match &mut *lock(&self.lanes[lane - 1]) {
+            LaneDisplay::Direct { is_mid_line } => {
+                let line_end = if *is_mid_line { "\n" } else { "" };
+                note(&format!("{line_end}escrow: {phase}"));
+                *is_mid_line = false;
+            }
+            LaneDisplay::Prefixed(lines) => {
+                lines.finish(|line| print_prefixed(lane, line));
+                note(&format!("[{lane}] escrow: {phase}"));
+            }
+            LaneDisplay::StatusLine(_, bar) => {
+                bar.set_prefix(format!("lane {lane}: {}", text::line(phase)));
+            }
         }
     }
 
-    fn output(&self, number: usize, bytes: &[u8]) {
-        let Lane {
-            lines,
-            is_mid_line,
-            live,
-        } = &mut *lock(&self.lanes[number - 1]);
-        if self.lanes.len() == 1 {
-            let shown = text::output(bytes);
-            *is_mid_line = shown
-                .chars()
-                .next_back()
-                .map_or(*is_mid_line, |last| last != '\n');
-            _ = std::io::stderr().write_all(shown.as_bytes());
-            return;
+    fn output(&self, lane: usize, bytes: &[u8]) {
+        match &mut *lock(&self.lanes[lane - 1]) {
+            LaneDisplay::Direct { is_mid_line } => {
+                let printable = text::output(bytes);
+                if !printable.is_empty() {
+                    *is_mid_line = !printable.ends_with('\n');
+                }
+                _ = io::stderr().write_all(printable.as_bytes());
+            }
+            LaneDisplay::Prefixed(lines) => lines.add(bytes, |line| print_prefixed(lane, line)),
+            LaneDisplay::StatusLine(lines, bar) => lines.add(bytes, |line| {
+                if !line.is_empty() {
+                    bar.set_message(text::line(&text::output(line)));
+                }
+            }),
         }
-        lines.add(bytes, |line| match live {
-            Some(live) if !line.is_empty() => live.set_message(text::line(&text::output(line))),
-            Some(_) => {}
-            None => note(&format!("[{number}] {}", text::output(line))),
-        });
     }
 
     fn detail(&self, step: &str) {
-        if let Some(start) = self.verbose {
-            note(&format!(
-                "escrow: {:.1} ms: {step}",
-                start.elapsed().as_secs_f64() * 1000.0
-            ));
+        if self.is_verbose {
+            let milliseconds = self.started.elapsed().as_secs_f64() * 1000.0;
+            note(&format!("escrow: {milliseconds:.1} ms: {step}"));
         }
     }
 }

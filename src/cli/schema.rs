@@ -1,7 +1,7 @@
 //! `escrow schema`
 
-use super::print;
-use crate::base::text;
+use super::SUCCESS;
+use super::output::print_json;
 use anyhow::Result;
 
 /// Print the JSON Schema of a receipt or of a contract file
@@ -22,6 +22,7 @@ impl Args {
             Document::Receipt => schemars::schema_for!(crate::receipt::Receipt),
             Document::Contract => schemars::schema_for!(crate::contract::Draft),
         };
-        print(&text::json(&schema)?).map(|()| 0)
+        print_json(&schema)?;
+        Ok(SUCCESS)
     }
 }

@@ -1,9 +1,10 @@
 //! `escrow suggest`
 
-use super::{open_store, print};
+use super::SUCCESS;
+use super::output::{print, print_json};
 use crate::base::text;
-use crate::commands::suggest::{Scope, suggest};
-use crate::contract::Place;
+use crate::commands::stored::open_project;
+use crate::commands::suggest::{Suggestions, suggest};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -20,28 +21,28 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let place = Place::find(self.root.as_deref())?;
-        let suggestions = suggest(&place, &open_store(Some(&place.root))?)?;
-        let flags = |scope: &Scope| {
-            let probes = scope
-                .probes
-                .iter()
-                .map(|probe| format!("      --probe {}\n", text::word(probe.command.as_bytes())));
-            format!(
-                "  --scope {}\n{}",
-                text::word(scope.path.as_bytes()),
-                probes.collect::<String>()
-            )
-        };
-        print(&match &suggestions.scopes[..] {
-            _ if self.json => text::json(&suggestions)?,
-            [] => "There is no file here to suggest.\n".into(),
-            scopes => format!(
-                "From {}:\n{}",
-                suggestions.based_on,
-                scopes.iter().map(flags).collect::<String>()
-            ),
-        })
-        .map(|()| 0)
+        let (place, store) = open_project(self.root.as_deref())?;
+        let suggestions = suggest(&place, &store)?;
+        if self.json {
+            print_json(&suggestions)?;
+        } else {
+            print(&render(&suggestions))?;
+        }
+        Ok(SUCCESS)
     }
+}
+
+/// The offers as flags that can be pasted into a shell.
+fn render(suggestions: &Suggestions) -> String {
+    if suggestions.scopes.is_empty() {
+        return "There is no file here to suggest.\n".to_owned();
+    }
+    let mut out = format!("From {}:\n", suggestions.based_on);
+    for scope in &suggestions.scopes {
+        out += &format!("  --scope {}\n", text::word(scope.path.as_bytes()));
+        for probe in &scope.probes {
+            out += &format!("      --probe {}\n", text::word(probe.command.as_bytes()));
+        }
+    }
+    out
 }

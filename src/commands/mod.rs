@@ -2,8 +2,15 @@
 
 pub mod apply;
 pub mod bundle;
+pub mod diff;
+pub mod discard;
 pub mod doctor;
 pub mod fix;
+pub mod gc;
+pub mod list;
+pub mod logs;
 pub mod preview;
+pub mod show;
+pub mod stored;
 pub mod suggest;
 pub mod undo;

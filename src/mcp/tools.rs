@@ -1,99 +1,88 @@
-//! The MCP tools. The caller is a model, so nothing that it sends can widen the sandbox beyond the server's own flags.
+//! The MCP tools: each parses its arguments, calls a command, and makes a reply.
 
+use super::arguments::{ContractArguments, DigestArgument, NoArguments, RunArgument, parse};
+use super::bounds;
 use crate::base::error::Failure;
 use crate::base::progress::Progress;
 use crate::base::stop::Stop;
 use crate::base::{lock, text};
-use crate::commands::fix::PreparedRun;
-use crate::commands::suggest;
-use crate::contract::{Draft, Place, Purpose};
-use crate::merge;
-use crate::receipt::{self, Receipt, diff};
-use crate::run::record::Record;
-use crate::store::{Run, Store};
+use crate::commands::diff::StoredPatch;
+use crate::commands::show::StoredReceipt;
+use crate::commands::stored;
+use crate::commands::suggest::suggest;
+use crate::contract::Draft;
+use crate::receipt::{self, Receipt};
+use crate::store::Run;
 use anyhow::{Result, bail};
 use rmcp::model::{Tool, ToolAnnotations};
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::VecDeque;
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Mutex;
 
 const MAX_PREVIEWS: usize = 100;
 const MAX_DIFF_BYTES: usize = 200_000;
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Nothing {}
-
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Terms {
-    /// What should be true, in the user's own words
-    goal: String,
-    /// The folders or files that the agent may change
-    scope: Vec<PathBuf>,
-    /// Commands that pass once the goal is met. They never reach a shell
-    probes: Vec<String>,
-    /// The name of an agent profile, such as claude
-    agent: Option<String>,
-    /// The agent's model
-    model: Option<String>,
-    /// Verify, but do not merge
-    #[serde(default)]
-    hold: bool,
-    /// Tries, each with feedback from the last
-    attempts: Option<NonZeroUsize>,
-    /// Paths that stay read-only inside the scope
-    #[serde(default)]
-    protect: Vec<PathBuf>,
-    /// Tests that the probes can read and the agent cannot
-    #[serde(default)]
-    holdout: Vec<PathBuf>,
+pub fn list() -> Vec<Tool> {
+    vec![
+        read_only::<NoArguments>(
+            "suggest",
+            "Scopes from the files that the user has been changing, and probes from the tests that match.",
+        ),
+        read_only::<ContractArguments>(
+            "preview",
+            "Check a contract and show it with its escrow fix command and its digest. Runs and writes nothing.",
+        ),
+        writing::<DigestArgument>(
+            "run",
+            "Carry out a previewed contract, merge the changes if the probes verify them, and return the receipt.",
+        ),
+        read_only::<RunArgument>("show", "The receipt of a stored run of this project."),
+        read_only::<RunArgument>(
+            "diff",
+            "The changes of a stored run of this project, as a patch.",
+        ),
+    ]
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Previewed {
-    /// The digest that preview returned
-    digest: String,
+fn read_only<Arguments: JsonSchema + 'static>(name: &'static str, about: &'static str) -> Tool {
+    tool::<Arguments>(name, about).with_annotations(ToolAnnotations::new().read_only(true))
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct RunSelector {
-    /// A run's id. The default is the latest
-    run: Option<String>,
+fn writing<Arguments: JsonSchema + 'static>(name: &'static str, about: &'static str) -> Tool {
+    tool::<Arguments>(name, about).with_annotations(ToolAnnotations::new().read_only(false))
 }
 
-pub struct Answer {
+fn tool<Arguments: JsonSchema + 'static>(name: &'static str, about: &'static str) -> Tool {
+    Tool::new(name, about, serde_json::Map::new()).with_input_schema::<Arguments>()
+}
+
+pub struct ToolReply {
     pub text: String,
     pub data: Option<Value>,
 }
 
-impl Answer {
+impl ToolReply {
     /// Some clients show a model only the data, so the text is in there too.
-    fn of(text: &str, data: &impl serde::Serialize) -> Result<Self> {
-        let (text, mut data) = (
-            anstream::adapter::strip_str(text).to_string(),
-            serde_json::to_value(data)?,
-        );
+    fn with_text_in_data(coloured_text: &str, mut data: Value) -> Self {
+        let text = anstream::adapter::strip_str(coloured_text).to_string();
         data["text"] = json!(text);
-        Ok(Self {
+        Self {
             text,
             data: Some(data),
-        })
+        }
     }
 }
 
-pub struct Tools {
+/// What the calls of one client share.
+pub struct McpSession {
+    /// The flags that the user gave to `escrow mcp`.
     flags: Draft,
-    previewed: Mutex<VecDeque<(String, Terms)>>,
+    /// The contracts that may be run, with their digests. The latest is first.
+    previewed: Mutex<VecDeque<(String, ContractArguments)>>,
 }
 
-impl Tools {
+impl McpSession {
     pub fn new(flags: Draft) -> Self {
         Self {
             flags,
@@ -101,232 +90,104 @@ impl Tools {
         }
     }
 
-    pub fn list() -> Vec<Tool> {
-        fn tool<T: JsonSchema + 'static>(name: &'static str, about: &'static str) -> Tool {
-            Tool::new(name, about, serde_json::Map::new())
-                .with_input_schema::<T>()
-                .with_annotations(ToolAnnotations::new().read_only(name != "run"))
-        }
-        vec![
-            tool::<Nothing>(
-                "suggest",
-                "Scopes from the files that the user has been changing, and probes from the tests that match.",
-            ),
-            tool::<Terms>(
-                "preview",
-                "Check a contract and show it with its escrow fix command and its digest. Runs and writes nothing.",
-            ),
-            tool::<Previewed>(
-                "run",
-                "Carry out a previewed contract, merge the changes if the probes verify them, and return the receipt.",
-            ),
-            tool::<RunSelector>("show", "The receipt of a stored run of this project."),
-            tool::<RunSelector>(
-                "diff",
-                "The changes of a stored run of this project, as a patch.",
-            ),
-        ]
-    }
-
     pub fn call(
         &self,
-        name: &str,
+        tool: &str,
         arguments: Value,
         progress: &dyn Progress,
         stop: &Stop,
-    ) -> Result<Answer> {
-        fn parse<T: serde::de::DeserializeOwned>(arguments: Value) -> Result<T, Failure> {
-            serde_json::from_value(arguments).map_err(Failure::usage)
-        }
-        match name {
-            "suggest" => {
-                let (Nothing {}, (place, store)) = (parse(arguments)?, self.open()?);
-                let suggestions = suggest::suggest(&place, &store)?;
-                Ok(Answer {
-                    text: text::json(&suggestions)?,
-                    data: Some(serde_json::to_value(suggestions)?),
-                })
-            }
+    ) -> Result<ToolReply> {
+        match tool {
+            "suggest" => self.suggest(parse(arguments)?),
             "preview" => self.preview(parse(arguments)?),
-            "run" => self.run(&parse(arguments)?, progress, stop),
-            "show" => {
-                let run = self.find(&parse(arguments)?)?;
-                let (record, status) = Record::load(&run)?;
-                self.answer(
-                    record.receipt(&run, &status, status.lane)?,
-                    !record.contract.holdout.is_empty(),
-                )
-            }
-            "diff" => patch(&self.find(&parse(arguments)?)?),
-            _ => bail!(Failure::usage(format!("there is no tool {name:?}"))),
+            "run" => self.run(parse(arguments)?, progress, stop),
+            "show" => self.show(parse(arguments)?),
+            "diff" => self.diff(parse(arguments)?),
+            _ => bail!(Failure::usage(format!("there is no tool {tool:?}"))),
         }
     }
 
-    /// The caller writes the probes and the agent's goal, so it does not get what a probe says about a holdout or
-    /// about the server's own variables.
-    fn answer(&self, mut receipt: Receipt, has_holdout: bool) -> Result<Answer> {
-        if has_holdout || !self.flags.env.is_empty() {
-            receipt = receipt.without_probe_output();
-        }
-        Answer::of(&receipt::text::render(&receipt), &receipt)
+    fn suggest(&self, _: NoArguments) -> Result<ToolReply> {
+        let (place, store) = stored::open_project(self.flags.root.as_deref())?;
+        let suggestions = suggest(&place, &store)?;
+        Ok(ToolReply {
+            text: text::json(&suggestions)?,
+            data: Some(serde_json::to_value(suggestions)?),
+        })
     }
 
-    fn open(&self) -> Result<(Place, Store)> {
-        let (place, store) = (Place::find(self.flags.root.as_deref())?, Store::locate()?);
-        merge::recover(&store, Some(&place.root))?;
-        Ok((place, store))
-    }
+    fn preview(&self, arguments: ContractArguments) -> Result<ToolReply> {
+        let (prepared, mut draft) = bounds::prepare(&self.flags, arguments.clone())?;
+        let preview = prepared.preview()?;
+        let digest = &preview.digest;
+        self.remember(digest, arguments);
 
-    fn find(&self, which: &RunSelector) -> Result<Run> {
-        let (place, store) = self.open()?;
-        let mut runs = store.runs(Some(&place.root))?.into_iter();
-        Ok(runs
-            .find(|run| which.run.as_ref().is_none_or(|id| run.id().starts_with(id)))
-            .ok_or(Failure::usage("this project has no such run"))?)
-    }
-
-    fn prepare(&self, terms: Terms) -> Result<(PreparedRun, Draft)> {
-        let Terms {
-            goal,
-            scope,
-            probes,
-            agent,
-            model,
-            hold,
-            attempts,
-            protect,
-            holdout,
-        } = terms;
-        let (flags, probe) = (
-            &self.flags,
-            probes
-                .iter()
-                .map(|probe| probe.parse())
-                .collect::<Result<_, String>>()
-                .map_err(Failure::usage)?,
-        );
-        if agent
-            .as_ref()
-            .is_some_and(|agent| !flags.agent.is_empty() && !flags.agent.contains(agent))
-        {
-            bail!(Failure::usage(format!(
-                "this server runs only {}",
-                flags.agent.join(", ")
-            )));
-        } else if model.as_ref().is_some_and(|model| model.starts_with('-')) {
-            bail!(Failure::usage("a model's name cannot start with -"));
-        }
-        let (model, attempts) = (
-            flags.model.clone().or(model),
-            flags.attempts.into_iter().chain(attempts).min(),
-        );
-        let asked = Draft {
-            goal: Some(goal),
-            scope,
-            probe,
-            agent: agent.into_iter().collect(),
-            model,
-            hold,
-            attempts,
-            protect,
-            holdout,
-            ..Draft::default()
-        };
-        let draft = Draft {
-            scope: Vec::new(),
-            ..flags.clone()
-        }
-        .with(asked);
-        let mut ready = PreparedRun::new(draft.clone(), Purpose::Fix)?;
-        ready.contract.untrusted = true;
-
-        let place = Place::find(flags.root.as_deref())?;
-        let bounds = flags
-            .scope
-            .iter()
-            .map(|path| place.inside("--scope", path))
-            .collect::<Result<Vec<_>, _>>()?;
-        if let Some(path) = ready
-            .contract
-            .scope
-            .iter()
-            .find(|path| !bounds.is_empty() && !path.is_in_any(&bounds))
-        {
-            bail!(Failure::usage(format!(
-                "{path} is outside this server's scope, {}",
-                text::few(&bounds, 10)
-            )));
-        }
-        Ok((ready, draft))
-    }
-
-    fn preview(&self, terms: Terms) -> Result<Answer> {
-        let (ready, draft) = self.prepare(terms.clone())?;
-        let preview = ready.preview()?;
-        let previewed = &mut *lock(&self.previewed);
-        previewed.push_front((preview.digest.clone(), terms));
-        previewed.truncate(MAX_PREVIEWS);
-        // The server's own --env may hold a secret.
-        let command = Draft {
-            env: ready.contract.env_names().map(str::to_owned).collect(),
-            ..draft
-        }
-        .to_command()
-        .unwrap_or_default();
+        // The command names the server's own variables without their values, which may be secrets.
+        draft.env = prepared.contract.env_names().map(str::to_owned).collect();
+        let command = draft.to_command().unwrap_or_default();
+        let text = format!("{command}\n\n{}\ndigest: {digest}\n", preview.render());
         let mut data = serde_json::to_value(&preview)?;
         data["command"] = json!(command);
-        Answer::of(
-            &format!(
-                "{command}\n\n{}\ndigest: {}\n",
-                preview.render(),
-                preview.digest
-            ),
-            &data,
-        )
+        Ok(ToolReply::with_text_in_data(&text, data))
+    }
+
+    fn remember(&self, digest: &str, arguments: ContractArguments) {
+        let mut previewed = lock(&self.previewed);
+        previewed.push_front((digest.to_owned(), arguments));
+        previewed.truncate(MAX_PREVIEWS);
+    }
+
+    fn recall(&self, digest: &str) -> Option<ContractArguments> {
+        let previewed = lock(&self.previewed);
+        let (_, arguments) = previewed.iter().find(|(known, _)| known == digest)?;
+        Some(arguments.clone())
     }
 
     fn run(
         &self,
-        Previewed { digest }: &Previewed,
+        DigestArgument { digest }: DigestArgument,
         progress: &dyn Progress,
         stop: &Stop,
-    ) -> Result<Answer> {
-        let terms = lock(&self.previewed)
-            .iter()
-            .find(|(known, _)| known == digest)
-            .map(|(_, terms)| terms.clone());
-        let (ready, _) = self.prepare(terms.ok_or(
-            Failure::usage("no contract with that digest was previewed").hint("call preview first"),
-        )?)?;
-        if ready.contract.digest() != *digest {
-            bail!(
-                Failure::usage("that contract no longer means what was previewed")
-                    .hint("call preview again")
-            );
+    ) -> Result<ToolReply> {
+        let Some(arguments) = self.recall(&digest) else {
+            let failure = Failure::usage("no contract with that digest was previewed");
+            bail!(failure.hint("call preview first"));
+        };
+        // The same arguments can give another contract by now, for example if a link in the scope has changed.
+        let (prepared, _) = bounds::prepare(&self.flags, arguments)?;
+        if prepared.contract.digest() != digest {
+            let failure = Failure::usage("that contract no longer means what was previewed");
+            bail!(failure.hint("call preview again"));
         }
-        self.answer(
-            ready.run(progress, stop)?.receipt,
-            !ready.contract.holdout.is_empty(),
-        )
+        let has_holdout = !prepared.contract.holdout.is_empty();
+        let finished = prepared.run(progress, stop)?;
+        self.receipt_reply(finished.receipt, has_holdout)
     }
-}
 
-fn patch(run: &Run) -> Result<Answer> {
-    let ((record, status), mut text) = (Record::load(run)?, String::new());
-    diff::write(
-        &record.lane(status.lane)?.patch(),
-        &run.blobs()?,
-        false,
-        &mut |_, line| {
-            if text.len() < MAX_DIFF_BYTES {
-                text += &(text::block(&String::from_utf8_lossy(line)) + "\n");
-            }
-            Ok(())
-        },
-    )?;
-    if text.len() >= MAX_DIFF_BYTES {
-        text.truncate(text.floor_char_boundary(MAX_DIFF_BYTES));
-        text += &format!("\n[cut here: `escrow diff {}` has all of it]\n", run.id());
+    fn show(&self, argument: RunArgument) -> Result<ToolReply> {
+        let run = self.find_run(&argument)?;
+        let stored = StoredReceipt::load(&run, None)?;
+        let has_holdout = stored.has_holdout();
+        self.receipt_reply(stored.receipt, has_holdout)
     }
-    Ok(Answer { text, data: None })
+
+    fn diff(&self, argument: RunArgument) -> Result<ToolReply> {
+        let run = self.find_run(&argument)?;
+        let text = StoredPatch::load(&run, None)?.to_text(MAX_DIFF_BYTES)?;
+        Ok(ToolReply { text, data: None })
+    }
+
+    fn find_run(&self, argument: &RunArgument) -> Result<Run> {
+        stored::open_run_of_project(argument.run.as_deref(), self.flags.root.as_deref())
+    }
+
+    fn receipt_reply(&self, mut receipt: Receipt, has_holdout: bool) -> Result<ToolReply> {
+        // The caller writes the probes, so it could have one print a holdout or the server's own variables.
+        if has_holdout || !self.flags.env.is_empty() {
+            receipt = receipt.without_probe_output();
+        }
+        let text = receipt::text::render(&receipt);
+        let data = serde_json::to_value(&receipt)?;
+        Ok(ToolReply::with_text_in_data(&text, data))
+    }
 }

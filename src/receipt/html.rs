@@ -1,8 +1,10 @@
 //! The receipt as one page, with no script and nothing to fetch.
+//!
+//! The template escapes all markup. Control characters are spelled out here, before they reach it.
 
 use super::Receipt;
-use super::diff::{self, Line};
-use super::sections::{Section, Tone, sections};
+use super::diff::{self, BinaryFiles, LineKind};
+use super::sections::{Section, Tone, sections, short};
 use crate::base::text;
 use crate::base::units::elapsed;
 use crate::model::{Blobs, ChangeSet};
@@ -11,71 +13,98 @@ use std::io;
 
 /// Past this the page would no longer open.
 const MAX_DIFF_BYTES: usize = 8 << 20;
+const MAX_CHANGES: usize = 10_000;
 
 #[derive(Template)]
 #[template(path = "page.html", config = "src/receipt/askama.toml")]
 struct Page<'a> {
     receipt: &'a Receipt,
     title: String,
+    started: String,
+    agent: String,
     tone: Tone,
     sections: Vec<Section>,
-    /// Runs of lines of one kind.
-    diff: Vec<(Line, String)>,
-    is_diff_cut: bool,
-    timeline: Vec<Bar>,
-    /// Text and commands in turn.
-    next: Vec<String>,
+    diff: PageDiff,
+    timeline: Vec<TimelineBar>,
+    /// The next action, cut at its backticks: text and commands in turn.
+    next_action: Vec<String>,
 }
 
-struct Bar {
+#[derive(Default)]
+struct PageDiff {
+    /// Neighbouring lines of one kind are joined, so that the page has fewer elements.
+    blocks: Vec<(LineKind, String)>,
+    bytes: usize,
+}
+
+struct TimelineBar {
     name: String,
     time: String,
-    /// In percent.
-    start: u64,
-    width: u64,
+    start_percent: u64,
+    width_percent: u64,
 }
 
 pub fn render(receipt: &Receipt, changes: &ChangeSet, blobs: &Blobs) -> anyhow::Result<String> {
-    let (mut lines, mut bytes) = (Vec::<(Line, String)>::new(), 0);
-    let written = diff::write(changes, blobs, false, &mut |kind, line| {
-        bytes += line.len();
-        if bytes > MAX_DIFF_BYTES {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let line = text::block(&String::from_utf8_lossy(line)) + "\n";
-        match lines.last_mut().filter(|(last, _)| *last == kind) {
-            Some((_, run)) => *run += &line,
-            None => lines.push((kind, line)),
-        }
-        Ok(())
-    });
-    let is_diff_cut = bytes > MAX_DIFF_BYTES || written.map(|_| false)?;
-    let end = receipt
-        .timeline
-        .iter()
-        .map(|phase| phase.start_ms.saturating_add(phase.duration_ms))
-        .max()
-        .unwrap_or(0)
-        .max(1);
-    let percent = |milliseconds: u64| (u128::from(milliseconds) * 100 / u128::from(end)) as u64;
-    let bar = |phase: &super::Phase| Bar {
-        name: text::line(&phase.name),
-        time: elapsed(phase.duration_ms),
-        start: percent(phase.start_ms).min(99),
-        width: percent(phase.duration_ms).max(1),
-    };
+    let next_action = text::line(&receipt.next_action);
     let page = Page {
         receipt,
         title: text::line(receipt.title()),
+        started: text::line(&receipt.started),
+        agent: text::line(&short(&receipt.agent.name)),
         tone: receipt.verdict.into(),
-        sections: sections(receipt, 10_000),
-        diff: lines,
-        is_diff_cut,
-        timeline: receipt.timeline.iter().map(bar).collect(),
-        next: text::line(&receipt.next_action)
-            .split('`')
-            .map(str::to_owned)
-            .collect(),
+        sections: sections(receipt, MAX_CHANGES),
+        diff: PageDiff::of(changes, blobs)?,
+        timeline: timeline(receipt),
+        next_action: next_action.split('`').map(str::to_owned).collect(),
     };
     Ok(page.render()? + "\n")
+}
+
+impl PageDiff {
+    fn of(changes: &ChangeSet, blobs: &Blobs) -> io::Result<Self> {
+        let mut page_diff = Self::default();
+        let mut sink = |kind, line: &[u8]| page_diff.add(kind, line);
+        match diff::write(changes, blobs, BinaryFiles::NameOnly, &mut sink) {
+            Err(error) if !page_diff.is_cut() => Err(error),
+            _ => Ok(page_diff),
+        }
+    }
+
+    /// Fails once the diff is too large, which stops the work on the rest of it.
+    fn add(&mut self, kind: LineKind, line: &[u8]) -> io::Result<()> {
+        self.bytes += line.len();
+        if self.is_cut() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let line = text::block(&String::from_utf8_lossy(line)) + "\n";
+        match self.blocks.last_mut() {
+            Some((last_kind, block)) if *last_kind == kind => *block += &line,
+            _ => self.blocks.push((kind, line)),
+        }
+        Ok(())
+    }
+
+    fn is_cut(&self) -> bool {
+        self.bytes > MAX_DIFF_BYTES
+    }
+}
+
+fn timeline(receipt: &Receipt) -> Vec<TimelineBar> {
+    // An imported receipt may hold any numbers, so nothing here may overflow or divide by zero.
+    let mut total_ms = 1;
+    for phase in &receipt.timeline {
+        total_ms = phase
+            .start_ms
+            .saturating_add(phase.duration_ms)
+            .max(total_ms);
+    }
+    let percent = |ms: u64| (u128::from(ms) * 100 / u128::from(total_ms)) as u64;
+    let bars = receipt.timeline.iter().map(|phase| TimelineBar {
+        name: text::line(&phase.name),
+        time: elapsed(phase.duration_ms),
+        // Even the shortest phase gets a bar that can be seen.
+        start_percent: percent(phase.start_ms).min(99),
+        width_percent: percent(phase.duration_ms).max(1),
+    });
+    bars.collect()
 }

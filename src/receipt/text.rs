@@ -4,9 +4,10 @@ use super::Receipt;
 use super::sections::{Row, Section, Tone, sections};
 use crate::base::text;
 use clap::builder::styling::{AnsiColor, Style};
-use std::fmt::Write;
 
 const BOLD: Style = Style::new().bold();
+const HEADLINE_WIDTH: usize = 78;
+const MAX_CHANGES: usize = 50;
 
 pub fn style(tone: Tone) -> Style {
     match tone {
@@ -18,54 +19,52 @@ pub fn style(tone: Tone) -> Style {
 }
 
 pub fn render(receipt: &Receipt) -> String {
-    const WIDTH: usize = 78;
-    const MAX_CHANGES: usize = 50;
-    let (verdict, title, run) = (
-        receipt.verdict.to_string().to_uppercase(),
-        text::line(receipt.title()),
-        text::line(&receipt.run),
-    );
-    let gap = WIDTH
-        .saturating_sub(verdict.len() + title.chars().count() + run.len() + 6)
-        .max(2);
-    let (tone, body) = (
-        style(receipt.verdict.into()).bold(),
-        render_sections(&sections(receipt, MAX_CHANGES)),
-    );
-    let (next, decided_by) = (
-        text::line(&receipt.next_action),
-        text::line(&receipt.decided_by),
-    );
-    format!(
-        "{tone}{verdict}{tone:#}  {title}{:gap$}run {run}\n\n{body}\n{BOLD}Next:{BOLD:#} {next}\n{decided_by}\n",
-        ""
-    )
+    let headline = headline(receipt);
+    let body = render_sections(&sections(receipt, MAX_CHANGES));
+    let next = text::line(&receipt.next_action);
+    let decided_by = text::line(&receipt.decided_by);
+    format!("{headline}\n\n{body}\n{BOLD}Next:{BOLD:#} {next}\n{decided_by}\n")
+}
+
+/// The verdict and the title on the left, and the run's id on the right.
+fn headline(receipt: &Receipt) -> String {
+    const MIN_GAP: usize = 2;
+    let verdict = receipt.verdict.to_string().to_uppercase();
+    let title = format!("  {}", text::line(receipt.title()));
+    let run = format!("run {}", text::line(&receipt.run));
+    let used = verdict.len() + title.chars().count() + run.len();
+    let gap = " ".repeat(HEADLINE_WIDTH.saturating_sub(used).max(MIN_GAP));
+    let colour = style(receipt.verdict.into()).bold();
+    format!("{colour}{verdict}{colour:#}{title}{gap}{run}")
 }
 
 pub fn render_sections(sections: &[Section]) -> String {
     let mut out = String::new();
     for section in sections {
-        _ = writeln!(out, "{BOLD}{}{BOLD:#}", section.title);
-        section.rows.iter().for_each(|row| out += &render_row(row));
+        out += &format!("{BOLD}{}{BOLD:#}\n", section.title);
+        for row in &section.rows {
+            out += &render_row(row);
+        }
     }
     out
 }
 
 pub fn render_row(row: &Row) -> String {
-    let tone = style(row.tone);
-    let mark = match row.mark.len() {
-        0 => String::new(),
-        1 => format!("{tone}{}{tone:#} ", row.mark),
-        _ => format!("{tone}{}{tone:#}  ", row.mark),
-    };
-    let gap = if row.subject.is_empty() || row.note.is_empty() {
-        ""
-    } else {
-        "  "
-    };
-    // The bar keeps a program's output from passing for a line of the receipt.
-    row.excerpt.lines().fold(
-        format!("  {mark}{}{gap}{}\n", row.subject, row.note),
-        |out, line| format!("{out}    | {line}\n"),
-    )
+    let mut out = String::from("  ");
+    if !row.mark.is_empty() {
+        let colour = style(row.tone);
+        let gap = if row.mark.len() == 1 { " " } else { "  " };
+        out += &format!("{colour}{}{colour:#}{gap}", row.mark);
+    }
+    out += &row.subject;
+    if !row.subject.is_empty() && !row.note.is_empty() {
+        out += "  ";
+    }
+    out += &row.note;
+    out += "\n";
+    for line in row.excerpt.lines() {
+        // The bar keeps a program's output from passing for a line of the receipt.
+        out += &format!("    | {line}\n");
+    }
+    out
 }

@@ -1,0 +1,114 @@
+//! What a contract would do. Making a preview runs nothing and writes nothing.
+
+mod constraints;
+mod warnings;
+
+use crate::base::path::{AnyPath, RelPath};
+use crate::base::text;
+use crate::contract::{Contract, Probe};
+use crate::model::{FORMAT, PathNote};
+use crate::plan::Layout;
+use crate::profile::Profiles;
+use crate::receipt::sections::{Row, Section};
+use crate::receipt::text::render_sections;
+use crate::store::Store;
+use crate::survey::{Mask, Survey, System};
+use anyhow::Result;
+use serde::Serialize;
+
+const MAX_HIDDEN_SHOWN: usize = 50;
+
+#[derive(Debug, Serialize)]
+pub struct Preview {
+    format: u32,
+    /// The digest of the contract. An MCP client names the contract to run by it.
+    pub digest: String,
+    goal: Option<String>,
+    root: AnyPath,
+    cwd: RelPath,
+    agents: Vec<String>,
+    scope: Vec<RelPath>,
+    probes: Vec<Probe>,
+    done_conditions: Vec<String>,
+    constraints: Vec<String>,
+    hidden: Vec<PathNote>,
+    warnings: Vec<String>,
+}
+
+impl Preview {
+    pub fn new(contract: &Contract, profiles: &Profiles, store: &Store) -> Result<Self> {
+        let system = System::find(profiles, &contract.root, store.path())?;
+        let survey = Survey::take(contract, profiles, &system)?;
+        let layout = Layout::new(contract, &survey, &system);
+        let masks = survey.zones.masks.iter();
+        let hidden = masks.map(|(path, mask)| PathNote::new(path.clone(), why_hidden(mask)));
+        Ok(Self {
+            format: FORMAT,
+            digest: contract.digest(),
+            goal: contract.goal.clone(),
+            root: contract.root.clone(),
+            cwd: contract.cwd.clone(),
+            agents: contract.agents.iter().map(ToString::to_string).collect(),
+            scope: contract.scope.clone(),
+            probes: contract.probes.clone(),
+            done_conditions: done_conditions(contract),
+            constraints: constraints::describe(contract, &survey),
+            hidden: hidden.collect(),
+            warnings: warnings::find(contract, &survey, &layout),
+        })
+    }
+
+    pub fn render(&self) -> String {
+        let goal = self.goal.as_deref().unwrap_or_default();
+        let project = if self.cwd.is_root() {
+            self.root.to_string()
+        } else {
+            format!("{}, starting in {}", self.root, self.cwd)
+        };
+        let hidden = self.hidden.iter().map(Row::for_path);
+        let mut sections = vec![
+            Section::of_sentences("Goal", goal.lines()),
+            Section::of_sentences("Project", [project]),
+            Section::of_sentences("Agent", &self.agents),
+            Section::of_sentences("Done when", &self.done_conditions),
+            Section::of_sentences("Constraints", &self.constraints),
+            Section::limited("Hidden", hidden, MAX_HIDDEN_SHOWN),
+            Section::of_sentences("Warnings", &self.warnings),
+        ];
+        sections.retain(|section| !section.rows.is_empty());
+        format!(
+            "PREVIEW  nothing was run, and nothing was written\n\n{}",
+            render_sections(&sections)
+        )
+    }
+}
+
+fn done_conditions(contract: &Contract) -> Vec<String> {
+    let mut conditions = Vec::new();
+    for probe in &contract.probes {
+        let command = text::command(&probe.argv);
+        let Probe { exit, timeout, .. } = probe;
+        conditions.push(format!("`{command}` exits {exit} within {timeout}"));
+    }
+    let scope = if contract.scope.is_empty() {
+        "the scope".to_owned()
+    } else {
+        list_all(&contract.scope)
+    };
+    conditions.push(format!("nothing changes outside {scope}"));
+    conditions
+}
+
+fn why_hidden(mask: &Mask) -> String {
+    match mask {
+        Mask::Secret => "a secret".to_owned(),
+        Mask::Unsafe => "a socket, a FIFO or an unreadable folder".to_owned(),
+        Mask::Holdout => "a holdout: only the probes see it".to_owned(),
+        Mask::HoldoutHistory(path) => format!("because git could show the holdout {path}"),
+        Mask::History(path) => format!("because git tracks {path}"),
+    }
+}
+
+fn list_all<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    text::few(items, usize::MAX)
+}

@@ -1,0 +1,77 @@
+//! Joins a caller's contract to the server's own flags. The caller is a model, so it can only narrow them.
+
+use super::arguments::ContractArguments;
+use crate::base::error::Failure;
+use crate::base::text;
+use crate::commands::fix::PreparedRun;
+use crate::contract::{Contract, Draft, Place, Purpose};
+use anyhow::{Result, bail};
+
+/// Returns the run, and the draft that it was made from.
+pub fn prepare(flags: &Draft, asked: ContractArguments) -> Result<(PreparedRun, Draft)> {
+    let asked = bounded_draft(flags, asked)?;
+    // The server's scope is a limit on the caller's, and is not added to it.
+    let fixed = Draft {
+        scope: Vec::new(),
+        ..flags.clone()
+    };
+    let draft = fixed.with(asked);
+    let mut prepared = PreparedRun::new(draft.clone(), Purpose::Fix)?;
+    prepared.contract.untrusted = true;
+    check_scope(flags, &prepared.contract)?;
+    Ok((prepared, draft))
+}
+
+fn bounded_draft(flags: &Draft, asked: ContractArguments) -> Result<Draft> {
+    let mut probes = Vec::new();
+    for probe in &asked.probes {
+        probes.push(probe.parse().map_err(Failure::usage)?);
+    }
+    if let Some(agent) = &asked.agent
+        && !flags.agent.is_empty()
+        && !flags.agent.contains(agent)
+    {
+        let allowed = flags.agent.join(", ");
+        bail!(Failure::usage(format!("this server runs only {allowed}")));
+    }
+    // The name goes on the agent's command line, where it could pass for a flag.
+    if let Some(model) = &asked.model
+        && model.starts_with('-')
+    {
+        bail!(Failure::usage("a model's name cannot start with -"));
+    }
+    let fewer_attempts = [flags.attempts, asked.attempts].into_iter().flatten().min();
+    Ok(Draft {
+        goal: Some(asked.goal),
+        scope: asked.scope,
+        probe: probes,
+        agent: asked.agent.into_iter().collect(),
+        model: flags.model.clone().or(asked.model),
+        hold: asked.hold,
+        attempts: fewer_attempts,
+        protect: asked.protect,
+        holdout: asked.holdout,
+        ..Draft::default()
+    })
+}
+
+/// This checks the finished contract, because only there are the caller's paths resolved.
+fn check_scope(flags: &Draft, contract: &Contract) -> Result<()> {
+    const MAX_PATHS_NAMED: usize = 10;
+    let place = Place::find(flags.root.as_deref())?;
+    let mut allowed = Vec::new();
+    for path in &flags.scope {
+        allowed.push(place.inside("--scope", path)?);
+    }
+    if allowed.is_empty() {
+        return Ok(());
+    }
+    for path in &contract.scope {
+        if !path.is_in_any(&allowed) {
+            let allowed = text::few(&allowed, MAX_PATHS_NAMED);
+            let message = format!("{path} is outside this server's scope, {allowed}");
+            bail!(Failure::usage(message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! What a receipt says and in which order, for every format that people read.
+
+mod row;
+mod run_rows;
+
+pub use row::{Row, Section, Tone};
+pub use run_rows::change_rows;
+
+use super::Receipt;
+use crate::base::text::few;
+use crate::model::{PathNote, RunState, Verdict};
+use run_rows::{attempt_row, probe_row};
+
+/// Any other list of paths gets this share of the rows that the changes get, but at least `MIN_PATHS_SHOWN`.
+const CHANGES_PER_OTHER_PATH: usize = 5;
+const MIN_PATHS_SHOWN: usize = 10;
+const MAX_HOSTS_SHOWN: usize = 10;
+
+/// The parts between the verdict and the next action. Empty ones are left out.
+pub fn sections(receipt: &Receipt, max_changes: usize) -> Vec<Section> {
+    let max_paths = MIN_PATHS_SHOWN.max(max_changes / CHANGES_PER_OTHER_PATH);
+    let paths = |title: &str, notes: &[PathNote]| {
+        Section::limited(title, notes.iter().map(Row::for_path), max_paths)
+    };
+    let problems = |title: &str, notes: &[PathNote]| {
+        Section::limited(title, notes.iter().map(Row::for_problem), max_paths)
+    };
+    let probes = receipt.probes.iter().map(probe_row);
+    let mut sections = vec![
+        changes(receipt, max_changes),
+        paths("Discarded", &receipt.discarded),
+        paths(
+            "Your own changes, from before the run",
+            &receipt.pre_existing,
+        ),
+        paths("Your own changes, during the run", &receipt.concurrent),
+        problems(
+            "Conflicts: changed both by the run and by someone else",
+            &receipt.conflicts,
+        ),
+        problems("Violations", &receipt.violations),
+        paths("Blocked attempts to write", &receipt.blocked),
+        Section::of_sentences("Agent", why_unfinished(receipt)),
+        Section::of_sentences("Network", network(receipt)),
+        Section::new("Attempts", attempts(receipt)),
+        Section::new("Probes (before -> after the changes)", probes.collect()),
+        Section::of_sentences("Needs review", &receipt.review),
+        Section::of_sentences("History", history(receipt)),
+        Section::of_sentences("Remaining uncertainty", &receipt.uncertainty),
+    ];
+    sections.retain(|section| !section.rows.is_empty());
+    sections
+}
+
+fn changes(receipt: &Receipt, max_changes: usize) -> Section {
+    const TITLE: &str = "Changes made by this run";
+    if receipt.changes.is_empty() {
+        return Section::of_sentences(TITLE, [why_no_changes(receipt)]);
+    }
+    let fate = match receipt.state {
+        RunState::Merged | RunState::PartlyMerged => "merged",
+        RunState::Undone => "undone",
+        RunState::Held | RunState::Empty => "not merged",
+    };
+    let title = format!("{TITLE} ({fate})");
+    Section::limited(&title, change_rows(&receipt.changes), max_changes)
+}
+
+fn why_no_changes(receipt: &Receipt) -> &'static str {
+    let has_other_edits = !receipt.violations.is_empty()
+        || !receipt.discarded.is_empty()
+        || !receipt.conflicts.is_empty();
+    if has_other_edits {
+        "none that can be merged"
+    } else if receipt.verdict == Verdict::AlreadySatisfied {
+        "none: the agent changed nothing, and the probes already pass"
+    } else {
+        "none: the agent changed nothing"
+    }
+}
+
+fn why_unfinished(receipt: &Receipt) -> Option<String> {
+    let why = receipt.agent.stopped.as_ref()?;
+    let agent = short(&receipt.agent.name);
+    Some(format!("{agent} did not finish: {why}"))
+}
+
+fn network(receipt: &Receipt) -> Vec<String> {
+    let network = &receipt.network;
+    let mut lines = Vec::new();
+    for (what, hosts) in [("reached", &network.reached), ("refused", &network.refused)] {
+        if !hosts.is_empty() {
+            lines.push(format!("{what}: {}", few(hosts, MAX_HOSTS_SHOWN)));
+        }
+    }
+    if let Some(tokens) = network.tokens {
+        lines.push(format!(
+            "tokens: {} in, {} out",
+            tokens.input, tokens.output
+        ));
+    }
+    lines
+}
+
+/// A single attempt gets no row, since the rest of the receipt is about it.
+fn attempts(receipt: &Receipt) -> Vec<Row> {
+    if receipt.attempts.len() <= 1 {
+        return Vec::new();
+    }
+    receipt.attempts.iter().map(attempt_row).collect()
+}
+
+fn history(receipt: &Receipt) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(origin) = &receipt.origin {
+        lines.push(origin.clone());
+    }
+    if let Some(applied) = &receipt.applied {
+        let verdict = applied.first_verdict;
+        let flag = if applied.forced { " --force" } else { "" };
+        lines.push(format!(
+            "held as {verdict}, then checked by `escrow apply{flag}`"
+        ));
+    }
+    lines
+}
+
+/// The start of a text that may be long, or have several lines.
+pub fn short(text: &str) -> String {
+    const MAX_CHARACTERS: usize = 60;
+    const ELLIPSIS: &str = "...";
+    let text = text.trim();
+    let first_line = text.lines().next().unwrap_or_default();
+    if first_line == text && text.chars().count() <= MAX_CHARACTERS {
+        return text.to_owned();
+    }
+    let start: String = first_line
+        .chars()
+        .take(MAX_CHARACTERS - ELLIPSIS.len())
+        .collect();
+    start + ELLIPSIS
+}
