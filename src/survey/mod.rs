@@ -4,6 +4,7 @@ mod baseline;
 pub mod changes;
 mod git;
 mod ignored;
+mod mounts;
 mod scrub;
 mod tools;
 mod visible;
@@ -17,9 +18,9 @@ pub use visible::{System, Visible};
 pub use zones::{Mask, Scratch, Zones};
 
 use crate::base::error::Failure;
+use crate::base::names;
 use crate::base::path::{self, RelPath};
 use crate::base::tree::Tree;
-use crate::base::{names, text};
 use crate::contract::{Agent, Contract, Probe};
 use crate::profile::{Profile, Profiles};
 use anyhow::{Context, Result};
@@ -93,7 +94,7 @@ impl<'a> Survey<'a> {
             manifests,
             repositories,
             tools,
-            mounts: mounts_below(&contract.root)?,
+            mounts: mounts::below(&contract.root)?,
         })
     }
 
@@ -188,18 +189,4 @@ fn toolchains<'a>(
         .all()
         .filter(|profile| profile.always || seen.contains(&profile.name[..]) || is_named(profile))
         .collect()
-}
-
-fn mounts_below(root: &std::path::Path) -> Result<Vec<RelPath>> {
-    let table =
-        std::fs::read("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?;
-    // The kernel escapes white space and backslashes in octal, as a quoted name does.
-    let unescape = |field: &[u8]| text::decode(text::quote(field).replace(r"\\", r"\"));
-    let points = table
-        .split(|&byte| byte == b'\n')
-        .filter_map(|line| unescape(line.split(|&byte| byte == b' ').nth(4)?));
-    Ok(points
-        .filter_map(|point| RelPath::within(root, path::from_bytes(&point)))
-        .filter(|point| !point.is_root())
-        .collect())
 }
