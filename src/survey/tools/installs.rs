@@ -88,7 +88,9 @@ impl Finder<'_> {
             .all()
             .flat_map(|profile| &profile.base_installs)
         {
-            let (text, _) = scrub::read(&install.join(file)).unwrap_or_default();
+            let text = scrub::read(&install.join(file))
+                .map(|copy| copy.text)
+                .unwrap_or_default();
             let value = text
                 .lines()
                 .filter_map(|line| line.split_once('='))

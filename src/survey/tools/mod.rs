@@ -369,12 +369,22 @@ impl Finder<'_> {
     }
 
     fn add_settings(&mut self, file: &Path) {
+        let is_git_config = file.ends_with("gitconfig") || file.ends_with(".gitconfig");
+        self.add_scrubbed(file, is_git_config);
+    }
+
+    fn add_scrubbed(&mut self, file: &Path, is_git_config: bool) {
+        let read = if is_git_config {
+            super::git::config::read_scrubbed
+        } else {
+            scrub::read
+        };
         if file.exists()
             && let Some(real) = self.tools.visible.trace(file)
-            && let Some((text, held_credentials)) = scrub::read(&real)
-            && (held_credentials || !self.sees(&real))
+            && let Some(copy) = read(&real)
+            && (copy.held_credentials || !self.sees(&real))
         {
-            self.tools.settings.insert(real, text);
+            self.tools.settings.insert(real, copy.text);
         }
     }
 
@@ -385,10 +395,10 @@ impl Finder<'_> {
             }
             self.add_store(&repository.common, false);
         }
-        repository
-            .settings()
-            .iter()
-            .for_each(|file| self.add_settings(file));
+        for file in repository.settings() {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            self.add_scrubbed(&file, name.contains("config"));
+        }
     }
 
     /// A folder on the `PATH` may be a checkout of its own, such as the user's dotfiles.

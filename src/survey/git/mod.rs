@@ -1,5 +1,8 @@
 //! Finds the git folders of a project, and what in them would give a secret away. Git itself is not run.
 
+pub(super) mod config;
+mod index;
+
 use super::walk::Note;
 use super::zones::{self, Mask, Zones};
 use crate::base::names::NameMap;
@@ -7,7 +10,6 @@ use crate::base::path::{self, RelPath};
 use crate::base::{file, tree};
 use crate::contract::Contract;
 use crate::profile::{Profiles, Secret};
-use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug)]
@@ -109,7 +111,7 @@ pub(super) fn survey(
             (is_absent && zones::is_secret(rule, &path, || Some(Vec::new()))).then_some(path)
         };
         // An index that cannot be read is taken to list every secret.
-        let tracked = tracked(own, common, &secret_at)
+        let tracked = index::find_map(own, common, secret_at)
             .unwrap_or_else(|_| wanted.first().map(|secret| work_tree.join(secret.bytes())));
         // A holdout may be in any commit, stash or loose object, tracked today or not.
         let holdout = holdouts
@@ -175,21 +177,15 @@ fn locate(dot_git: &Path, root: &Path) -> Option<(PathBuf, PathBuf)> {
     };
     let as_submodule = || {
         own == common
-            && setting(&own, "worktree")
+            && config::value(&own, "core.worktree")
+                .ok()
+                .flatten()
                 .zip(dot_git.parent())
-                .is_some_and(|(back, tree)| leads_to(back.into(), tree))
+                .is_some_and(|(back, tree)| leads_to(path::from_bytes(&back).into(), tree))
     };
     let is_ours =
         common.starts_with(root) || (!own.starts_with(root) && (as_worktree() || as_submodule()));
     (is_ours && common.join("objects").is_dir()).then_some((own, common))
-}
-
-fn setting(folder: &Path, key: &str) -> Option<String> {
-    let (config, _) = super::scrub::read(&folder.join("config"))?;
-    let mut settings = config.lines().filter_map(|line| line.split_once('='));
-    settings
-        .find(|(name, _)| name.trim().eq_ignore_ascii_case(key))
-        .map(|(_, value)| value.trim().trim_matches('"').to_owned())
 }
 
 impl Repository {
@@ -219,80 +215,5 @@ impl Repository {
             }
         }
         files
-    }
-}
-
-/// Says of a path in an index which secret it is, or lies in.
-type SecretAt<'a> = dyn Fn(&[u8]) -> Option<RelPath> + 'a;
-
-/// A secret that the index lists.
-fn tracked(own: &Path, common: &Path, secret_at: &SecretAt) -> io::Result<Option<RelPath>> {
-    let hash_bytes = if setting(common, "objectformat").is_some_and(|format| format == "sha256") {
-        32
-    } else {
-        20
-    };
-    let is_index = |name: &[u8]| name == b"index" || name.starts_with(b"sharedindex.");
-    let mut indexes = own
-        .read_dir()?
-        .flatten()
-        .filter(|entry| is_index(entry.file_name().as_encoded_bytes()));
-    indexes
-        .find_map(|index| find_in_index(&index.path(), hash_bytes, secret_at).transpose())
-        .transpose()
-}
-
-/// Reads the entries of an index of version 2, 3 or 4, as `gitformat-index(5)` lays them out.
-fn find_in_index(
-    file: &Path,
-    hash_bytes: usize,
-    secret_at: &SecretAt,
-) -> io::Result<Option<RelPath>> {
-    const EXTENDED: u8 = 0x40;
-    let mut index =
-        BufReader::with_capacity(64 << 10, tree::file_at(rustix::fs::CWD, path::bytes(file))?);
-    let mut header = [0; 12];
-    index.read_exact(&mut header)?;
-    let [b'D', b'I', b'R', b'C', 0, 0, 0, version @ 2..=4, count @ ..] = header else {
-        return Err(io::ErrorKind::InvalidData.into());
-    };
-    let (mut fixed, mut name) = (vec![0; 40 + hash_bytes + 2], Vec::new());
-    for _ in 0..u32::from_be_bytes(count) {
-        index.read_exact(&mut fixed)?;
-        let extra = if fixed[fixed.len() - 2] & EXTENDED == 0 {
-            0
-        } else {
-            2
-        };
-        index.seek_relative(extra as i64)?;
-        // Version 4 says how much of the last name to drop, and gives only the rest.
-        let dropped = if version == 4 {
-            read_offset(&mut index)?
-        } else {
-            name.len()
-        };
-        name.truncate(name.len().saturating_sub(dropped));
-        index.read_until(0, &mut name)?;
-        if version < 4 {
-            let length = fixed.len() + extra + name.len();
-            index.seek_relative((length.next_multiple_of(8) - length) as i64)?;
-        }
-        name.pop();
-        if let Some(secret) = secret_at(&name) {
-            return Ok(Some(secret));
-        }
-    }
-    Ok(None)
-}
-
-fn read_offset(index: &mut impl Read) -> io::Result<usize> {
-    let (mut byte, mut value) = ([0], 0usize);
-    loop {
-        index.read_exact(&mut byte)?;
-        value = value.saturating_add(usize::from(byte[0] & 0x7f));
-        if byte[0] & 0x80 == 0 {
-            return Ok(value);
-        }
-        value = value.saturating_add(1).saturating_mul(128);
     }
 }
