@@ -55,8 +55,10 @@ impl<'a> Survey<'a> {
         };
         let manifests: Vec<_> = notes.iter().filter_map(manifest).collect();
         let toolchains = toolchains(contract, profiles, &notes);
-        let mut zones = Zones::new(contract, profiles, &toolchains, &notes, &mut project);
-        let repositories = git::survey(contract, profiles, &notes, &mut zones);
+        let mut zones = Zones::new(contract, profiles, &toolchains, &notes, &mut project)
+            .context("cannot survey the project")?;
+        let repositories = git::survey(contract, profiles, &notes, &mut zones)
+            .context("cannot survey the project")?;
         let mut tools = find_tools(contract, system, |contract| {
             HostTools::find(
                 contract,

@@ -2,6 +2,7 @@
 
 pub(super) mod config;
 mod index;
+mod settings;
 
 use super::walk::Note;
 use super::zones::{self, Mask, Zones};
@@ -21,6 +22,7 @@ pub struct Repository {
     /// Holds the objects and the configuration. It is `own`, but for a linked worktree.
     pub common: PathBuf,
     pub hidden: bool,
+    pub(super) settings: Vec<PathBuf>,
 }
 
 pub(super) fn survey(
@@ -28,7 +30,7 @@ pub(super) fn survey(
     profiles: &Profiles,
     notes: &[(RelPath, Note)],
     zones: &mut Zones,
-) -> Vec<Repository> {
+) -> std::io::Result<Vec<Repository>> {
     let found = notes
         .iter()
         .filter(|(_, note)| matches!(note, Note::Git))
@@ -39,6 +41,7 @@ pub(super) fn survey(
                 own,
                 common,
                 hidden: false,
+                settings: Vec::new(),
             })
         });
     let mut repositories: Vec<_> = found.collect();
@@ -85,8 +88,10 @@ pub(super) fn survey(
         own,
         common,
         hidden,
+        settings,
     } in &mut repositories
     {
+        *settings = settings::find(common)?;
         let dot_git = work_tree.join(b".git");
         let wanted: Vec<_> = secrets
             .iter()
@@ -136,7 +141,7 @@ pub(super) fn survey(
         }
         *hidden = zones.mask_over(&dot_git).is_some();
     }
-    repositories
+    Ok(repositories)
 }
 
 pub(super) fn first_line(file: &Path) -> Option<PathBuf> {
@@ -186,34 +191,4 @@ fn locate(dot_git: &Path, root: &Path) -> Option<(PathBuf, PathBuf)> {
     let is_ours =
         common.starts_with(root) || (!own.starts_with(root) && (as_worktree() || as_submodule()));
     (is_ours && common.join("objects").is_dir()).then_some((own, common))
-}
-
-impl Repository {
-    /// The files of this repository, its worktrees and its submodules that may hold a login.
-    pub(super) fn settings(&self) -> Vec<PathBuf> {
-        let (mut files, mut folders) = (Vec::new(), vec![(self.common.clone(), true)]);
-        while let Some((folder, is_git)) = folders.pop() {
-            let entries = folder.read_dir().into_iter().flatten().flatten();
-            for (entry, kind) in
-                entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?)))
-            {
-                let name = entry
-                    .file_name()
-                    .map(|name| name.to_string_lossy().into_owned())
-                    .unwrap_or_default();
-                if !kind.is_dir() {
-                    files.extend(
-                        (name.contains("config")
-                            || name.contains("credentials")
-                            || name == "FETCH_HEAD")
-                            .then_some(entry),
-                    );
-                } else if !is_git || name == "modules" || name == "worktrees" {
-                    let is_git = entry.join("HEAD").is_file();
-                    folders.push((entry, is_git));
-                }
-            }
-        }
-        files
-    }
 }

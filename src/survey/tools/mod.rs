@@ -395,9 +395,9 @@ impl Finder<'_> {
             }
             self.add_store(&repository.common, false);
         }
-        for file in repository.settings() {
+        for file in &repository.settings {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
-            self.add_scrubbed(&file, name.contains("config"));
+            self.add_scrubbed(file, name.contains("config"));
         }
     }
 

@@ -1,5 +1,7 @@
 //! Says of any path in the project whether it is scratch, protected or masked.
 
+mod copies;
+
 use super::ignored::Ignored;
 use super::tools::HostTools;
 use super::walk::Note;
@@ -83,7 +85,7 @@ impl<'a> Zones<'a> {
         toolchains: &[&'a Profile],
         notes: &[(RelPath, Note)],
         project: &mut Tree,
-    ) -> Self {
+    ) -> std::io::Result<Self> {
         let ignore_files = notes
             .iter()
             .filter(|(_, note)| matches!(note, Note::IgnoreFile))
@@ -175,47 +177,27 @@ impl<'a> Zones<'a> {
                 .iter()
                 .map(|path| (path.clone(), Mask::Secret)),
         );
-        zones.copies = zones.find_copies(toolchains, project);
+        zones.copies = copies::find(&zones, toolchains, project)?;
         let protected = std::mem::take(&mut zones.protected);
         zones.protected = protected
             .into_iter()
             .filter(|path| !zones.lifts_protection(path))
             .collect();
-        zones
+        Ok(zones)
     }
 
-    /// Files with a secret's name at the top of a build folder, or anywhere in the part that resources are copied to.
-    fn find_copies(&self, toolchains: &[&Profile], project: &Tree) -> Vec<RelPath> {
-        let secrets: BTreeSet<_> = self
-            .masks
+    pub(super) fn masked_as(&self, wanted: &Mask) -> impl Iterator<Item = &RelPath> {
+        self.masks
             .iter()
-            .filter(|(_, mask)| **mask == Mask::Secret)
-            .map(|(path, _)| path.name())
-            .collect();
-        let builds = self
-            .scratch
+            .filter(move |(_, mask)| *mask == wanted)
+            .map(|(path, _)| path)
+    }
+
+    pub(super) fn scratch_of_kind(&self, wanted: Scratch) -> impl Iterator<Item = &RelPath> {
+        self.scratch
             .iter()
-            .filter(|(_, scratch)| **scratch == Scratch::Build && !secrets.is_empty());
-        let (mut ahead, mut copies) = (
-            Vec::from_iter(builds.map(|(path, _)| (path.clone(), true))),
-            Vec::new(),
-        );
-        while let Some((folder, is_top)) = ahead.pop() {
-            for (name, kind) in project.names(&folder).unwrap_or_default() {
-                if secrets.contains(&name[..]) {
-                    copies.push(folder.join(&name));
-                } else if kind.is_dir()
-                    && (!is_top
-                        || names::any_matches(
-                            toolchains.iter().flat_map(|profile| &profile.resources),
-                            &name,
-                        ))
-                {
-                    ahead.push((folder.join(&name), false));
-                }
-            }
-        }
-        copies
+            .filter(move |(_, kind)| **kind == wanted)
+            .map(|(path, _)| path)
     }
 
     /// Adds the scratch that flags and profiles name, whether or not it exists.
