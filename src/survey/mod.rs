@@ -3,9 +3,9 @@
 mod baseline;
 pub mod changes;
 mod git;
-mod ignored;
 mod mounts;
 mod scrub;
+mod toolchains;
 mod tools;
 mod visible;
 mod walk;
@@ -18,15 +18,17 @@ pub use visible::{System, Visible};
 pub use zones::{Mask, Scratch, Zones};
 
 use crate::base::error::Failure;
-use crate::base::names;
-use crate::base::path::{self, RelPath};
+use crate::base::path::RelPath;
 use crate::base::tree::Tree;
-use crate::contract::{Agent, Contract, Probe};
+use crate::contract::Contract;
 use crate::profile::{Profile, Profiles};
 use anyhow::{Context, Result};
-use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use walk::Note;
 
+const CANNOT_SURVEY: &str = "cannot survey the project";
+
+/// All that a run knows about the project and the host's tools.
 pub struct Survey<'a> {
     pub baseline: Baseline,
     pub zones: Zones<'a>,
@@ -41,54 +43,27 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
+    /// Reads the project and the host. Nothing is written, and no program is run.
     pub fn take(contract: &'a Contract, profiles: &'a Profiles, system: &System) -> Result<Self> {
         let mut project =
             Tree::open(&contract.root).with_context(|| format!("cannot open {}", contract.root))?;
-        let (baseline, notes) =
-            walk::walk(&project, contract, profiles).context("cannot survey the project")?;
-        let manifest = |(path, note): &(RelPath, Note<'a>)| {
-            if let Note::Manifest(profile) = note {
-                Some((path.clone(), *profile))
-            } else {
-                None
-            }
-        };
-        let manifests: Vec<_> = notes.iter().filter_map(manifest).collect();
-        let toolchains = toolchains(contract, profiles, &notes);
+        let (baseline, notes) = walk::walk(&project, contract, profiles).context(CANNOT_SURVEY)?;
+        let manifests = manifests(&notes);
+        let toolchains = toolchains::in_use(contract, profiles, &notes);
         let mut zones = Zones::new(contract, profiles, &toolchains, &notes, &mut project)
-            .context("cannot survey the project")?;
-        let repositories = git::survey(contract, profiles, &notes, &mut zones)
-            .context("cannot survey the project")?;
-        let mut tools = find_tools(contract, system, |contract| {
-            HostTools::find(
-                contract,
-                profiles,
-                &toolchains,
-                system,
-                &zones,
-                &repositories,
-            )
-        });
-        // No mount point can be made in a read-only folder.
-        tools
-            .stores
-            .retain(|store| store.exists || !tools.visible.covers(&store.path));
-        zones.add_missing(&manifests, &tools, &mut project);
-        if let Some(scope) = contract
-            .scope
-            .iter()
-            .find(|scope| zones.mask_over(scope).is_some())
-        {
-            let hint = format!(
-                "add --reveal {} if the agent may read it",
-                scope.word_from(&contract.cwd)
-            );
-            return Err(Failure::usage(format!(
-                "--scope {scope} is hidden, because it looks like a secret"
-            ))
-            .hint(hint)
-            .into());
-        }
+            .context(CANNOT_SURVEY)?;
+        let repositories =
+            git::survey(contract, profiles, &notes, &mut zones).context(CANNOT_SURVEY)?;
+        let tools = HostTools::find(
+            contract,
+            profiles,
+            &toolchains,
+            system,
+            &zones,
+            &repositories,
+        );
+        zones.add_missing(&manifests, &tools.stores_inside, &mut project);
+        check_scope_is_visible(contract, &zones)?;
         Ok(Self {
             baseline,
             zones,
@@ -101,94 +76,38 @@ impl<'a> Survey<'a> {
     }
 
     /// A folder that the project's repository depends on, and that is not shown on the project's word alone.
-    pub fn git_folder_elsewhere(&self, root: &std::path::Path) -> Option<std::path::PathBuf> {
-        let pointer = match self
+    pub fn git_folder_elsewhere(&self, root: &Path) -> Option<PathBuf> {
+        let at_root = self
             .repositories
             .iter()
-            .find(|repository| repository.work_tree.is_root())
-        {
+            .find(|repository| repository.work_tree.is_root());
+        let pointer = match at_root {
             Some(repository) => repository.common.join("objects/info/alternates"),
             None => root.join(".git"),
         };
-        git::first_line(&pointer)
-            .filter(|folder| folder.is_absolute() && !self.tools.visible.covers(folder))
+        let folder = git::read_pointer(&pointer)?;
+        (folder.is_absolute() && !self.tools.visible.covers(&folder)).then_some(folder)
     }
 }
 
-/// A probe of an untrusted contract gets only what is on the `PATH` or in sight anyway, whatever path it names.
-fn find_tools(
-    contract: &Contract,
-    system: &System,
-    find: impl Fn(&Contract) -> HostTools,
-) -> HostTools {
-    if !contract.untrusted {
-        return find(contract);
-    }
-    let cwd = contract.cwd.under(&contract.root);
-    let is_inside = |program: &str| {
-        path::real(&cwd.join(program)).is_some_and(|path| path.starts_with(&*contract.root))
-    };
-    let (probes, outside): (_, Vec<_>) = contract
-        .probes
-        .iter()
-        .cloned()
-        .partition(|probe| !probe.argv[0].contains('/') || is_inside(&probe.argv[0]));
-    let mut tools = find(&Contract {
-        probes,
-        ..contract.clone()
-    });
-    for Probe { argv, .. } in outside {
-        let folder = tools.out_of_sight(&cwd.join(&argv[0]), system, &contract.root);
-        tools.programs.insert(
-            argv[0].clone(),
-            folder.map_or(Program::Unknown, Program::OutOfSight),
-        );
-    }
-    tools
-}
-
-/// Those whose files are in the project, and those whose programs the contract names.
-fn toolchains<'a>(
-    contract: &Contract,
-    profiles: &'a Profiles,
-    notes: &[(RelPath, Note<'a>)],
-) -> Vec<&'a Profile> {
-    let seen: BTreeSet<&str> = notes
-        .iter()
-        .filter_map(|(_, note)| {
-            if let Note::Manifest(profile) | Note::Source(profile) = note {
-                Some(&profile.name[..])
-            } else {
-                None
-            }
-        })
-        .collect();
-    let agents = contract.agents.iter().filter_map(|agent| {
-        if let Agent::Command(argv) = agent {
-            Some(argv)
-        } else {
-            None
+fn manifests<'a>(notes: &[(RelPath, Note<'a>)]) -> Vec<(RelPath, &'a Profile)> {
+    let mut manifests = Vec::new();
+    for (path, note) in notes {
+        if let Note::Manifest(profile) = note {
+            manifests.push((path.clone(), *profile));
         }
-    });
-    let commands = contract
-        .probes
-        .iter()
-        .map(|probe| &probe.argv)
-        .chain(&contract.setup)
-        .chain(agents);
-    // Any word may be a program: `sh -c "cargo test"`, `timeout 60 pytest`.
-    let words: BTreeSet<&str> = commands
-        .flatten()
-        .flat_map(|arg| arg.split([' ', '\n', ';', '&', '|', '(']))
-        .filter_map(|word| word.rsplit('/').next())
-        .collect();
-    let is_named = |profile: &Profile| {
-        words
-            .iter()
-            .any(|word| names::any_matches(&profile.programs, word.as_bytes()))
-    };
-    profiles
-        .all()
-        .filter(|profile| profile.always || seen.contains(&profile.name[..]) || is_named(profile))
-        .collect()
+    }
+    manifests
+}
+
+fn check_scope_is_visible(contract: &Contract, zones: &Zones) -> Result<(), Failure> {
+    for scope in &contract.scope {
+        if zones.mask_over(scope).is_some() {
+            let message = format!("--scope {scope} is hidden, because it looks like a secret");
+            let word = scope.word_from(&contract.cwd);
+            let hint = format!("add --reveal {word} if the agent may read it");
+            return Err(Failure::usage(message).hint(hint));
+        }
+    }
+    Ok(())
 }

@@ -7,14 +7,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+/// The files in `/etc` that a sandbox gets its own of.
+const REPLACED_IN_ETC: [&str; 3] = ["passwd", "group", "hosts"];
+
 /// Real paths, and the links by which programs know them.
 #[derive(Debug, Default, Clone)]
 pub struct Visible {
     pub paths: BTreeSet<PathBuf>,
+    /// Each link, and its target as written.
     pub links: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl Visible {
+    /// Whether `real` is one of the paths or lies in one.
     pub fn covers(&self, real: &Path) -> bool {
         real.ancestors().any(|above| self.paths.contains(above))
     }
@@ -22,9 +27,9 @@ impl Visible {
     /// Where `path` leads, with the links on the way kept for the sandbox.
     pub fn trace(&mut self, path: &Path) -> Option<PathBuf> {
         path::follow(path, |step| {
-            step.read_link()
-                .ok()
-                .inspect(|target| _ = self.links.insert(step.to_owned(), target.clone()))
+            let target = step.read_link().ok()?;
+            self.links.insert(step.to_owned(), target.clone());
+            Some(target)
         })
     }
 
@@ -46,67 +51,81 @@ pub struct System {
     pub hidden: Vec<PathBuf>,
     /// The real place of each file in `/etc` that the sandbox gets its own of.
     pub etc: BTreeMap<&'static str, PathBuf>,
+    /// The user's home folder on the host.
     pub home: PathBuf,
+    /// The folder in which escrow keeps its runs.
     pub state: PathBuf,
-    /// Whether a bind of a folder in it allows all that an overlay does. A bind inherits `noexec` and `nosymfollow`.
+    /// Whether a bind of a folder in `state` allows all that an overlay does. A bind inherits `noexec` and
+    /// `nosymfollow` from its filesystem.
     pub state_is_plain: bool,
     pub identity: Identity,
 }
 
 impl System {
+    /// Looks at the host. Of the project in `root`, only its owner matters.
     pub fn find(profiles: &Profiles, root: &Path, state: &Path) -> std::io::Result<Self> {
-        const ST_NOSYMFOLLOW: u64 = 0x2000;
-        const HINDRANCES: u64 = libc::ST_NOEXEC | ST_NOSYMFOLLOW;
         let owner = root.metadata()?;
         let identity = Identity::for_owner(owner.uid(), owner.gid());
         let mut visible = Visible::default();
-        profiles
+        for path in profiles
             .all()
             .flat_map(|profile| profile.paths(&profile.system))
-            .for_each(|path| visible.show(&path));
+        {
+            visible.show(&path);
+        }
         let mut hidden = Vec::new();
+        // A sandbox has no capabilities, but as the host's root it owns these files and needs none to read them.
         if identity.host_uid == 0 {
-            hidden.extend(
-                profiles
-                    .all()
-                    .flat_map(|profile| profile.paths(&profile.hide_from_root)),
-            );
+            for profile in profiles.all() {
+                hidden.extend(profile.paths(&profile.hide_from_root));
+            }
             hidden.extend(private_files(Path::new("/etc")));
         }
-        let etc = ["passwd", "group", "hosts"]
-            .into_iter()
-            .filter_map(|name| Some((name, path::real(&Path::new("/etc").join(name))?)));
+        let mut etc = BTreeMap::new();
+        for name in REPLACED_IN_ETC {
+            if let Some(real) = path::real(&Path::new("/etc").join(name)) {
+                etc.insert(name, real);
+            }
+        }
         Ok(Self {
             visible,
             hidden,
-            etc: etc.collect(),
+            etc,
             home: crate::contract::home(),
             state: state.to_owned(),
-            state_is_plain: rustix::fs::statvfs(state)
-                .is_ok_and(|stat| stat.f_flag.bits() & HINDRANCES == 0),
+            state_is_plain: allows_programs_and_links(state),
             identity,
         })
     }
 }
 
-/// What others may not read below `folder`. Its owner needs no capability to.
+fn allows_programs_and_links(folder: &Path) -> bool {
+    const ST_NOSYMFOLLOW: u64 = 0x2000;
+    rustix::fs::statvfs(folder)
+        .is_ok_and(|stat| stat.f_flag.bits() & (libc::ST_NOEXEC | ST_NOSYMFOLLOW) == 0)
+}
+
+/// The topmost entries below `folder` that other users may not read.
 fn private_files(folder: &Path) -> Vec<PathBuf> {
     use walkdir::os::unix::MetadataExt;
-    let (mut private, mut entries) = (Vec::new(), walkdir::WalkDir::new(folder).into_iter());
+    let mut private = Vec::new();
+    let mut entries = walkdir::WalkDir::new(folder).into_iter();
     while let Some(entry) = entries.next() {
-        let Some(entry) = entry.ok().filter(|entry| !entry.file_type().is_symlink()) else {
+        let Ok(entry) = entry else { continue };
+        if entry.file_type().is_symlink() {
             continue;
-        };
-        let needed = if entry.file_type().is_dir() {
-            0o005
+        }
+        let is_folder = entry.file_type().is_dir();
+        let needed = if is_folder {
+            libc::S_IROTH | libc::S_IXOTH
         } else {
-            0o004
+            libc::S_IROTH
         };
         if entry
             .metadata()
-            .is_ok_and(|meta| meta.mode() & needed != needed)
+            .is_ok_and(|metadata| metadata.mode() & needed != needed)
         {
-            if entry.file_type().is_dir() {
+            if is_folder {
                 entries.skip_current_dir();
             }
             private.push(entry.into_path());

@@ -1,84 +1,89 @@
-//! Finds the programs that a run names, and all of their installs, so that each is inside what it is outside.
+//! Shows the folders on the `PATH`, and the installs around them: a venv, say, or one version of Node.
 
-use super::shell::{find_on, interpreter, is_program};
-use super::{Finder, Program, holds_private, toolchain_folder};
+use super::finder::{ToolFinder, entries_of};
+use super::programs::LoneFile;
+use super::{holds_private, shell};
 use crate::base::{names, path};
 use crate::survey::scrub;
 use std::path::{Path, PathBuf};
 
-impl Finder<'_> {
+impl ToolFinder<'_> {
     pub(super) fn add_search_path(&mut self) {
         let search_path = self.search_path.clone();
-        for folder in search_path
-            .split(':')
-            .map(Path::new)
-            .filter(|folder| folder.is_absolute() && folder.is_dir())
-        {
-            let Some(real) = self
-                .tools
-                .visible
-                .trace(folder)
-                .filter(|real| !self.system.visible.covers(real))
-            else {
-                continue;
-            };
-            if self.add_install(&real) || real.starts_with(&*self.contract.root) {
-                continue;
-            }
-            self.show(&real);
-            // A link that dangled inside would let the search go on to another version of its program.
-            let links = real
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-            for link in links.map(|entry| entry.path()) {
-                if link
-                    .read_link()
-                    .is_ok_and(|target| path::bytes(&target).contains(&b'/'))
-                    && is_program(&link)
-                {
-                    self.add_file(&link, true);
-                }
+        for folder in search_path.split(':').map(Path::new) {
+            if folder.is_absolute()
+                && folder.is_dir()
+                && let Some(real) = self.tools.visible.trace(folder)
+                && !self.system.visible.covers(&real)
+            {
+                self.add_program_folder(&real);
             }
         }
     }
 
-    fn is_install(&self, folder: &Path) -> bool {
-        !self.never.iter().any(|never| never == folder)
-            && self
-                .profiles
-                .every(|profile| &profile.installs)
-                .any(|marks| marks.iter().all(|mark| folder.join(mark).exists()))
+    fn add_program_folder(&mut self, folder: &Path) {
+        let is_in_install = self.add_install(folder);
+        if is_in_install || self.is_in_project(folder) {
+            return;
+        }
+        self.show(folder);
+        // A link that dangled inside would let the search go on to another version of its program.
+        for entry in entries_of(folder) {
+            let link = entry.path();
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink())
+                && leads_to_another_folder(&link)
+                && shell::is_program(&link)
+            {
+                self.add_file(&link, LoneFile::Show);
+            }
+        }
     }
 
     /// Shows the install around `folder`, which holds programs, and says whether there is one.
-    fn add_install(&mut self, folder: &Path) -> bool {
-        let is_named = |above: &&Path| {
-            above.file_name().is_some_and(|name| {
-                names::any_matches(
-                    self.profiles.every(|profile| &profile.install_folders),
-                    name.as_encoded_bytes(),
-                )
-            })
-        };
-        let install = folder
-            .ancestors()
-            .filter(is_named)
-            .last()
-            .or_else(|| folder.parent().filter(|above| self.is_install(above)));
-        let Some(install) = install.filter(|install| !holds_private(install, self.system)) else {
+    pub(super) fn add_install(&mut self, folder: &Path) -> bool {
+        let Some(install) = self.install_around(folder) else {
             return false;
         };
-        if self.looked_at.insert(install.to_owned()) {
+        if holds_private(install, self.system) {
+            return false;
+        }
+        let is_new = self.installs_shown.insert(install.to_owned());
+        if is_new {
             self.show(install);
             self.add_base_install(install);
-            self.profiles
-                .every(|profile| &profile.install_settings)
-                .for_each(|name| self.add_settings(&install.join(name)));
+            for name in self.profiles.every(|profile| &profile.install_settings) {
+                self.add_settings(&install.join(name));
+            }
         }
         true
+    }
+
+    /// The outermost folder with an install's name, or else the parent if it has an install's contents.
+    fn install_around<'p>(&self, folder: &'p Path) -> Option<&'p Path> {
+        let named = folder
+            .ancestors()
+            .filter(|above| self.has_install_name(above));
+        named.last().or_else(|| {
+            folder
+                .parent()
+                .filter(|parent| self.has_install_contents(parent))
+        })
+    }
+
+    fn has_install_name(&self, folder: &Path) -> bool {
+        let patterns = self.profiles.every(|profile| &profile.install_folders);
+        folder
+            .file_name()
+            .is_some_and(|name| names::any_matches(patterns, name.as_encoded_bytes()))
+    }
+
+    fn has_install_contents(&self, folder: &Path) -> bool {
+        if self.never_installs.iter().any(|never| never == folder) {
+            return false;
+        }
+        self.profiles
+            .every(|profile| &profile.installs)
+            .any(|marks| marks.iter().all(|mark| folder.join(mark).exists()))
     }
 
     /// Shows the install that `install` was made from, as a venv is from an interpreter.
@@ -88,74 +93,34 @@ impl Finder<'_> {
             .all()
             .flat_map(|profile| &profile.base_installs)
         {
-            let text = scrub::read(&install.join(file))
-                .map(|copy| copy.text)
-                .unwrap_or_default();
-            let value = text
-                .lines()
-                .filter_map(|line| line.split_once('='))
-                .find(|(name, _)| name.trim() == key)
-                .map(|(_, value)| value.trim());
-            let folder = value.and_then(|folder| self.tools.visible.trace(Path::new(folder)));
-            // The file may be the project's, so only an original install counts, and only the parts that it runs from.
-            let base = folder
-                .filter(|folder| !self.system.visible.covers(folder))
-                .and_then(|folder| Some(folder.parent()?.to_owned()));
-            if let Some(base) =
-                base.filter(|base| self.is_install(base) && !base.join(file).exists())
-            {
-                self.profiles
-                    .every(|profile| &profile.base_parts)
-                    .for_each(|part| self.show(&base.join(part)));
-            }
-        }
-    }
-
-    /// Shows the install of the program at `path`, or with `alone` at least the file. Returns its real path.
-    fn add_file(&mut self, path: &Path, alone: bool) -> Option<PathBuf> {
-        let real = self.tools.visible.trace(path)?;
-        // A venv's python is a link to another install, and needs both.
-        let beside = path.parent().and_then(path::real);
-        for folder in [beside.as_deref(), real.parent()]
-            .into_iter()
-            .flatten()
-            .filter(|folder| !self.system.visible.covers(folder))
-        {
-            self.add_install(folder);
-        }
-        if alone && !self.sees(&real) {
-            self.show(&real);
-        }
-        Some(real)
-    }
-
-    pub(super) fn add_program(&mut self, name: &str, is_agent: bool) {
-        let found = find_on(&self.search_path, name, &self.cwd);
-        let mut program = found
-            .clone()
-            .filter(|_| !name.contains('/'))
-            .map_or(Program::Unknown, Program::At);
-        // A script, its interpreter, and that one's in turn.
-        let mut next = found;
-        for _ in 0..4 {
-            let Some(real) =
-                next.and_then(|path| self.add_file(&path, is_agent || !name.contains('/')))
-            else {
-                break;
+            let Some(base) = self.named_base(&install.join(file), key) else {
+                continue;
             };
-            if !self.sees(&real) {
-                program = Program::OutOfSight(toolchain_folder(&real, self.system));
-                break;
+            // The file may be the project's, so only an original install counts, and only the parts that it runs from.
+            let is_original = self.has_install_contents(&base) && !base.join(file).exists();
+            if !is_original {
+                continue;
             }
-            next = interpreter(&real).and_then(|name| find_on(&self.search_path, &name, &self.cwd));
-            // What a file in the project names is not shown on its word alone.
-            if real.starts_with(&*self.contract.root)
-                && let Some(real) = next.take().and_then(|path| self.tools.visible.trace(&path))
-                && !self.sees(&real)
-            {
-                program = Program::OutOfSight(toolchain_folder(&real, self.system));
+            for part in self.profiles.every(|profile| &profile.base_parts) {
+                self.show(&base.join(part));
             }
         }
-        self.tools.programs.insert(name.to_owned(), program);
     }
+
+    /// The install whose folder of programs `file` gives as `key`, unless every sandbox has it anyway.
+    fn named_base(&mut self, file: &Path, key: &str) -> Option<PathBuf> {
+        let text = scrub::read(file)?.text;
+        let mut settings = text.lines().filter_map(|line| line.split_once('='));
+        let (_, value) = settings.find(|(name, _)| name.trim() == key)?;
+        let programs = self.tools.visible.trace(Path::new(value.trim()))?;
+        if self.system.visible.covers(&programs) {
+            return None;
+        }
+        Some(programs.parent()?.to_owned())
+    }
+}
+
+fn leads_to_another_folder(link: &Path) -> bool {
+    link.read_link()
+        .is_ok_and(|target| path::bytes(&target).contains(&b'/'))
 }

@@ -1,11 +1,16 @@
 //! What a shell would run for a name, and the kernel for a script.
 
-use crate::base::{file, path, tree};
+use crate::base::file;
 use rustix::fs::Access;
 use std::path::{Path, PathBuf};
 
+const DEFAULT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// The kernel reads this much of a script to find its interpreter.
+const MAX_SHEBANG_BYTES: u64 = 256;
+
+/// The user's `PATH`.
 pub(super) fn search_path() -> String {
-    std::env::var("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into())
+    std::env::var("PATH").unwrap_or(DEFAULT_SEARCH_PATH.into())
 }
 
 pub(super) fn is_program(path: &Path) -> bool {
@@ -17,9 +22,13 @@ pub fn find_program(name: &str, cwd: &Path) -> Option<PathBuf> {
     find_on(&search_path(), name, cwd)
 }
 
+/// Like `find_program`, with another `PATH`.
 pub(super) fn find_on(search_path: &str, name: &str, cwd: &Path) -> Option<PathBuf> {
-    let folders = if name.contains('/') { "" } else { search_path };
-    folders
+    if name.contains('/') {
+        let path = cwd.join(name);
+        return is_program(&path).then_some(path);
+    }
+    search_path
         .split(':')
         .map(|folder| cwd.join(folder).join(name))
         .find(|path| is_program(path))
@@ -27,18 +36,12 @@ pub(super) fn find_on(search_path: &str, name: &str, cwd: &Path) -> Option<PathB
 
 /// The program on a script's first line.
 pub(super) fn interpreter(script: &Path) -> Option<String> {
-    let head = file::head(
-        tree::file_at(rustix::fs::CWD, path::bytes(script)).ok()?,
-        256,
-    )
-    .ok()?;
-    let line = String::from_utf8_lossy(
-        head.strip_prefix(b"#!")?
-            .split(|&byte| byte == b'\n')
-            .next()?,
-    )
-    .into_owned();
-    line.split_whitespace()
-        .find(|word| !word.ends_with("/env") && !word.starts_with('-') && !word.contains('='))
-        .map(str::to_owned)
+    let head = file::head_of_regular(script, MAX_SHEBANG_BYTES).ok()?;
+    let head = String::from_utf8_lossy(&head);
+    let line = head.strip_prefix("#!")?.lines().next()?;
+    // In `#!/usr/bin/env -S A=b python3`, the program comes after `env`, its flags and its variables.
+    let is_preamble =
+        |word: &str| word.ends_with("/env") || word.starts_with('-') || word.contains('=');
+    let program = line.split_whitespace().find(|word| !is_preamble(word))?;
+    Some(program.to_owned())
 }
