@@ -1,90 +1,111 @@
 //! The part of a sandbox's root that lies outside the project.
 
 use super::{Base, Op};
-use crate::base::path::AnyPath;
-use crate::model::Limits;
-use crate::model::{HOME, PRIVATE};
+use crate::model::{HOME, Identity, Limits, PRIVATE};
 use crate::survey::{HostTools, System, Visible};
 use std::collections::BTreeMap;
 use std::path::Path;
 
+/// The name that every sandbox has for itself.
 pub const HOSTNAME: &str = "escrow";
 const USER: &str = "agent";
 
+/// The folders in memory, and their modes.
+///
+/// `/dev` is a plain folder of the root instead. Were it sticky and open to all, the kernel would refuse `O_CREAT` on
+/// `/dev/null`.
+const MEMORY_FOLDERS: [(&str, u32); 5] = [
+    ("/tmp", 0o1777),
+    ("/var/tmp", 0o1777),
+    ("/run", 0o755),
+    ("/dev/shm", 0o1777),
+    (HOME, 0o700),
+];
+const DEVICES: [&str; 6] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "fd/0"),
+    ("/dev/stdout", "fd/1"),
+    ("/dev/stderr", "fd/2"),
+];
+
+/// What every sandbox of a run has: its own `/tmp`, `/proc` and `/dev`, and the system's folders.
 pub fn base(system: &System, limits: &Limits) -> Base {
-    let identity = system.identity;
-    let tmpfs = |at: &str, mode| Op::Tmpfs {
-        at: at.into(),
-        mode,
-    };
-    let link = |at: &str, to: &str| Op::Link {
-        at: at.into(),
-        to: to.into(),
-    };
-    // /dev itself is a plain folder of the root: were it sticky and open to all, O_CREAT on /dev/null would be refused.
-    let mut mounts = vec![
-        tmpfs("/tmp", 0o1777),
-        tmpfs("/var/tmp", 0o1777),
-        tmpfs("/run", 0o755),
-        tmpfs("/dev/shm", 0o1777),
-    ];
-    mounts.extend([
-        tmpfs(HOME, 0o700),
-        Op::Proc,
-        Op::Terminals,
-        link("/dev/ptmx", "pts/ptmx"),
-        link("/dev/fd", "/proc/self/fd"),
-    ]);
-    mounts.extend(
-        ["null", "zero", "full", "random", "urandom", "tty"].map(|name| Op::Device {
-            at: Path::new("/dev").join(name).into(),
-        }),
-    );
-    mounts.extend([
-        link("/dev/stdin", "fd/0"),
-        link("/dev/stdout", "fd/1"),
-        link("/dev/stderr", "fd/2"),
-    ]);
+    let mut mounts = own_folders();
     mounts.extend(show(&system.visible, |_| false));
-    // A home folder can lie in a system folder, as in /usr/home.
-    if system.visible.covers(&system.home)
-        && !system
-            .visible
-            .paths
-            .iter()
-            .any(|path| path.starts_with(&system.home))
-        && system.home.is_dir()
-    {
+    if shows_home_by_accident(system) {
         mounts.push(Op::Tmpfs {
             at: (&system.home).into(),
             mode: 0o755,
         });
     }
-    mounts.extend(system.hidden.iter().map(|path| cover(path, "")));
-    let (uid, gid) = (identity.uid, identity.gid);
-    for (name, text) in [
-        (
-            "passwd",
-            format!(
-                "{USER}:x:{uid}:{gid}::{HOME}:/bin/sh\nroot:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"
-            ),
-        ),
-        (
-            "group",
-            format!("{USER}:x:{gid}:\nroot:x:0:\nnogroup:x:65534:\n"),
-        ),
-        (
-            "hosts",
-            format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n"),
-        ),
-    ] {
-        mounts.extend(system.etc.get(name).map(|at| cover(at, &text)));
+    for path in &system.hidden {
+        mounts.push(cover(path, ""));
+    }
+    for (name, text) in etc_files(system.identity) {
+        if let Some(at) = system.etc.get(name) {
+            mounts.push(cover(at, &text));
+        }
     }
     Base {
-        identity,
+        identity: system.identity,
         tmpfs_bytes: limits.memory.0 / 2,
         mounts,
     }
+}
+
+fn own_folders() -> Vec<Op> {
+    let mut mounts = Vec::new();
+    for (at, mode) in MEMORY_FOLDERS {
+        mounts.push(Op::Tmpfs {
+            at: at.into(),
+            mode,
+        });
+    }
+    mounts.push(Op::Proc);
+    mounts.push(Op::Terminals);
+    for at in DEVICES {
+        mounts.push(Op::Device { at: at.into() });
+    }
+    for (at, to) in DEVICE_LINKS {
+        mounts.push(Op::Link {
+            at: at.into(),
+            to: to.into(),
+        });
+    }
+    mounts
+}
+
+/// A home folder can lie in a system folder, as in `/usr/home`.
+fn shows_home_by_accident(system: &System) -> bool {
+    let home = &system.home;
+    let holds_system_folder = system
+        .visible
+        .paths
+        .iter()
+        .any(|path| path.starts_with(home));
+    system.visible.covers(home) && !holds_system_folder && home.is_dir()
+}
+
+/// The sandbox's own users, groups and host names.
+fn etc_files(identity: Identity) -> [(&'static str, String); 3] {
+    let Identity { uid, gid, .. } = identity;
+    let passwd = format!(
+        "{USER}:x:{uid}:{gid}::{HOME}:/bin/sh\n\
+         root:x:0:0::/root:/bin/sh\n\
+         nobody:x:65534:65534::/:/bin/false\n"
+    );
+    let group = format!("{USER}:x:{gid}:\nroot:x:0:\nnogroup:x:65534:\n");
+    let hosts = format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n");
+    [("passwd", passwd), ("group", group), ("hosts", hosts)]
 }
 
 pub(super) fn cover(at: &Path, text: &str) -> Op {
@@ -96,72 +117,76 @@ pub(super) fn cover(at: &Path, text: &str) -> Op {
 
 /// The toolchains, and the links that lead to them, to the stores and to the project.
 pub(super) fn toolchains(tools: &HostTools, system: &System, root: &Path) -> Vec<Op> {
-    let is_there = |path: &Path| {
+    show(&tools.visible, |path| {
         path.starts_with(root)
             || system.visible.covers(path)
             || system.visible.links.contains_key(path)
-    };
-    show(&tools.visible, |path| {
-        is_there(path)
-            || tools
-                .stores
-                .iter()
-                .any(|store| path.starts_with(&store.path))
+            || tools.is_in_store(path)
     })
 }
 
-/// What takes credentials out of sight. It goes over everything else.
-pub(super) fn settings(tools: &HostTools, system: &System, root: &Path) -> Vec<Op> {
-    let copies = tools
-        .settings
-        .iter()
-        .map(|(at, text)| match tools.sees(at, system, root) {
-            true => cover(at, text),
-            false => Op::File {
+/// The copies of settings files, and the covers on the host's files that hold credentials.
+pub(super) fn credential_covers(tools: &HostTools, system: &System, root: &Path) -> Vec<Op> {
+    let mut mounts = Vec::new();
+    for (at, text) in &tools.settings {
+        if tools.sees(at, system, root) {
+            mounts.push(cover(at, text));
+        } else {
+            mounts.push(Op::File {
                 at: at.into(),
                 text: text.clone(),
-            },
-        });
-    copies
-        .chain(tools.hidden.iter().map(|path| cover(path, "")))
-        .collect()
+            });
+        }
+    }
+    for path in &tools.hidden {
+        mounts.push(cover(path, ""));
+    }
+    mounts
 }
 
-fn show(visible: &Visible, is_there: impl Fn(&Path) -> bool) -> Vec<Op> {
+/// The binds and links for `visible`, but for what another mount already provides.
+fn show(visible: &Visible, is_provided: impl Fn(&Path) -> bool) -> Vec<Op> {
     let is_needed = |path: &Path| {
-        !is_there(path) && !path.parent().is_some_and(|parent| visible.covers(parent))
+        let comes_with_parent = path.parent().is_some_and(|parent| visible.covers(parent));
+        !comes_with_parent && !is_provided(path)
     };
-    let is_own = |link: &Path| {
-        link.starts_with("/proc")
-            || PRIVATE
-                .iter()
-                .any(|private| Path::new(private).starts_with(link))
-    };
-    let binds = visible
-        .paths
-        .iter()
-        .filter(|path| is_needed(path))
-        .map(|at| Op::Bind { at: at.into() });
-    let links = visible
-        .links
-        .iter()
-        .filter(|(at, _)| is_needed(at) && !is_own(at))
-        .map(|(at, to)| Op::Link {
-            at: at.into(),
-            to: to.into(),
-        });
-    binds.chain(links).collect()
+    let mut mounts = Vec::new();
+    for at in &visible.paths {
+        if is_needed(at) {
+            mounts.push(Op::Bind { at: at.into() });
+        }
+    }
+    for (at, to) in &visible.links {
+        if is_needed(at) && !clashes_with_own_folder(at) {
+            mounts.push(Op::Link {
+                at: at.into(),
+                to: to.into(),
+            });
+        }
+    }
+    mounts
 }
 
-pub(super) fn environment(cwd: &AnyPath) -> BTreeMap<String, String> {
-    let own = [
+fn clashes_with_own_folder(link: &Path) -> bool {
+    link.starts_with("/proc")
+        || PRIVATE
+            .iter()
+            .any(|private| Path::new(private).starts_with(link))
+}
+
+/// The variables that say who and where a sandbox's processes are.
+pub(super) fn environment(cwd: &Path) -> BTreeMap<String, String> {
+    let mut env = BTreeMap::new();
+    for (name, value) in [
         ("HOME", HOME),
         ("USER", USER),
         ("LOGNAME", USER),
         ("TMPDIR", "/tmp"),
-    ]
-    .into_iter()
-    .chain(cwd.to_str().map(|cwd| ("PWD", cwd)));
-    own.map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .collect()
+    ] {
+        env.insert(name.to_owned(), value.to_owned());
+    }
+    if let Some(cwd) = cwd.to_str() {
+        env.insert("PWD".to_owned(), cwd.to_owned());
+    }
+    env
 }

@@ -1,62 +1,72 @@
 //! Decides, without touching the system, what a sandbox holds. The agent and the probes differ only in their `Plan`.
+//!
+//! `base` gives the part that all sandboxes of a run share. `Layout::plan` gives the rest, for one of them.
 
+mod assemble;
 mod host;
-mod project;
+mod layers;
+mod layout;
+mod overlays;
+mod sources;
 #[cfg(test)]
 mod tests;
 
 pub use host::{HOSTNAME, base};
-pub use project::{Layers, Layout, View};
+pub use layers::Layers;
+pub use layout::Layout;
 
 use crate::base::path::{AnyPath, RelPath};
 use crate::model::Identity;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// What a sandbox is for, which decides what it may read and write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    /// The scope and scratch are writable.
+    Agent,
+    /// Scratch is writable.
+    Probe,
+    /// Everything is writable, and thrown away.
+    WritableProbe,
+    /// As a writable probe, but without the holdouts, since it has the network.
+    Setup,
+    /// Nothing is writable, and only what is unsafe is masked. Only for escrow's own questions to git.
+    Inspect,
+}
+
 /// One step in building a sandbox's root. `at` is a path inside it that passes through no link.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Op {
     /// An empty folder in memory.
-    Tmpfs {
-        at: AnyPath,
-        mode: u32,
-    },
+    Tmpfs { at: AnyPath, mode: u32 },
+    /// The sandbox's own `/proc`.
     Proc,
+    /// The sandbox's own `/dev/pts`.
     Terminals,
-    Device {
-        at: AnyPath,
-    },
-    Link {
-        at: AnyPath,
-        to: AnyPath,
-    },
+    /// One of the host's devices, in the same place.
+    Device { at: AnyPath },
+    /// A symbolic link.
+    Link { at: AnyPath, to: AnyPath },
     /// A file in a `Tmpfs` or in the root.
-    File {
-        at: AnyPath,
-        text: String,
-    },
+    File { at: AnyPath, text: String },
     /// A path of the host, read-only, in the same place. A missing one is left out.
-    Bind {
-        at: AnyPath,
-    },
+    Bind { at: AnyPath },
     /// An entry of the project, read-only, over the overlay's. One that is gone is left out.
-    Pin {
-        at: AnyPath,
-    },
+    Pin { at: AnyPath },
     /// A path of an overlay. One that the overlay lacks is left out.
     Layer {
+        /// An index into `Plan::overlays`.
         overlay: usize,
         path: RelPath,
         at: AnyPath,
         writable: bool,
     },
     /// Hides what is at `at` behind an empty folder, or a file that holds `text`.
-    Cover {
-        at: AnyPath,
-        text: String,
-    },
+    Cover { at: AnyPath, text: String },
 }
 
+/// One overlayfs mount. A sandbox sees only the parts of it that an `Op::Layer` names.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Overlay {
     /// Topmost first. A missing one is left out. If none is named, the upper layer is mounted as it is.
@@ -69,6 +79,7 @@ pub struct Overlay {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Base {
     pub identity: Identity,
+    /// The most that an `Op::Tmpfs` may hold.
     pub tmpfs_bytes: u64,
     pub mounts: Vec<Op>,
 }
@@ -83,6 +94,7 @@ pub struct Watch {
     pub scratch: Vec<RelPath>,
 }
 
+/// The program that a sandbox runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Command {
     /// What to execute, where that is not to be looked up by `argv[0]`.
@@ -94,15 +106,18 @@ pub struct Command {
     pub drops_errors: bool,
 }
 
+/// What one sandbox has on top of its `Base`, and what it runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub overlays: Vec<Overlay>,
+    /// In order: a later mount goes over an earlier one.
     pub mounts: Vec<Op>,
     /// Landlock denies every write that is not at or below one of these.
     pub writable: Vec<AnyPath>,
     pub watch: Option<Watch>,
     /// Loopback ports whose listeners are handed to the gateway.
     pub ports: Vec<u16>,
+    /// Whether the command gets a terminal of its own.
     pub terminal: bool,
     pub command: Command,
 }
