@@ -1,4 +1,4 @@
-//! What all sandboxes of a run share in their view of the project: where overlays start, and what is opened for writing.
+//! What all sandboxes of a run share in their view of the project: where overlays start, and what can be written.
 
 use crate::base::path::RelPath;
 use crate::contract::Contract;

@@ -113,7 +113,7 @@ impl SourceChooser<'_> {
         }
     }
 
-    /// Takes from the overlay each folder in which a name has to appear or be replaced. A mount on the name would not do.
+    /// Takes from the overlay each folder in which a name has to appear or be replaced, which a mount cannot allow.
     fn add_opened_folders(&mut self) {
         let mut opened = Sources::new();
         // The mount point for missing scratch exists only in the scaffold, which is a layer of the overlay.

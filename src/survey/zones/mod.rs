@@ -1,6 +1,6 @@
 //! Says of any path in the project whether it is scratch, protected or masked.
 //!
-//! Scratch is writable and thrown away. A protected path is read-only even inside the scope. A masked one is unreadable.
+//! Scratch is writable and thrown away. A protected path is read-only, even in the scope. A masked one is unreadable.
 
 mod copies;
 mod ignored;
