@@ -4,6 +4,7 @@
 //! [`run::pipeline`] is the place to start reading.
 
 pub mod base;
+pub mod checks;
 pub mod cli;
 pub mod commands;
 pub mod contract;

@@ -35,6 +35,8 @@ pub struct Entry<'a> {
     pub kind: FileType,
     /// The folder that holds it.
     pub parent: BorrowedFd<'a>,
+    /// The mode that a folder had, in a walk that unlocks.
+    pub mode_before_unlock: Option<u32>,
 }
 
 /// What a walk does after an entry.
@@ -75,13 +77,14 @@ pub fn entries(
         };
         let Some(listing) = listing else { continue };
         for (name, kind) in &listing.entries {
-            let entry = Entry {
+            let mut entry = Entry {
                 path: folder.join(name),
                 kind: *kind,
                 parent: listing.handle.as_fd(),
+                mode_before_unlock: None,
             };
             if kind.is_dir() && locked == Locked::Unlock {
-                unlock(&entry)?;
+                entry.mode_before_unlock = unlock(&entry)?;
             }
             match visit(&entry)? {
                 Step::Enter if kind.is_dir() => pending.push(entry.path),
@@ -93,11 +96,13 @@ pub fn entries(
     Ok(())
 }
 
-fn unlock(folder: &Entry<'_>) -> io::Result<()> {
-    match tree::stat_at(folder.parent, folder.path.name())? {
-        Some(stat) => tree::unlock_at(folder.parent, folder.path.name(), &stat, 0o700),
-        None => Ok(()),
-    }
+/// Returns the mode that the folder had.
+fn unlock(folder: &Entry<'_>) -> io::Result<Option<u32>> {
+    let Some(stat) = tree::stat_at(folder.parent, folder.path.name())? else {
+        return Ok(None);
+    };
+    tree::unlock_at(folder.parent, folder.path.name(), &stat, 0o700)?;
+    Ok(Some(stat.st_mode))
 }
 
 /// Shows `visit` whole folders from the root down, on all cores, and collects what it makes of them.

@@ -1,27 +1,30 @@
-//! What a person does with a stored run: merge it after all, or take it back.
+//! `escrow apply`: probes a stored run's changes on today's project, and merges them if they pass.
+//!
+//! A person has reviewed the changes, so neither the agent's exit nor its edits to tests count any more.
 
 use crate::base::error::Failure;
 use crate::base::path::RelPath;
 use crate::base::progress::Progress;
-use crate::base::stop::Stop;
+use crate::base::stop::{Reason, Stop};
 use crate::base::tree::Tree;
 use crate::contract::{Contract, Probe};
 use crate::merge::{self, Direction, Merge};
-use crate::model::RunState;
-use crate::model::Verdict;
-use crate::model::{ChangeSet, PathNote};
+use crate::model::{
+    Applied, Change, ChangeSet, Discard, DiscardReason, Facts, Owners, ProbeReason, RunState,
+    Verdict,
+};
 use crate::profile::Profiles;
-use crate::receipt::{Applied, Receipt};
+use crate::receipt::{Receipt, change_rows};
 use crate::run::context::{RunContext, RunInputs};
-use crate::run::probes::Round;
-use crate::run::record::Record;
-use crate::run::record::StoredLane;
-use crate::run::user_changes;
+use crate::run::probes::Prober;
+use crate::run::record::{Record, StoredLane};
+use crate::run::user_changes::UserActivity;
 use crate::seal;
 use crate::store::{HistoryLine, Run, Store, WorkFolder};
 use crate::survey::Moment;
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 #[derive(Default)]
 pub struct Apply {
@@ -33,7 +36,14 @@ pub struct Apply {
     pub force: bool,
 }
 
-/// Probes a run's accepted changes on today's project, and merges them if they pass. The run must be locked.
+/// The part of a lane's changes that is to be merged now.
+struct Selection {
+    changes: ChangeSet,
+    /// Whether nothing is left to merge after these.
+    is_all: bool,
+}
+
+/// The run must be locked.
 pub fn apply(
     store: &Store,
     run: &Run,
@@ -42,56 +52,16 @@ pub fn apply(
 ) -> Result<Receipt> {
     let (record, status) = Record::load(run)?;
     let number = options.lane.unwrap_or(status.lane);
-    let (lane, id) = (record.lane(number)?, run.id());
+    let lane = record.lane(number)?;
+    let id = run.id();
     if status.state == RunState::Merged
         || (status.state == RunState::PartlyMerged && number != status.lane)
     {
-        bail!(
-            Failure::refused(format!("run {id} is already {}", status.state))
-                .hint(format!("escrow undo {id} takes it back"))
-        );
+        let refusal = Failure::refused(format!("run {id} is already {}", status.state));
+        bail!(refusal.hint(format!("escrow undo {id} takes it back")));
     }
-    let mut project = Tree::open(&record.contract.root)
-        .with_context(|| format!("cannot open {}", record.contract.root))?;
-    let mut applied: BTreeSet<RelPath> = status
-        .applied
-        .iter()
-        .flatten()
-        .filter(|_| status.state == RunState::PartlyMerged)
-        .cloned()
-        .collect();
-    // A folder that the run adds may have been added by someone else since, and then there is nothing to do.
-    let made: BTreeSet<_> = lane
-        .changes
-        .iter()
-        .filter(|change| change.before.is_none() && change.is_folder())
-        .map(|change| &change.path)
-        .collect();
-    let is_there: BTreeSet<_> = made
-        .into_iter()
-        .filter(|path| project.kind(path).is_some_and(|kind| kind.is_dir()))
-        .collect();
-    let pending = lane
-        .changes
-        .part(|change| !applied.contains(&change.path) && !is_there.contains(&change.path))?;
-    if let Some(path) = options
-        .only
-        .iter()
-        .find(|path| !pending.iter().any(|change| change.path.starts_with(path)))
-    {
-        bail!(
-            Failure::usage(format!("run {id} has no change to merge at {path}"))
-                .hint(format!("escrow diff --stat {id} lists them"))
-        );
-    }
-    let changes =
-        pending.only(|change| options.only.is_empty() || change.path.is_in_any(&options.only));
-    if changes.is_empty() {
-        bail!(Failure::refused(format!(
-            "run {id} has no accepted change to merge"
-        )));
-    }
-    run.verify_files(&changes)?;
+    let selection = select(id, &record.contract, lane, &status, &options.only)?;
+    run.verify_files(&selection.changes)?;
 
     let mut contract = Contract {
         agents: Vec::new(),
@@ -99,163 +69,205 @@ pub fn apply(
     };
     contract.probes.extend(options.probes.iter().cloned());
     contract.check_state(store.path())?;
-    let profiles = &Profiles::load()?;
-    let setting = RunInputs {
+    let profiles = Profiles::load()?;
+    let inputs = RunInputs {
         contract: &contract,
-        profiles,
+        profiles: &profiles,
         store,
         progress,
     };
-    let mut receipt = RunContext::with(setting, &WorkFolder::new(store)?, run, |stage| {
-        check(stage, lane, &changes, options.force)
+    let work = WorkFolder::new(store)?;
+    let facts = RunContext::with(inputs, &work, run, |context| {
+        check(context, lane, &selection.changes, options.force)
     })?;
+    let receipt = Receipt::build(id, &contract, &facts);
+
     let is_waived =
         receipt.verdict == Verdict::Unverified && (options.force || contract.probes.is_empty());
     if receipt.verdict != Verdict::Verified && !is_waived {
-        // A probe that failed now outweighs one that passed earlier.
+        // A probe that fails on the whole run now outweighs one that passed earlier.
         if receipt.verdict == Verdict::Failed
             && options.only.is_empty()
             && status.state != RunState::PartlyMerged
         {
-            let stored = Some(run.add_receipt(&receipt)?);
+            let receipt_file = Some(run.add_receipt(&receipt)?);
+            let state = RunState::Held;
             run.append(&HistoryLine {
                 verdict: receipt.verdict,
-                state: RunState::Held,
+                state,
                 lane: number,
-                receipt: stored,
+                receipt: receipt_file,
                 ..status
             })?;
         }
         return Ok(receipt);
     }
 
-    applied.extend(changes.iter().map(|change| change.path.clone()));
-    let state = if changes.len() == pending.len() {
+    let state = if selection.is_all {
         RunState::Merged
     } else {
         RunState::PartlyMerged
     };
-    let stored = Some(run.add_receipt(&receipt)?);
-    let merged = |mut owners: crate::model::Owners| {
-        owners.extend(
-            status
-                .owners
-                .clone()
-                .into_iter()
-                .filter(|_| status.state == RunState::PartlyMerged),
-        );
-        let applied = (applied.len() < lane.changes.len()).then(|| applied.into_iter().collect());
+    let merged_paths = merged_paths_after(&status, &selection.changes);
+    let receipt_file = run.add_receipt(&receipt)?;
+    let commit_line = |mut owners: Owners| {
+        if status.state == RunState::PartlyMerged {
+            owners.extend(status.owners.clone());
+        }
+        let applied = (merged_paths.len() < lane.changes.len()).then_some(merged_paths);
+        let verdict = receipt.verdict;
         HistoryLine {
-            verdict: receipt.verdict,
+            verdict,
             state,
             lane: number,
             applied,
-            receipt: stored,
+            receipt: Some(receipt_file),
             owners,
             ..status.clone()
         }
     };
-    let conflicts = Merge {
+    let merge = Merge {
         store,
         run,
         root: &contract.root,
-        changes: &changes,
-        profiles,
-    }
-    .run(Direction::Apply, merged)?;
+        changes: &selection.changes,
+        profiles: &profiles,
+    };
+    let conflicts = merge.run(Direction::Apply, commit_line)?;
     if conflicts.is_empty() {
-        receipt.settle(state);
+        Ok(receipt.in_state(state))
     } else {
-        receipt.conflicts = conflicts.into_iter().map(PathNote::from).collect();
-        receipt.conclude();
+        Ok(Receipt::build(id, &contract, &Facts { conflicts, ..facts }))
     }
-    Ok(receipt)
 }
 
-/// The person has reviewed the changes, so neither the agent's exit nor its edits to tests count any more.
+/// The paths of the lane's changes that are in the project already, sorted.
+fn merged_paths(status: &HistoryLine) -> &[RelPath] {
+    match (&status.applied, status.state) {
+        (Some(paths), RunState::PartlyMerged) => paths,
+        _ => &[],
+    }
+}
+
+fn merged_paths_after(status: &HistoryLine, merging: &ChangeSet) -> Vec<RelPath> {
+    let mut paths: BTreeSet<RelPath> = merged_paths(status).iter().cloned().collect();
+    paths.extend(merging.iter().map(|change| change.path.clone()));
+    paths.into_iter().collect()
+}
+
+fn select(
+    id: &str,
+    contract: &Contract,
+    lane: &StoredLane,
+    status: &HistoryLine,
+    only: &[RelPath],
+) -> Result<Selection> {
+    let project =
+        Tree::open(&contract.root).with_context(|| format!("cannot open {}", contract.root))?;
+    // A folder that the run adds may have been added by someone else since, and then there is nothing to do.
+    let is_folder_there = |change: &Change| {
+        let adds_folder = change.before.is_none() && change.is_folder();
+        adds_folder
+            && project
+                .clone()
+                .kind(&change.path)
+                .is_some_and(|kind| kind.is_dir())
+    };
+    let is_merged = |change: &Change| merged_paths(status).binary_search(&change.path).is_ok();
+    let pending = lane
+        .changes
+        .part(|change| !is_merged(change) && !is_folder_there(change))?;
+    for path in only {
+        if !pending.iter().any(|change| change.path.starts_with(path)) {
+            let mistake = Failure::usage(format!("run {id} has no change to merge at {path}"));
+            bail!(mistake.hint(format!("escrow diff --stat {id} lists them")));
+        }
+    }
+    let changes = pending.only(|change| only.is_empty() || change.path.is_in_any(only));
+    if changes.is_empty() {
+        bail!(Failure::refused(format!(
+            "run {id} has no accepted change to merge"
+        )));
+    }
+    Ok(Selection {
+        is_all: changes.len() == pending.len(),
+        changes,
+    })
+}
+
+/// Gathers the facts of `changes` on today's project.
 fn check(
-    stage: &RunContext,
+    context: &RunContext<'_>,
     lane: &StoredLane,
     changes: &ChangeSet,
     force: bool,
-) -> Result<Receipt> {
-    let (contract, first) = (stage.contract, &lane.receipt);
-    let left_out = first.violations.iter().map(|flag| {
-        PathNote::new(
-            flag.path.clone(),
-            format!(
-                "a violation: {}",
-                flag.reason.as_deref().unwrap_or_default()
-            ),
-        )
-    });
-    let mut receipt = Receipt {
-        applied: Some(Applied {
-            first_verdict: first.verdict,
-            forced: force,
-        }),
-        agent: first.agent.clone(),
-        attempts: first.attempts.clone(),
-        blocked: first.blocked.clone(),
-        discarded: first.discarded.iter().cloned().chain(left_out).collect(),
-        test_changes: first.test_changes.clone(),
-        origin: first.origin.clone(),
-        ..Receipt::new(stage, first.lane)
-    };
-    receipt.describe(changes, &lane.conflicts, &stage.blobs)?;
+) -> Result<Facts> {
+    let contract = context.contract;
+    let mut facts = carry_over(context, lane, force);
+    facts.changes = change_rows(changes, &lane.conflicts, &context.blobs)?;
     let mut project = Tree::open(&contract.root)?;
-    receipt.violations = seal::vet(
+    facts.violations = seal::vet(
         changes.clone(),
         &contract.root,
-        &stage.survey.zones,
+        &context.survey.zones,
         &mut project,
     )
     .1;
-    let mut conflicts: BTreeSet<_> =
-        merge::conflicts(changes, &project, &merge::caches(stage.profiles))?
-            .into_iter()
-            .collect();
-    conflicts.extend(
+    facts.conflicts = merge::conflicts(changes, &project, &merge::caches(context.profiles))?;
+    facts.conflicts.extend(
         lane.conflicts
             .iter()
             .filter(|path| changes.get(path).is_some())
             .cloned(),
     );
-    receipt.conflicts = conflicts.into_iter().map(PathNote::from).collect();
 
-    let stop = &Stop::new()?.child(Some(contract.timeout().0))?;
-    std::thread::scope(|beside| {
-        _ = stage.phases.underway.set(());
-        let watching = user_changes::watch(stage, stop, beside);
-        if !(receipt.violations.is_empty() && receipt.conflicts.is_empty()) {
-            receipt.skip_probes("the changes cannot merge");
-        } else if force {
-            receipt.skip_probes("--force waived it");
-        } else if !contract.probes.is_empty() {
-            stage.progress.phase(1, "running the probes");
-            let before = Round {
-                stage,
-                name: "apply-before",
-                before: None,
-                stop,
-            }
-            .all(&ChangeSet::default())?;
-            receipt.probes_started = Some(Moment::now());
-            receipt.record_probes(
-                &before,
-                &Round {
-                    stage,
-                    name: "apply",
-                    before: Some(&before),
-                    stop,
-                }
-                .all(changes)?,
-            );
-            receipt.mark("probes", 0, stage);
-        }
-        let bystanders = watching.finish();
-        bystanders.add_to(stage, stop, &mut receipt, changes)?;
-        receipt.network.add(&first.network);
-        Ok(receipt)
-    })
+    let stop = Stop::new()?.child(Some(contract.timeout().0))?;
+    let prober = Prober::new(context, "apply-before", stop.clone());
+    let mut probes_started = None;
+    if !facts.violations.is_empty() || !facts.conflicts.is_empty() {
+        facts.probes = prober.skip_all(&ProbeReason::ChangesCannotMerge);
+    } else if force {
+        facts.probes = prober.skip_all(&ProbeReason::Forced);
+    } else if !contract.probes.is_empty() {
+        let started = Instant::now();
+        context.progress.phase(1, "running the probes");
+        prober.before()?;
+        probes_started = Some(Moment::now());
+        facts.probes = prober.run_all("apply", changes)?;
+        facts.timeline.push(context.phase_since("probes", started));
+    }
+
+    let activity = UserActivity::look(context, None)?;
+    facts.user_changes = activity.summary(context, probes_started);
+    facts.conflicts = activity.conflicts(context, changes, &facts.conflicts)?;
+    facts.network.add(&context.executor.traffic());
+    facts.guards = context.guards();
+    facts.interrupted = stop.reason() == Some(Reason::Interrupted);
+    Ok(facts)
+}
+
+/// What the new receipt keeps of the lane's first.
+fn carry_over(context: &RunContext<'_>, lane: &StoredLane, force: bool) -> Facts {
+    let first = lane.receipt.clone().into_facts();
+    let mut discarded = first.discarded;
+    for violation in first.violations {
+        discarded.push(Discard::new(
+            violation.path,
+            DiscardReason::Violation(violation.reason),
+        ));
+    }
+    Facts {
+        applied: Some(Applied {
+            first_verdict: lane.receipt.verdict,
+            forced: force,
+        }),
+        agent: first.agent,
+        attempts: first.attempts,
+        blocked: first.blocked,
+        discarded,
+        test_changes: first.test_changes,
+        origin: first.origin,
+        network: first.network,
+        ..context.new_facts(first.lane)
+    }
 }

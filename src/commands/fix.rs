@@ -1,4 +1,4 @@
-//! From a draft to all that a preview or a run starts from.
+//! `escrow fix` and `escrow run`: from a draft contract to its preview, or to the receipt of its run.
 
 use crate::base::progress::Progress;
 use crate::base::stop::Stop;
@@ -12,6 +12,7 @@ use crate::run::{agent, pipeline};
 use crate::store::{Store, WorkFolder};
 use anyhow::Result;
 
+/// A checked contract, with all that it takes to preview it or carry it out.
 pub struct PreparedRun {
     pub contract: Contract,
     pub profiles: Profiles,
@@ -21,11 +22,14 @@ pub struct PreparedRun {
 impl PreparedRun {
     pub fn new(draft: Draft, purpose: Purpose) -> Result<Self> {
         let mut contract = Contract::new(draft, purpose)?;
-        let (profiles, store) = (Profiles::load()?, Store::locate()?);
+        let profiles = Profiles::load()?;
+        let store = Store::locate()?;
         // A preview goes ahead without an agent, and says so.
         let may_lack_agent = purpose == Purpose::Preview && contract.agents.is_empty();
-        agent::choose(&mut contract, &profiles)
-            .or_else(|failure| if may_lack_agent { Ok(()) } else { Err(failure) })?;
+        let chosen = agent::choose(&mut contract, &profiles);
+        if !may_lack_agent {
+            chosen?;
+        }
         contract.check_state(store.path())?;
         merge::recover(&store, Some(&contract.root))?;
         Ok(Self {

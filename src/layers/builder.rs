@@ -1,11 +1,10 @@
-//! Builds a layer for an overlay: from a change set, or piece by piece.
+//! Builds one layer for an overlay: from a change set, or piece by piece.
 
 use super::OPAQUE;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::base::{file, parallel};
-use crate::model::Identity;
-use crate::model::{Blobs, ChangeSet, Node};
+use crate::model::{Blobs, Change, ChangeSet, Identity, Node};
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Uid, XattrFlags};
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -23,34 +22,42 @@ pub enum Files {
 }
 
 pub struct Layer {
-    tree: Tree,
-    project: Tree,
-    /// Whom to give each entry to, where the sandbox does not run as escrow's own user.
-    owner: Option<(Uid, Gid)>,
-    /// The folders made so far, and the modes that they get at the end.
+    writer: Writer,
+    /// The folders made so far, and the modes that they get in `finish`.
     folders: BTreeMap<RelPath, u32>,
 }
 
+/// What one thread needs in order to add files to a layer.
+#[derive(Clone)]
+struct Writer {
+    layer: Tree,
+    project: Tree,
+    /// Whom to give each entry to, where the sandbox does not run as escrow's own user.
+    owner: Option<(Uid, Gid)>,
+}
+
 impl Layer {
+    /// Makes an empty layer at `path`, to lie over the project at `root`.
     pub fn new(path: &Path, root: &Path, identity: Identity) -> io::Result<Self> {
         fs::mkdirat(CWD, path, tree::mode(0o700))?;
-        let owner = (identity.privileged && identity.host_uid != 0).then(|| {
+        let is_for_another_user = identity.privileged && identity.host_uid != 0;
+        let owner = is_for_another_user.then(|| {
             (
                 Uid::from_raw(identity.host_uid),
                 Gid::from_raw(identity.host_gid),
             )
         });
-        let mut layer = Self {
-            tree: Tree::open(path)?,
+        let mut writer = Writer {
+            layer: Tree::open(path)?,
             project: Tree::open(root)?,
             owner,
-            folders: BTreeMap::new(),
         };
-        layer
-            .folders
-            .insert(RelPath::ROOT, fs::fstat(layer.project.root())?.st_mode);
-        give(&mut layer.tree, &RelPath::ROOT, owner)?;
-        Ok(layer)
+        writer.give_to_user(&RelPath::ROOT)?;
+        let root_mode = fs::fstat(writer.project.root())?.st_mode;
+        Ok(Self {
+            writer,
+            folders: BTreeMap::from([(RelPath::ROOT, root_mode)]),
+        })
     }
 
     /// Makes a folder and those above it. A layer's folder shadows the real one, so each gets the real one's mode.
@@ -60,10 +67,11 @@ impl Layer {
             .take_while(|above| !self.folders.contains_key(above))
             .collect();
         for path in missing.into_iter().rev() {
-            let (folder, name) = self.tree.locate(&path)?;
-            fs::mkdirat(folder, name, tree::mode(0o700))?;
-            give(&mut self.tree, &path, self.owner)?;
+            let (parent, name) = self.writer.layer.locate(&path)?;
+            fs::mkdirat(parent, name, tree::mode(0o700))?;
+            self.writer.give_to_user(&path)?;
             let real = self
+                .writer
                 .project
                 .stat(&path)?
                 .filter(|stat| tree::kind(stat).is_dir());
@@ -73,26 +81,28 @@ impl Layer {
         Ok(())
     }
 
-    fn place<'p>(&mut self, path: &'p RelPath) -> io::Result<(Arc<OwnedFd>, &'p [u8])> {
+    /// The folder that is to hold `path`, made if need be, and the name in it.
+    fn make_parent<'p>(&mut self, path: &'p RelPath) -> io::Result<(Arc<OwnedFd>, &'p [u8])> {
         self.folder(&path.parent())?;
-        self.tree.locate(path)
+        self.writer.layer.locate(path)
     }
 
     /// An empty folder that hides the real one's contents.
     pub fn opaque(&mut self, path: &RelPath) -> io::Result<()> {
         self.folder(path)?;
         Ok(fs::fsetxattr(
-            self.tree.folder(path)?,
+            self.writer.layer.folder(path)?,
             OPAQUE,
             b"y",
             XattrFlags::empty(),
         )?)
     }
 
+    /// Hides the real entry.
     pub fn whiteout(&mut self, path: &RelPath) -> io::Result<()> {
-        let (folder, name) = self.place(path)?;
+        let (parent, name) = self.make_parent(path)?;
         Ok(fs::mknodat(
-            folder,
+            parent,
             name,
             FileType::CharacterDevice,
             tree::mode(0),
@@ -101,38 +111,41 @@ impl Layer {
     }
 
     pub fn empty_file(&mut self, path: &RelPath) -> io::Result<File> {
-        let (folder, name) = self.place(path)?;
-        let file = tree::create_at(folder, name, 0o644)?;
-        give(&mut self.tree, path, self.owner).map(|()| file)
+        let (parent, name) = self.make_parent(path)?;
+        let file = tree::create_at(parent, name, 0o644)?;
+        self.writer.give_to_user(path)?;
+        Ok(file)
     }
 
     fn link(&mut self, path: &RelPath, target: &Path) -> io::Result<()> {
-        let (folder, name) = self.place(path)?;
-        fs::symlinkat(target, folder, name)?;
-        give(&mut self.tree, path, self.owner)
+        let (parent, name) = self.make_parent(path)?;
+        fs::symlinkat(target, parent, name)?;
+        self.writer.give_to_user(path)
     }
 
-    /// A copy of the project's own file, link or empty folder. What cannot be read is left out.
+    /// A copy of the project's own file or link, or of its folder without the contents. What cannot be read is left out.
     pub fn copy(&mut self, path: &RelPath) -> io::Result<()> {
-        if self.project.kind(path).is_some_and(FileType::is_dir) {
+        if self.writer.project.kind(path).is_some_and(FileType::is_dir) {
             self.folder(path)?;
-        } else if let Ok(target) = self.project.link(path) {
+        } else if let Ok(target) = self.writer.project.link(path) {
             self.link(path, &target)?;
-        } else if let Ok(real) = self.project.file(path) {
-            let (copy, meta) = (self.empty_file(path)?, real.metadata()?);
+        } else if let Ok(real) = self.writer.project.file(path) {
+            let copy = self.empty_file(path)?;
             file::copy(&real, &copy)?;
-            copy.set_modified(meta.modified()?)?;
-            copy.set_permissions(meta.permissions())?;
+            let metadata = real.metadata()?;
+            copy.set_modified(metadata.modified()?)?;
+            copy.set_permissions(metadata.permissions())?;
         }
         Ok(())
     }
 
     /// Makes the project look as `changes` would leave it. Every changed file gets a fresh mtime.
     pub fn apply(&mut self, changes: &ChangeSet, blobs: &Blobs, how: Files) -> io::Result<()> {
-        let (mut files, mut hidden) = (Vec::new(), None::<&RelPath>);
+        let mut files = Vec::new();
+        // Whatever is no folder hides the whole of a real folder at its path.
+        let mut hidden: Option<&RelPath> = None;
         for change in changes.iter() {
             let path = &change.path;
-            // Whatever is no folder hides the whole of a folder below it.
             if hidden.is_some_and(|folder| path.is_below(folder)) {
                 continue;
             }
@@ -140,75 +153,81 @@ impl Layer {
             match &change.after {
                 None => self.whiteout(path)?,
                 Some(Node::Link { target }) => self.link(path, target)?,
-                Some(Node::Folder { mode }) => self
-                    .folder(path)
-                    .map(|()| _ = self.folders.insert(path.clone(), *mode))?,
-                Some(Node::File {
-                    mode,
-                    contents,
-                    blob,
-                }) => {
+                Some(Node::Folder { mode }) => {
+                    self.folder(path)?;
+                    self.folders.insert(path.clone(), *mode);
+                }
+                Some(Node::File { .. }) => {
                     self.folder(&path.parent())?;
-                    files.push((change, *mode, contents.size, *blob));
+                    files.push(change);
                 }
             }
         }
-        let trees = || (self.tree.clone(), self.project.clone());
-        let added = parallel::try_map(
+        parallel::try_map(
             &files,
-            trees,
-            |(tree, project), &(change, mode, size, blob)| {
-                let (folder, name) = tree.locate(&change.path)?;
-                if how == Files::Linked {
-                    fs::linkat(
-                        blobs.folder(),
-                        blob.to_string(),
-                        &folder,
-                        name,
-                        AtFlags::empty(),
-                    )?;
-                } else {
-                    let copy = tree::create_at(&folder, name, 0o600)?;
-                    file::copy(&blobs.file(blob)?, &copy)?;
-                    fs::fchmod(copy, tree::mode(mode))?;
-                }
-                let old = if change.before.is_some() {
-                    project.stat(&change.path)?
-                } else {
-                    None
-                };
-                fs::utimensat(
-                    &folder,
-                    name,
-                    &file::fresh_times(size, old.as_ref()),
-                    AtFlags::SYMLINK_NOFOLLOW,
-                )?;
-                give(tree, &change.path, self.owner)
-            },
-        );
-        added.map(drop)
+            || self.writer.clone(),
+            |writer, change| writer.add_file(change, blobs, how),
+        )?;
+        Ok(())
     }
 
+    /// Gives the folders their modes, which may forbid adding to them.
     pub fn finish(mut self) -> io::Result<()> {
         for (path, mode) in self.folders.iter().rev() {
-            let (folder, name) = self.tree.locate(path)?;
+            let (parent, name) = self.writer.layer.locate(path)?;
             // A set-group-id folder would hand its group down, and this one's group is not the real one's.
-            fs::chmodat(folder, name, tree::mode(mode & 0o1777), AtFlags::empty())?;
+            fs::chmodat(parent, name, tree::mode(mode & 0o1777), AtFlags::empty())?;
         }
         Ok(())
     }
 }
 
-fn give(tree: &mut Tree, path: &RelPath, owner: Option<(Uid, Gid)>) -> io::Result<()> {
-    let Some((uid, gid)) = owner else {
-        return Ok(());
-    };
-    let (folder, name) = tree.locate(path)?;
-    Ok(fs::chownat(
-        folder,
-        name,
-        Some(uid),
-        Some(gid),
-        AtFlags::SYMLINK_NOFOLLOW,
-    )?)
+impl Writer {
+    fn add_file(&mut self, change: &Change, blobs: &Blobs, how: Files) -> io::Result<()> {
+        let Some(Node::File {
+            mode,
+            contents,
+            blob,
+        }) = &change.after
+        else {
+            return Ok(());
+        };
+        let (parent, name) = self.layer.locate(&change.path)?;
+        match how {
+            Files::Linked => fs::linkat(
+                blobs.folder(),
+                blob.to_string(),
+                &parent,
+                name,
+                AtFlags::empty(),
+            )?,
+            Files::Copied => {
+                let copy = tree::create_at(&parent, name, 0o600)?;
+                file::copy(&blobs.file(*blob)?, &copy)?;
+                fs::fchmod(copy, tree::mode(*mode))?;
+            }
+        }
+        let old = if change.before.is_some() {
+            self.project.stat(&change.path)?
+        } else {
+            None
+        };
+        let times = file::fresh_times(contents.size, old.as_ref());
+        fs::utimensat(&parent, name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+        self.give_to_user(&change.path)
+    }
+
+    fn give_to_user(&mut self, path: &RelPath) -> io::Result<()> {
+        let Some((uid, gid)) = self.owner else {
+            return Ok(());
+        };
+        let (parent, name) = self.layer.locate(path)?;
+        Ok(fs::chownat(
+            parent,
+            name,
+            Some(uid),
+            Some(gid),
+            AtFlags::SYMLINK_NOFOLLOW,
+        )?)
+    }
 }

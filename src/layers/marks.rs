@@ -1,8 +1,11 @@
-//! How overlayfs marks a removal in a layer.
+//! Reads a layer that a sandbox has written to, with the marks by which overlayfs records a removal.
 
-use crate::base::tree;
-use rustix::fs::{FileType, Stat};
+use crate::base::path;
+use crate::base::tree::{self, Tree};
+use rustix::fs::{CWD, FileType, Stat};
+use std::io;
 use std::os::fd::AsFd;
+use std::path::Path;
 
 pub const OPAQUE: &str = "user.overlay.opaque";
 
@@ -14,4 +17,11 @@ pub fn is_whiteout(stat: &Stat) -> bool {
 pub fn is_opaque(folder: impl AsFd) -> bool {
     let mut value = [0];
     rustix::fs::fgetxattr(folder, OPAQUE, &mut value[..]).is_ok() && value == *b"y"
+}
+
+/// Opens an upper layer, whatever mode the sandbox gave its top. Returns it, and that mode.
+pub fn open_upper(upper: &Path) -> io::Result<(Tree, u32)> {
+    let top = rustix::fs::lstat(upper)?;
+    tree::unlock_at(CWD, path::bytes(upper), &top, 0o700)?;
+    Ok((Tree::open(upper)?, top.st_mode))
 }

@@ -1,7 +1,11 @@
 //! Builds the folders that a sandbox's overlays are made of.
 
+mod blind;
 mod builder;
+mod factory;
 mod marks;
+mod scaffold;
 
 pub use builder::{Files, Layer};
-pub use marks::{OPAQUE, is_opaque, is_whiteout};
+pub use factory::LayerFactory;
+pub use marks::{OPAQUE, is_opaque, is_whiteout, open_upper};

@@ -1,4 +1,4 @@
-//! A run's changes: for each path, what was there and what is to be there.
+//! One change of a run: a path, what was there, and what is to be there.
 
 use crate::base::path::{AnyPath, RelPath};
 use crate::base::tree::{self, Tree};
@@ -38,39 +38,55 @@ pub struct Contents {
 
 impl Contents {
     pub fn of(file: &File) -> io::Result<Self> {
-        let (mut lines, mut invisible, mut is_first, mut last, mut cut) =
-            (Some(0), 0, true, b'\n', Vec::new());
-        let (hash, size) = file::hash_with(file, |piece| {
-            lines = lines
-                .filter(|_| memchr::memchr(0, piece).is_none())
-                .map(|lines| lines + memchr::memchr_iter(b'\n', piece).count() as u64);
-            if lines.is_some() && !piece.is_ascii() {
-                // A byte-order mark is at home at the very start. A character may be cut between two pieces.
-                cut.extend(
-                    piece
-                        .strip_prefix("\u{feff}".as_bytes())
-                        .filter(|_| is_first)
-                        .unwrap_or(piece),
-                );
-                invisible += cut
-                    .utf8_chunks()
-                    .flat_map(|chunk| chunk.valid().chars())
-                    .filter(|&c| text::is_invisible(c))
-                    .count() as u64;
-                cut = cut
-                    .utf8_chunks()
-                    .last()
-                    .map(|chunk| chunk.invalid().to_vec())
-                    .unwrap_or_default();
-            }
-            (is_first, last) = (false, piece[piece.len() - 1]);
-        })?;
+        let mut counter = TextCounter::default();
+        let (hash, size) = file::hash_with(file, |piece| counter.add(piece))?;
+        let lines = counter.line_ends + u64::from(counter.is_mid_line);
         Ok(Self {
             hash: Hash(hash),
             size,
-            lines: lines.map(|lines| lines + u64::from(last != b'\n')),
-            invisible,
+            lines: (!counter.is_binary).then_some(lines),
+            invisible: counter.invisible,
         })
+    }
+}
+
+/// Counts lines and invisible characters in a file that comes in pieces.
+#[derive(Default)]
+struct TextCounter {
+    is_binary: bool,
+    is_past_start: bool,
+    is_mid_line: bool,
+    line_ends: u64,
+    invisible: u64,
+    /// The start of a character that the next piece ends.
+    unfinished: Vec<u8>,
+}
+
+impl TextCounter {
+    fn add(&mut self, mut piece: &[u8]) {
+        self.is_binary = self.is_binary || memchr::memchr(0, piece).is_some();
+        if self.is_binary {
+            return;
+        }
+        self.line_ends += memchr::memchr_iter(b'\n', piece).count() as u64;
+        self.is_mid_line = !piece.ends_with(b"\n");
+        if !self.is_past_start {
+            // A byte-order mark is harmless at the very start.
+            piece = piece.strip_prefix("\u{feff}".as_bytes()).unwrap_or(piece);
+            self.is_past_start = true;
+        }
+        if piece.is_ascii() {
+            return;
+        }
+        let bytes = [&self.unfinished, piece].concat();
+        for chunk in bytes.utf8_chunks() {
+            self.invisible += chunk
+                .valid()
+                .chars()
+                .filter(|&c| text::is_invisible(c))
+                .count() as u64;
+            self.unfinished = chunk.invalid().to_vec();
+        }
     }
 }
 
@@ -123,12 +139,15 @@ impl Node {
 
     /// Whether this is what stands at `path`. Of a folder, only the mode counts.
     pub fn stands_at(&self, tree: &mut Tree, path: &RelPath) -> io::Result<bool> {
-        let Some(stat) = tree.stat(path)?.filter(|stat| {
-            self.mode()
-                .is_none_or(|mode| (mode ^ stat.st_mode) & 0o777 == 0)
-        }) else {
+        let Some(stat) = tree.stat(path)? else {
             return Ok(false);
         };
+        if self
+            .mode()
+            .is_some_and(|mode| mode & 0o777 != stat.st_mode & 0o777)
+        {
+            return Ok(false);
+        }
         Ok(match (self, tree::kind(&stat)) {
             (Self::Folder { .. }, FileType::Directory) => true,
             (Self::Link { target }, FileType::Symlink) => {

@@ -1,61 +1,80 @@
 //! The limits on the size of one change set.
 
 use crate::base::path::RelPath;
-use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::{fmt, io};
 
-/// The limits on one change set.
+const MAX_ENTRIES: u64 = 250_000;
+const MAX_DEPTH: usize = 4096;
+const MAX_NAME_BYTES: u64 = 32 << 20;
+const MAX_CONTENT_BYTES: u64 = 64 << 30;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ChangeLimit {
+    Entries,
+    Depth,
+    NameBytes,
+    ContentBytes,
+}
+
+impl ChangeLimit {
+    /// The limit that was passed, if that is what `error` is.
+    pub fn in_error(error: &io::Error) -> Option<Self> {
+        error.get_ref()?.downcast_ref().copied()
+    }
+}
+
+impl fmt::Display for ChangeLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let limit = match self {
+            Self::Entries => "250,000 entries",
+            Self::Depth => "4,096 nested folders",
+            Self::NameBytes => "32 MiB of path names",
+            Self::ContentBytes => "64 GiB of contents",
+        };
+        write!(f, "the changes pass the limit of {limit}")
+    }
+}
+
+impl std::error::Error for ChangeLimit {}
+
+/// Counts what a change set holds. Past a limit, it gives an error that holds a `ChangeLimit`.
 #[derive(Default)]
 pub struct ChangeBudget {
     entries: AtomicU64,
     name_bytes: AtomicU64,
-    bytes: AtomicU64,
+    content_bytes: AtomicU64,
 }
 
 impl ChangeBudget {
-    pub const EXCEEDED: io::ErrorKind = io::ErrorKind::ArgumentListTooLong;
-    const MAX_ENTRIES: u64 = 250_000;
-    const MAX_DEPTH: u64 = 4096;
-    const MAX_NAME_BYTES: u64 = 32 << 20;
-    const MAX_BYTES: u64 = 64 << 30;
-
-    fn check(used: u64, most: u64, what: &str) -> io::Result<()> {
-        if used > most {
-            Err(io::Error::new(
-                Self::EXCEEDED,
-                format!("the changes pass the limit of {what}"),
-            ))
-        } else {
-            Ok(())
-        }
-    }
-
     pub fn add_entry(&self, path: &RelPath) -> io::Result<()> {
-        let length = path.bytes().len() as u64;
-        Self::check(
-            self.entries.fetch_add(1, Ordering::Relaxed) + 1,
-            Self::MAX_ENTRIES,
-            "250,000 entries",
-        )?;
-        Self::check(
-            path.components().count() as u64,
-            Self::MAX_DEPTH,
-            "4,096 nested folders",
-        )?;
-        Self::check(
-            self.name_bytes.fetch_add(length, Ordering::Relaxed) + length,
-            Self::MAX_NAME_BYTES,
-            "32 MiB of path names",
+        if path.components().count() > MAX_DEPTH {
+            return Err(io::Error::other(ChangeLimit::Depth));
+        }
+        spend(&self.entries, 1, MAX_ENTRIES, ChangeLimit::Entries)?;
+        spend(
+            &self.name_bytes,
+            path.bytes().len() as u64,
+            MAX_NAME_BYTES,
+            ChangeLimit::NameBytes,
         )
     }
 
     /// Holes count, since they are hashed.
     pub fn add_bytes(&self, size: u64) -> io::Result<()> {
-        let size = size.min(Self::MAX_BYTES + 1);
-        Self::check(
-            self.bytes.fetch_add(size, Ordering::Relaxed) + size,
-            Self::MAX_BYTES,
-            "64 GiB of contents",
+        spend(
+            &self.content_bytes,
+            size,
+            MAX_CONTENT_BYTES,
+            ChangeLimit::ContentBytes,
         )
+    }
+}
+
+fn spend(used: &AtomicU64, amount: u64, max: u64, limit: ChangeLimit) -> io::Result<()> {
+    let add_if_it_fits = |used: u64| used.checked_add(amount).filter(|total| *total <= max);
+    match used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add_if_it_fits) {
+        Ok(_) => Ok(()),
+        Err(_) => Err(io::Error::other(limit)),
     }
 }

@@ -15,31 +15,45 @@ impl TryFrom<Vec<Change>> for ChangeSet {
     type Error = String;
 
     fn try_from(changes: Vec<Change>) -> Result<Self, String> {
+        let mut previous: Option<&RelPath> = None;
+        // The changes to the folders above the current one, the nearest last.
         let mut above: Vec<&Change> = Vec::new();
-        for (index, change) in changes.iter().enumerate() {
+        for change in &changes {
             while above
-                .pop_if(|folder| !change.path.is_below(&folder.path))
-                .is_some()
-            {}
-            let fits_below = |parent: &&Change| {
-                let is_whole = parent.was_folder() && parent.is_folder();
-                (is_whole || parent.path.bytes() == change.path.split().0)
-                    && (change.before.is_none() || parent.was_folder())
-                    && (change.after.is_none() || parent.is_folder())
-            };
-            let is_in_order = index == 0 || changes[index - 1].path < change.path;
-            let is_change = change.before != change.after
-                && (!change.path.is_root() || (change.was_folder() && change.is_folder()));
-            if !(is_in_order && is_change && above.last().is_none_or(fits_below)) {
+                .last()
+                .is_some_and(|folder| !change.path.is_below(&folder.path))
+            {
+                above.pop();
+            }
+            let is_in_order = previous.is_none_or(|previous| *previous < change.path);
+            let fits_above = above.last().is_none_or(|folder| fits_below(change, folder));
+            if !is_in_order || !is_possible(change) || !fits_above {
                 return Err(format!(
                     "the change to {} does not fit the others",
                     change.path
                 ));
             }
+            previous = Some(&change.path);
             above.push(change);
         }
         Ok(Self(changes))
     }
+}
+
+/// A change changes something, and of the root only the mode.
+fn is_possible(change: &Change) -> bool {
+    change.before != change.after
+        && (!change.path.is_root() || (change.was_folder() && change.is_folder()))
+}
+
+/// Whether `change` can be made below `above`, the nearest other change on its way.
+fn fits_below(change: &Change, above: &Change) -> bool {
+    let stays_a_folder = above.was_folder() && above.is_folder();
+    // In a folder that comes or goes, every folder in between comes or goes too.
+    let is_reachable = stays_a_folder || above.path == change.path.parent();
+    is_reachable
+        && (change.before.is_none() || above.was_folder())
+        && (change.after.is_none() || above.is_folder())
 }
 
 impl std::ops::Deref for ChangeSet {
@@ -57,10 +71,11 @@ impl ChangeSet {
     }
 
     pub fn get(&self, path: &RelPath) -> Option<&Change> {
-        self.0
+        let index = self
+            .0
             .binary_search_by(|change| change.path.cmp(path))
-            .ok()
-            .map(|index| &self.0[index])
+            .ok()?;
+        Some(&self.0[index])
     }
 
     /// Whether the change at `index` has others below it.
@@ -70,19 +85,20 @@ impl ChangeSet {
             .is_some_and(|next| next.path.is_below(&self.0[index].path))
     }
 
+    /// Whether the change at `index` is a folder that comes or goes with its contents, and so need not be listed.
+    pub fn is_implied_by_contents(&self, index: usize) -> bool {
+        let change = &self.0[index];
+        self.has_below(index) && (change.before.is_none() || change.after.is_none())
+    }
+
     /// What takes these changes back.
     #[must_use]
     pub fn inverse(&self) -> Self {
-        Self(
-            self.0
-                .iter()
-                .map(|change| Change {
-                    path: change.path.clone(),
-                    before: change.after.clone(),
-                    after: change.before.clone(),
-                })
-                .collect(),
-        )
+        let mut changes = self.0.clone();
+        for change in &mut changes {
+            std::mem::swap(&mut change.before, &mut change.after);
+        }
+        Self(changes)
     }
 
     /// Leaves `paths` as they are in the project, and drops what then cannot be done: the removal of a folder above
@@ -98,28 +114,30 @@ impl ChangeSet {
                 .next()
                 .is_some_and(|path| path.starts_with(folder))
         };
-        let (mut kept, mut unmade) = (Vec::<Change>::new(), None::<RelPath>);
+        let mut kept = Vec::new();
+        let mut folder_not_made: Option<RelPath> = None;
         for change in self.0 {
-            if unmade
+            if folder_not_made
                 .as_ref()
                 .is_some_and(|folder| change.path.is_below(folder))
             {
                 continue;
             }
-            if paths.contains(&change.path)
-                || (change.was_folder() && !change.is_folder() && holds_one(&change.path))
-            {
-                unmade = (!change.was_folder()).then_some(change.path).or(unmade);
-            } else {
+            let removes_folder = change.was_folder() && !change.is_folder();
+            if !paths.contains(&change.path) && !(removes_folder && holds_one(&change.path)) {
                 kept.push(change);
+            } else if !change.was_folder() {
+                folder_not_made = Some(change.path);
             }
         }
-        let mut needed = Vec::<Change>::new();
+        // Going backwards, a folder's contents are decided before the folder is.
+        let mut needed: Vec<Change> = Vec::new();
         for change in kept.into_iter().rev() {
-            let is_empty = !needed
+            let has_contents = needed
                 .last()
                 .is_some_and(|next| next.path.is_below(&change.path));
-            if !(change.before.is_none() && is_empty && holds_one(&change.path)) {
+            let is_left_empty = change.before.is_none() && !has_contents && holds_one(&change.path);
+            if !is_left_empty {
                 needed.push(change);
             }
         }
@@ -130,21 +148,22 @@ impl ChangeSet {
     /// The changes that `wanted` picks, with the new folders that they need.
     #[must_use]
     pub fn only(&self, wanted: impl Fn(&Change) -> bool) -> Self {
-        let (mut dropped, mut next_kept) = (BTreeSet::new(), None::<&RelPath>);
+        let mut dropped = BTreeSet::new();
+        let mut next_kept: Option<&RelPath> = None;
         for change in self.0.iter().rev() {
-            let is_needed = change.is_folder()
-                && !change.was_folder()
-                && next_kept.is_some_and(|next| next.is_below(&change.path));
+            let is_new_folder = change.is_folder() && !change.was_folder();
+            let is_needed =
+                is_new_folder && next_kept.is_some_and(|next| next.is_below(&change.path));
             if is_needed || wanted(change) {
-                next_kept = Some(&change.path)
+                next_kept = Some(&change.path);
             } else {
-                _ = dropped.insert(change.path.clone())
+                dropped.insert(change.path.clone());
             }
         }
         self.clone().without(&dropped)
     }
 
-    /// What is in the project, or what is not yet, after some of the changes were merged.
+    /// Exactly the changes that `wanted` picks: those that are merged, or those that are not yet.
     pub fn part(&self, wanted: impl Fn(&Change) -> bool) -> io::Result<Self> {
         Self::new(
             self.0
@@ -155,17 +174,18 @@ impl ChangeSet {
         )
     }
 
-    /// The same changes, with other contents for some of the files.
+    /// The same changes, with other contents and blobs for some of the files.
     #[must_use]
     pub fn with_contents(
         mut self,
         mut replace: impl FnMut(&Change) -> Option<(Contents, u32)>,
     ) -> Self {
         for change in &mut self.0 {
-            if let (Some(new), Some(Node::File { contents, blob, .. })) =
-                (replace(change), &mut change.after)
+            if let Some((new_contents, new_blob)) = replace(change)
+                && let Some(Node::File { contents, blob, .. }) = &mut change.after
             {
-                (*contents, *blob) = new;
+                *contents = new_contents;
+                *blob = new_blob;
             }
         }
         self
@@ -176,14 +196,10 @@ impl ChangeSet {
         let nodes = self
             .0
             .iter()
-            .flat_map(|change| [&change.before, &change.after])
-            .flatten();
-        nodes.filter_map(|node| {
-            if let Node::File { blob, contents, .. } = node {
-                Some((*blob, contents))
-            } else {
-                None
-            }
+            .flat_map(|change| change.before.iter().chain(&change.after));
+        nodes.filter_map(|node| match node {
+            Node::File { blob, contents, .. } => Some((*blob, contents)),
+            Node::Folder { .. } | Node::Link { .. } => None,
         })
     }
 }

@@ -1,30 +1,46 @@
 //! Plain values that the steps of a run hand each other.
 
+mod agent;
 mod blobs;
 mod change;
 mod change_budget;
+mod change_row;
 mod change_set;
+mod facts;
+mod finding;
+mod guards;
 mod identity;
 mod limits;
 mod owner;
 mod path_note;
 mod probe;
+mod reasons;
 mod run_state;
 mod sandbox_paths;
+mod test_totals;
 mod traffic;
 mod verdict;
 
+pub use agent::{AgentOutcome, AgentStop, GitLeftover};
 pub use blobs::Blobs;
 pub use change::{Change, Contents, Hash, Node};
-pub use change_budget::ChangeBudget;
+pub use change_budget::{ChangeBudget, ChangeLimit};
+pub use change_row::{ChangeKind, ChangeRow, count_lines};
 pub use change_set::ChangeSet;
+pub use facts::{Applied, AttemptRow, Facts, Phase, UserChanges};
+pub use finding::{Finding, Shortfall};
+pub use guards::{Guards, LimitEnforcer, LimitsInForce};
 pub use identity::Identity;
 pub use limits::Limits;
 pub use owner::{Owner, Owners};
 pub use path_note::PathNote;
-pub use probe::{ProbeStatus, TestCount};
+pub use probe::{ProbeOutcome, ProbeReason, ProbeResult, ProbeStatus, ProbeView};
+pub use reasons::{
+    BlockedTarget, BlockedWrite, Discard, DiscardReason, Explained, Violation, ViolationReason,
+};
 pub use run_state::RunState;
 pub use sandbox_paths::{BRIEF, HOME, PRIVATE};
+pub use test_totals::{TestCount, TestTotals};
 pub use traffic::{Tokens, Traffic};
 pub use verdict::Verdict;
 

@@ -28,3 +28,10 @@ impl std::fmt::Display for RunState {
         })
     }
 }
+
+impl RunState {
+    /// Whether some or all of the run's changes are in the project.
+    pub fn is_merged(self) -> bool {
+        matches!(self, Self::Merged | Self::PartlyMerged)
+    }
+}

@@ -31,18 +31,15 @@ pub struct Traffic {
 impl Traffic {
     pub fn count(&mut self, more: Tokens) {
         let tokens = self.tokens.get_or_insert_default();
-        (tokens.input, tokens.output) = (
-            tokens.input.saturating_add(more.input),
-            tokens.output.saturating_add(more.output),
-        );
+        tokens.input = tokens.input.saturating_add(more.input);
+        tokens.output = tokens.output.saturating_add(more.output);
     }
 
     pub fn add(&mut self, other: &Self) {
         self.reached.extend(other.reached.iter().cloned());
         self.refused.extend(other.refused.iter().cloned());
-        other
-            .tokens
-            .into_iter()
-            .for_each(|tokens| self.count(tokens));
+        if let Some(tokens) = other.tokens {
+            self.count(tokens);
+        }
     }
 }

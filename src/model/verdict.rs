@@ -32,11 +32,16 @@ pub enum Verdict {
 
 impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(
-            serde_json::to_value(self)
-                .unwrap_or_default()
-                .as_str()
-                .unwrap_or_default(),
-        )
+        f.pad(match self {
+            Self::Verified => "verified",
+            Self::AlreadySatisfied => "already-satisfied",
+            Self::NeedsReview => "needs-review",
+            Self::Conflict => "conflict",
+            Self::Unverified => "unverified",
+            Self::Failed => "failed",
+            Self::Violation => "violation",
+            Self::AgentFailed => "agent-failed",
+            Self::Interrupted => "interrupted",
+        })
     }
 }

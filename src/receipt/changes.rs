@@ -1,178 +1,193 @@
-//! A change set as people read it: with renames, line counts, and what deserves a second look.
+//! Describes a change set for people: with renames, line counts, and what deserves a second look.
 
 use super::diff;
 use crate::base::parallel;
 use crate::base::path::RelPath;
-use crate::model::{Blobs, Change, ChangeSet, Node};
-use serde::{Deserialize, Serialize};
+use crate::model::{Blobs, Change, ChangeKind, ChangeRow, ChangeSet, Contents, Hash, Node};
 use std::collections::HashMap;
 use std::io;
 
-#[derive(
-    Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum ChangeKind {
-    Added,
-    #[default]
-    Modified,
-    Deleted,
-}
+/// Telling whether two files are alike takes a diff, so only this many pairs are tried.
+const MAX_COMPARED: usize = 200;
 
-/// A rename is two rows, a deletion and an addition, that name each other.
-#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct ChangeRow {
-    pub path: RelPath,
-    pub kind: ChangeKind,
-    /// The BLAKE3 hash of a file's contents or a link's target.
-    pub before: Option<String>,
-    pub after: Option<String>,
-    /// "file 644", "folder 755" or "link".
-    pub was: Option<String>,
-    pub is: Option<String>,
-    pub lines_added: u64,
-    pub lines_removed: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub renamed_from: Option<RelPath>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub renamed_to: Option<RelPath>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub binary: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub new_executable: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub invisible_unicode: bool,
-}
+/// For the path of each added file that is a deleted one under another path, that deletion.
+pub type Renames<'a> = HashMap<&'a RelPath, &'a Change>;
 
-/// For each added file that is a deleted one under another path, that deletion.
-pub fn renames<'a>(
-    changes: &'a ChangeSet,
+/// The rows of a receipt. `conflicts` is sorted.
+pub fn change_rows(
+    changes: &ChangeSet,
+    conflicts: &[RelPath],
     blobs: &Blobs,
-) -> io::Result<HashMap<&'a RelPath, &'a Change>> {
-    /// Telling whether two files are alike takes a diff.
-    const MAX_COMPARED: usize = 200;
-    let file = |node: &Option<Node>| {
-        node.as_ref()
-            .and_then(Node::contents)
-            .map(|contents| (contents.hash, contents.size))
-    };
-    let mut gone: Vec<_> = changes
-        .iter()
-        .filter(|change| change.after.is_none() && file(&change.before).is_some())
-        .collect();
-    let (mut renames, mut compared) = (HashMap::new(), 0);
-    // The same name and contents first, then the same contents, then the same name and half of the lines.
-    for (by_name, by_contents) in [(true, true), (false, true), (true, false)] {
-        let key = |path: &'a RelPath, node: &Option<Node>| {
-            (
-                by_name.then(|| path.name()),
-                file(node).filter(|_| by_contents),
-            )
-        };
-        let mut candidates = HashMap::<_, Vec<&Change>>::new();
-        gone.drain(..).rev().for_each(|change| {
-            candidates
-                .entry(key(&change.path, &change.before))
-                .or_default()
-                .push(change)
-        });
-        for new in changes.iter().filter(|change| {
-            change.before.is_none()
-                && file(&change.after).is_some_and(|(_, size)| by_name || size > 0)
-        }) {
-            let Some(olds) = candidates
-                .get_mut(&key(&new.path, &new.after))
-                .filter(|_| !renames.contains_key(&new.path))
-            else {
-                continue;
-            };
-            if let Some(old) = olds.last().filter(|_| !by_contents) {
-                compared += 1;
-                let lines = old
-                    .before
-                    .as_ref()
-                    .and_then(Node::contents)
-                    .and_then(|contents| contents.lines)
-                    .unwrap_or(0);
-                if compared > MAX_COMPARED
-                    || lines == 0
-                    || !diff::count(blobs, old.before.as_ref(), new.after.as_ref())
-                        .map(|(added, removed)| added + removed <= lines)?
-                {
-                    continue;
-                }
-            }
-            renames.extend(olds.pop().map(|old| (&new.path, old)));
-        }
-        gone = candidates.into_values().flatten().collect();
-        gone.sort_by_key(|change| &change.path);
-    }
-    Ok(renames)
-}
-
-pub fn rows(changes: &ChangeSet, blobs: &Blobs) -> io::Result<Vec<ChangeRow>> {
+) -> io::Result<Vec<ChangeRow>> {
     let renames = renames(changes, blobs)?;
-    let targets: HashMap<_, _> = renames.iter().map(|(new, old)| (&old.path, *new)).collect();
-    // A folder that comes or goes with its contents is told by them.
-    let is_told = |index: usize, change: &Change| {
-        changes.has_below(index) && (change.before.is_none() || change.after.is_none())
+    let new_paths: HashMap<&RelPath, &RelPath> =
+        renames.iter().map(|(new, old)| (&old.path, *new)).collect();
+    let is_conflict = |change: &Change| conflicts.binary_search(&change.path).is_ok();
+    let mut shown = Vec::new();
+    for (index, change) in changes.iter().enumerate() {
+        // What the user put into a folder that the run deleted is a conflict, and no change of the run's.
+        let is_users = change.after.is_none() && is_conflict(change);
+        if !changes.is_implied_by_contents(index) && !is_users {
+            shown.push(change);
+        }
+    }
+    let describe = |(): &mut (), change: &&Change| {
+        let row = describe(
+            change,
+            renames.get(&change.path).copied(),
+            new_paths.get(&change.path).copied(),
+            blobs,
+        )?;
+        if is_conflict(change) {
+            // The old side is the user's version, and a count of lines would blame the run for their edit.
+            return Ok(ChangeRow {
+                before: None,
+                lines_added: 0,
+                lines_removed: 0,
+                ..row
+            });
+        }
+        Ok(row)
     };
-    let shown: Vec<_> = changes
-        .iter()
-        .enumerate()
-        .filter(|(index, change)| !is_told(*index, change))
-        .map(|(_, change)| change)
-        .collect();
-    let row = |(): &mut (), change: &&Change| {
-        let Change {
-            path,
-            before,
-            after,
-        } = change;
-        let (source, renamed_to) = (
-            renames.get(path),
-            targets.get(path).map(|&path| path.clone()),
-        );
-        let (old, new) = (
-            source.map_or(before, |source| &source.before).as_ref(),
-            after.as_ref(),
-        );
-        let (lines_added, lines_removed) = if renamed_to.is_some() {
-            (0, 0)
-        } else {
-            diff::count(blobs, old, new)?
-        };
-        let (old_file, new_file) = (old.and_then(Node::contents), new.and_then(Node::contents));
-        let is_executable = |node: Option<&Node>| matches!(node, Some(Node::File { mode, .. }) if mode & 0o111 != 0);
-        let hash = |node: &Option<Node>| Some(node.as_ref()?.hash()?.0.to_hex().to_string());
-        Ok(ChangeRow {
-            path: path.clone(),
-            kind: match (before, after) {
-                (None, _) => ChangeKind::Added,
-                (_, None) => ChangeKind::Deleted,
-                _ => ChangeKind::Modified,
-            },
-            before: hash(before),
-            after: hash(after),
-            was: before.as_ref().map(form),
-            is: after.as_ref().map(form),
-            lines_added,
-            lines_removed,
-            renamed_from: source.map(|source| source.path.clone()),
-            renamed_to,
-            binary: new_file.is_some_and(|new| new.lines.is_none() && old_file != Some(new)),
-            new_executable: is_executable(new) && !is_executable(old),
-            invisible_unicode: new_file
-                .is_some_and(|new| new.invisible > old_file.map_or(0, |old| old.invisible)),
-        })
-    };
-    parallel::try_map(&shown, || (), row)
+    parallel::try_map(&shown, || (), describe)
 }
 
-fn form(node: &Node) -> String {
+fn describe(
+    change: &Change,
+    renamed_from: Option<&Change>,
+    renamed_to: Option<&RelPath>,
+    blobs: &Blobs,
+) -> io::Result<ChangeRow> {
+    let old = renamed_from.unwrap_or(change).before.as_ref();
+    let new = change.after.as_ref();
+    // The lines of a rename are counted at its new path.
+    let (lines_added, lines_removed) = if renamed_to.is_some() {
+        (0, 0)
+    } else {
+        diff::count(blobs, old, new)?
+    };
+    let old_file = old.and_then(Node::contents);
+    let new_file = new.and_then(Node::contents);
+    let old_invisible = old_file.map_or(0, |old| old.invisible);
+    Ok(ChangeRow {
+        path: change.path.clone(),
+        kind: match (&change.before, &change.after) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Deleted,
+            _ => ChangeKind::Modified,
+        },
+        before: change.before.as_ref().and_then(hex_hash),
+        after: new.and_then(hex_hash),
+        was: change.before.as_ref().map(kind_and_mode),
+        is: new.map(kind_and_mode),
+        lines_added,
+        lines_removed,
+        renamed_from: renamed_from.map(|source| source.path.clone()),
+        renamed_to: renamed_to.cloned(),
+        binary: new_file.is_some_and(|new| new.lines.is_none() && old_file != Some(new)),
+        new_executable: is_executable(new) && !is_executable(old),
+        invisible_unicode: new_file.is_some_and(|new| new.invisible > old_invisible),
+    })
+}
+
+fn hex_hash(node: &Node) -> Option<String> {
+    Some(node.hash()?.0.to_hex().to_string())
+}
+
+fn is_executable(node: Option<&Node>) -> bool {
+    matches!(node, Some(Node::File { mode, .. }) if mode & 0o111 != 0)
+}
+
+fn kind_and_mode(node: &Node) -> String {
     match node {
         Node::File { mode, .. } => format!("file {mode:o}"),
         Node::Folder { mode } => format!("folder {:o}", mode & 0o777),
         Node::Link { .. } => "link".into(),
     }
+}
+
+/// What a deleted file and an added one must share in order to be one file, from the surest to the least sure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Likeness {
+    NameAndContents,
+    Contents,
+    NameAndHalfTheLines,
+}
+
+impl Likeness {
+    /// Files with equal keys are candidates. `None` for a file that cannot be matched in this way.
+    fn key<'a>(
+        self,
+        path: &'a RelPath,
+        file: &Contents,
+    ) -> Option<(Option<&'a [u8]>, Option<Hash>)> {
+        match self {
+            Self::NameAndContents => Some((Some(path.name()), Some(file.hash))),
+            // All empty files are alike.
+            Self::Contents => (file.size > 0).then_some((None, Some(file.hash))),
+            Self::NameAndHalfTheLines => Some((Some(path.name()), None)),
+        }
+    }
+}
+
+pub fn renames<'a>(changes: &'a ChangeSet, blobs: &Blobs) -> io::Result<Renames<'a>> {
+    let mut deleted = Vec::new();
+    let mut added = Vec::new();
+    for change in changes.iter() {
+        match (&change.before, &change.after) {
+            (Some(Node::File { contents, .. }), None) => deleted.push((change, contents)),
+            (None, Some(Node::File { contents, .. })) => added.push((change, contents)),
+            _ => {}
+        }
+    }
+    let mut renames = Renames::new();
+    let mut compared = 0;
+    for likeness in [
+        Likeness::NameAndContents,
+        Likeness::Contents,
+        Likeness::NameAndHalfTheLines,
+    ] {
+        let mut candidates = HashMap::<_, Vec<&Change>>::new();
+        // Each list is filled backwards and taken from its end, so that files pair up in the order of their paths.
+        for (change, file) in deleted.iter().rev() {
+            if let Some(key) = likeness.key(&change.path, file) {
+                candidates.entry(key).or_default().push(change);
+            }
+        }
+        for (new, file) in &added {
+            let Some(olds) = likeness
+                .key(&new.path, file)
+                .and_then(|key| candidates.get_mut(&key))
+            else {
+                continue;
+            };
+            let Some(&old) = olds.last() else { continue };
+            if likeness == Likeness::NameAndHalfTheLines {
+                compared += 1;
+                if compared > MAX_COMPARED || !share_half_the_lines(old, new, blobs)? {
+                    continue;
+                }
+            }
+            olds.pop();
+            renames.insert(&new.path, old);
+        }
+        let paired: std::collections::HashSet<&RelPath> =
+            renames.values().map(|old| &old.path).collect();
+        deleted.retain(|(change, _)| !paired.contains(&change.path));
+        added.retain(|(change, _)| !renames.contains_key(&change.path));
+    }
+    Ok(renames)
+}
+
+fn share_half_the_lines(old: &Change, new: &Change, blobs: &Blobs) -> io::Result<bool> {
+    let old_lines = old
+        .before
+        .as_ref()
+        .and_then(Node::contents)
+        .and_then(|file| file.lines);
+    let Some(old_lines @ 1..) = old_lines else {
+        return Ok(false);
+    };
+    let (added, removed) = diff::count(blobs, old.before.as_ref(), new.after.as_ref())?;
+    Ok(added + removed <= old_lines)
 }

@@ -1,409 +1,224 @@
-//! One lane: agent, seal, probes and verdict, again with feedback while a retry could help. A plain run is one lane
-//! with one attempt.
+//! One lane: the agent, the seal, the probes and the checks, again with feedback while another attempt could help.
 
-use super::test_edits;
-use crate::base::error::Failure;
-use crate::base::stop::{Reason, Stop};
-use crate::base::{parallel, text};
-use crate::contract::{Agent, Pick};
-use crate::gateway::TokenBudget;
-use crate::model::ProbeStatus;
-use crate::model::Verdict;
-use crate::model::{ChangeSet, PathNote};
-use crate::receipt::{AgentReport, AttemptRow, Receipt};
-use crate::run::agent::{self, Launch, Turn};
-use crate::run::context::RunContext;
-use crate::run::probes::{Outcome, Round};
-use crate::run::record::StoredLane;
+use super::agent::{self, Launch, Turn};
+use super::race::Race;
+use crate::base::path::RelPath;
+use crate::base::stop::Reason;
+use crate::checks::{self, CheckInput};
+use crate::contract::Agent;
+use crate::model::{
+    AgentOutcome, AgentStop, AttemptRow, ChangeSet, Facts, ProbeReason, ProbeStatus, Tokens,
+    Verdict, count_lines,
+};
+use crate::receipt::change_rows;
 use crate::seal;
 use crate::survey::Moment;
-use anyhow::{Context, Result, anyhow};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use crate::verdict::decide;
+use anyhow::{Context, Error, Result, anyhow};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
-/// What the lanes of a run share.
-pub struct Race<'a> {
-    stage: &'a RunContext<'a>,
-    /// Ends the agents and the probes.
-    stop: Stop,
-    /// Ends the agents alone.
-    agents: Stop,
-    budget: Arc<TokenBudget>,
-    before: OnceLock<Result<Vec<Outcome>, Failure>>,
-    /// The first lane to be verified, or 0.
-    first: AtomicUsize,
+/// The changes that an attempt offers for merging, and what is known of them.
+#[derive(Default)]
+pub struct Candidate {
+    pub changes: ChangeSet,
+    /// Paths that someone else changed while the agent worked. What the agent started from is lost.
+    pub lost_bases: Vec<RelPath>,
+    pub facts: Facts,
+    pub probes_started: Option<Moment>,
 }
 
-impl<'a> Race<'a> {
-    pub fn new(stage: &'a RunContext<'a>, whole: &Stop) -> Result<Self> {
-        if stage.contract.lanes().len() > 8 {
-            // Each lane holds a few dozen descriptors, and the usual soft limit is 1,024.
-            let most = getrlimit(Resource::Nofile).maximum;
-            _ = setrlimit(
-                Resource::Nofile,
-                Rlimit {
-                    current: Some(most.map_or(65_536, |most| most.min(65_536))),
-                    maximum: most,
-                },
-            );
-        }
-        let stop = whole.child(None)?;
-        let agents = stop.child(None)?;
-        let budget = Arc::new(TokenBudget::new(stage.contract.max_tokens, agents.clone()));
-        Ok(Self {
-            stage,
-            stop,
-            agents,
-            budget,
-            before: OnceLock::new(),
-            first: AtomicUsize::new(0),
-        })
-    }
+pub struct Lane<'a> {
+    race: &'a Race<'a>,
+    number: usize,
+    /// It is replaced as soon as an attempt is sealed, so that an error after that does not lose the attempt's work.
+    latest: Candidate,
+    attempts: Vec<AttemptRow>,
+}
 
-    /// The probes on the untouched project. They run once, for whoever asks first.
-    pub fn before(&self) -> Result<&[Outcome], Failure> {
-        let round = Round {
-            stage: self.stage,
-            name: "before",
-            before: None,
-            stop: &self.stop,
+impl<'a> Lane<'a> {
+    /// Returns the lane's last candidate, and the error that ended the lane if one did.
+    pub fn run(race: &'a Race<'a>, number: usize, agent: &Agent) -> (Candidate, Option<Error>) {
+        let context = race.context;
+        let latest = Candidate {
+            facts: context.new_facts(number),
+            ..Candidate::default()
         };
-        self.before
-            .get_or_init(|| {
-                round
-                    .all(&ChangeSet::default())
-                    .map_err(Failure::from_error)
-            })
-            .as_deref()
-            .map_err(Failure::clone)
-    }
-
-    /// Runs every lane. Returns them, and the number of the one that the run stands by.
-    pub fn run(&self) -> Result<(Vec<StoredLane>, usize)> {
-        let contract = self.stage.contract;
-        if !contract.forward.is_empty() {
-            // The agent would disturb the service that they use.
-            self.before()?;
-        }
-        let finished =
-            parallel::on_own_threads(contract.lanes().into_iter().zip(1..), |(agent, number)| {
-                self.lane(number, agent)
-            });
-        // Nothing waits for the round on the untouched project any more.
-        self.stop.fire(Reason::Outrun);
-        let (mut lanes, mut errors): (Vec<StoredLane>, Vec<_>) = finished.into_iter().unzip();
-        if lanes
-            .iter()
-            .zip(&errors)
-            .all(|(lane, error)| error.is_some() && lane.changes.is_empty())
-            && let Some(error) = errors.swap_remove(0)
-        {
-            return Err(error);
-        }
-        let attempts: Vec<_> = lanes
-            .iter()
-            .flat_map(|lane| lane.receipt.attempts.clone())
-            .collect();
-        lanes
-            .iter_mut()
-            .for_each(|lane| lane.receipt.attempts = attempts.clone());
-        let first = self.first.load(Ordering::SeqCst);
-        let rank = |(lane, number): &(&StoredLane, usize)| {
-            let (added, removed) = lane.receipt.lines();
-            let failing = lane
-                .receipt
-                .probes
-                .iter()
-                .filter(|probe| probe.status != ProbeStatus::Pass)
-                .count();
-            (
-                lane.receipt.verdict,
-                contract.pick == Pick::First && *number != first,
-                failing,
-                added + removed,
-                lane.changes.len(),
-            )
-        };
-        let chosen = lanes
-            .iter()
-            .zip(1..)
-            .min_by_key(rank)
-            .map_or(1, |(_, number)| number);
-        Ok((lanes, chosen))
-    }
-
-    /// An error ends only its own lane, which keeps its last candidate.
-    fn lane(&self, number: usize, agent: &Agent) -> (StoredLane, Option<anyhow::Error>) {
-        let (stage, mut lane) = (
-            self.stage,
-            StoredLane {
-                receipt: Receipt::new(self.stage, number),
-                ..StoredLane::default()
-            },
-        );
-        let launch = Launch::new(agent, stage.contract, stage.profiles, &self.budget);
-        let mut attempts = || {
-            let launch = launch.as_ref().map_err(String::clone)?;
-            let mut feedback = String::new();
-            for attempt in 1..=stage.contract.attempts {
-                self.attempt(&mut lane, launch, attempt, &feedback)
-                    .map_err(Ending::Error)?;
-                if !lane.receipt.is_worth_retrying()
-                    || self.budget.is_spent()
-                    || self.agents.reason().is_some()
-                {
-                    break;
-                }
-                feedback = agent::feedback(stage.contract, &lane.receipt);
-            }
-            Ok(())
-        };
-        let (cause, error) = match catch_unwind(AssertUnwindSafe(&mut attempts))
-            .unwrap_or_else(|_| Err(Ending::Error(anyhow!("the lane crashed"))))
-        {
-            Ok(()) => (None, None),
-            Err(Ending::NotStarted(cause)) => (Some(format!("it could not start: {cause}")), None),
-            Err(Ending::Error(error)) => (Some(format!("{error:#}")), Some(error)),
-        };
-        if let Some(cause) = cause {
-            let receipt = &mut lane.receipt;
-            receipt.agent = AgentReport {
-                name: agent.to_string(),
-                stopped: Some(cause),
-                ..AgentReport::default()
-            };
-            receipt.skip_probes("the agent did not finish");
-            receipt.conclude();
-            receipt
-                .attempts
-                .push(AttemptRow::of(receipt, receipt.attempts.len() + 1, 0, None));
-        }
-        stage.progress.phase(
+        let mut lane = Self {
+            race,
             number,
-            &if error.is_some() {
-                "stopped by an error".into()
-            } else {
-                lane.receipt.verdict.to_string()
-            },
-        );
-        if lane.receipt.verdict == Verdict::Verified
-            && self
-                .first
-                .compare_exchange(0, number, Ordering::SeqCst, Ordering::SeqCst)
-                .is_ok()
-            && stage.contract.pick == Pick::First
-        {
-            self.stop.fire(Reason::Outrun);
+            latest,
+            attempts: Vec::new(),
+        };
+        let mut error = None;
+        match Launch::new(agent, context.contract, context.profiles, &race.tokens) {
+            Err(cause) => lane.end_early(agent, AgentStop::CannotStart(cause)),
+            Ok(launch) => {
+                let attempted = catch_unwind(AssertUnwindSafe(|| lane.run_attempts(&launch)));
+                error = attempted
+                    .unwrap_or_else(|_| Err(anyhow!("the lane crashed")))
+                    .err();
+            }
         }
-        (lane, error)
+        if let Some(error) = &error {
+            lane.end_early(agent, AgentStop::Error(format!("{error:#}")));
+        }
+        lane.latest.facts.attempts = lane.attempts;
+        (lane.latest, error)
     }
 
-    fn attempt(
-        &self,
-        lane: &mut StoredLane,
-        launch: &Launch,
-        attempt: usize,
-        feedback: &str,
-    ) -> Result<()> {
-        let (stage, contract, number) = (self.stage, self.stage.contract, lane.receipt.lane);
-        let (name, started) = (
-            &format!("lane{number}-attempt{attempt}"),
-            stage.elapsed_ms(),
-        );
-        let of_several = if contract.attempts > 1 {
-            format!(" (attempt {attempt} of {})", contract.attempts)
-        } else {
-            String::new()
-        };
-
-        stage
-            .progress
-            .phase(number, &format!("running the agent{of_several}"));
-        let brief = agent::brief(contract, feedback);
-        let worked = Turn {
-            stage,
-            launch,
-            lane: number,
-            attempt,
-            name,
-            brief,
-            on_top_of: &lane.changes,
+    fn run_attempts(&mut self, launch: &Launch<'_>) -> Result<()> {
+        let contract = self.race.context.contract;
+        let mut feedback = String::new();
+        for attempt in 1..=contract.attempts {
+            self.attempt(launch, attempt, &feedback)?;
+            let may_go_on = is_worth_retrying(&self.latest.facts)
+                && !self.race.tokens.is_spent()
+                && self.race.stop_agents.reason().is_none();
+            if !may_go_on {
+                break;
+            }
+            feedback = agent::feedback(contract, &self.latest.facts);
         }
-        .take(&self.agents.child(None)?)?;
-        let mut receipt = Receipt {
-            agent: worked.report,
-            blocked: worked.blocked,
-            attempts: lane.receipt.attempts.clone(),
-            ..Receipt::new(stage, number)
-        };
-        receipt.mark("agent", started, stage);
+        Ok(())
+    }
 
-        let since = stage.elapsed_ms();
+    fn attempt(&mut self, launch: &Launch<'_>, attempt: usize, feedback: &str) -> Result<()> {
+        let context = self.race.context;
+        let contract = context.contract;
+        let name = format!("lane{}-attempt{attempt}", self.number);
+
+        let started = Instant::now();
+        self.report_phase("running the agent", attempt);
+        let turn = Turn {
+            context,
+            launch,
+            lane: self.number,
+            attempt,
+            log_name: &name,
+            brief: agent::brief(contract, feedback),
+            earlier_changes: &self.latest.changes,
+        };
+        let turn = turn.take(&self.race.stop_agents.child(None)?)?;
+        let agent_phase = context.phase_since("agent", started);
+
+        let seal_started = Instant::now();
         let sealed = seal::seal(
             contract,
-            stage.survey,
-            &worked.upper,
-            &stage.blobs,
-            &stage.run.discards(name),
+            context.survey,
+            &turn.upper,
+            &context.blobs,
+            &context.run.discards(&name),
         )
-        .context("cannot seal the agent's changes")?;
-        receipt.describe(&sealed.changes, &sealed.conflicts, &stage.blobs)?;
-        (receipt.violations, receipt.discarded, receipt.review) =
-            (sealed.violations, sealed.discarded, sealed.review);
-        receipt.conflicts = sealed
-            .conflicts
-            .iter()
-            .cloned()
-            .map(PathNote::from)
-            .collect();
-        receipt.mark("seal", since, stage);
-        stage.progress.detail("sealed");
-        *lane = StoredLane {
-            receipt,
+        .context("cannot collect the agent's changes")?;
+        let facts = Facts {
+            agent: turn.outcome,
+            blocked: turn.blocked,
+            changes: change_rows(&sealed.changes, &sealed.conflicts, &context.blobs)?,
+            violations: sealed.violations,
+            discarded: sealed.discarded,
+            conflicts: sealed.conflicts.clone(),
+            timeline: vec![agent_phase, context.phase_since("changes", seal_started)],
+            ..context.new_facts(self.number)
+        };
+        context.progress.detail("collected the changes");
+        self.latest = Candidate {
             changes: sealed.changes,
-            conflicts: sealed.conflicts,
+            lost_bases: sealed.conflicts,
+            facts,
+            probes_started: None,
         };
 
-        let (
-            StoredLane {
-                receipt, changes, ..
-            },
-            since,
-        ) = (lane, stage.elapsed_ms());
-        if worked.stopped.is_some() && changes.is_empty() {
-            receipt.skip_probes("the agent was stopped before it changed anything");
-        } else if !contract.probes.is_empty() {
-            receipt.probes_started = Some(Moment::now());
-            stage
-                .progress
-                .phase(number, &format!("running the probes{of_several}"));
-            self.probe(receipt, changes, name)?;
-            receipt.mark("probes", since, stage);
-        }
-        receipt.interrupted = self.stop.reason() == Some(Reason::Interrupted);
-        receipt.conclude();
-        receipt.attempts.push(AttemptRow::of(
-            receipt,
-            attempt,
-            stage.elapsed_ms() - started,
-            worked.traffic.tokens,
-        ));
-        Ok(())
-    }
-
-    /// Probes the candidate and, if it passes with changes to the tests, also without them.
-    fn probe(&self, receipt: &mut Receipt, changes: &ChangeSet, name: &str) -> Result<()> {
-        let (stage, contract, before) = (self.stage, self.stage.contract, self.before()?);
-        let round = |name| Round {
-            stage,
-            name,
-            before: Some(before),
-            stop: &self.stop,
-        };
-        let edits = test_edits::find(
-            contract,
-            stage.profiles,
-            &stage.survey.toolchains,
-            changes,
-            &stage.blobs,
-        )?;
-        let (after, synced) = std::thread::scope(|beside| {
-            let synced = beside.spawn(|| stage.run.sync_ahead(changes));
-            (round(name).all(changes), parallel::join(synced))
+        self.probe(&name, attempt)?;
+        let facts = &mut self.latest.facts;
+        facts.findings = checks::run_all(&CheckInput {
+            changes: &self.latest.changes,
+            discarded: &facts.discarded,
+            moved_repositories: &sealed.moved_repositories,
+            probes: &facts.probes,
+            test_changes: &facts.test_changes,
+            allow_test_changes: contract.allow_test_changes,
         });
-        let after = synced.context("cannot store the changes").and(after)?;
-        receipt.record_probes(before, &after);
-        receipt.test_changes = edits
-            .iter()
-            .flat_map(|edits| &edits.paths)
-            .cloned()
-            .map(PathNote::from)
-            .collect();
-        if contract.allow_test_changes
-            || after
-                .iter()
-                .any(|outcome| outcome.status != ProbeStatus::Pass)
-        {
-            return Ok(());
-        }
-        let shortfall = |index: usize, now: &Outcome, same_tests| {
-            Some(format!(
-                "probe {}: {}",
-                index + 1,
-                now.totals.shortfall(&before[index].totals, same_tests)?
-            ))
-        };
-        if !changes.is_empty() {
-            receipt.review.extend(
-                after
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(index, now)| shortfall(index, now, edits.is_none())),
-            );
-        }
-        // A runner that hung or crashed left no count to compare, but one that passes has one to show.
-        for (index, probe) in contract.probes.iter().enumerate() {
-            let was_cut = before[index].status == ProbeStatus::Fail
-                && (before[index].reason.is_some() || before[index].exit > Some(128));
-            let is_silent = before[index]
-                .totals
-                .count()
-                .or(after[index].totals.count())
-                .is_none();
-            if was_cut
-                && is_silent
-                && test_edits::CommandReader::new(
-                    contract,
-                    stage.profiles,
-                    &stage.survey.toolchains,
-                )
-                .names_runner(&probe.argv)
-            {
-                receipt.review.push(format!(
-                    "probe {}: it passed without printing a count of tests",
-                    index + 1
-                ));
-            }
-        }
-        let Some(edits) = edits else { return Ok(()) };
-        let name = format!("{name}-without-test-changes");
-        let without = Round {
-            name: &name,
-            ..round("")
-        }
-        .some(&edits.other_changes, &edits.affected_probes)?;
-        for (&index, outcome) in edits.affected_probes.iter().zip(&without) {
-            receipt.probes[index].without_test_changes = Some(outcome.status);
-            let reason = match (outcome.status, &outcome.reason) {
-                (ProbeStatus::Pass, _) => shortfall(index, outcome, true),
-                (_, Some(cause)) => Some(format!(
-                    "probe {} could not be checked without the run's changes to {}: {cause}",
-                    index + 1,
-                    text::few(&edits.paths, 5)
-                )),
-                _ => Some(format!(
-                    "probe {} passes only with the run's changes to {}",
-                    index + 1,
-                    text::few(&edits.paths, 5)
-                )),
-            };
-            receipt
-                .review
-                .extend(reason.filter(|reason| !receipt.review.contains(reason)));
+        facts.interrupted = self.race.stop.reason() == Some(Reason::Interrupted);
+        self.record_attempt(started.elapsed().as_millis() as u64, turn.tokens);
+        Ok(())
+    }
+
+    fn probe(&mut self, name: &str, attempt: usize) -> Result<()> {
+        let context = self.race.context;
+        let prober = &self.race.prober;
+        if self.latest.facts.agent.stopped.is_some() && self.latest.changes.is_empty() {
+            self.latest.facts.probes = prober.skip_all(&ProbeReason::AgentStoppedWithoutChanges);
+        } else if !context.contract.probes.is_empty() {
+            let started = Instant::now();
+            self.latest.probes_started = Some(Moment::now());
+            self.report_phase("running the probes", attempt);
+            let probed = prober.run_with_and_without_test_changes(name, &self.latest.changes)?;
+            let facts = &mut self.latest.facts;
+            facts.probes = probed.results;
+            facts.test_changes = probed.test_changes;
+            facts.timeline.push(context.phase_since("probes", started));
         }
         Ok(())
     }
-}
 
-enum Ending {
-    NotStarted(String),
-    Error(anyhow::Error),
-}
-
-impl From<String> for Ending {
-    fn from(cause: String) -> Self {
-        Self::NotStarted(cause)
+    fn end_early(&mut self, agent: &Agent, cause: AgentStop) {
+        let facts = &mut self.latest.facts;
+        facts.agent = AgentOutcome {
+            name: agent.to_string(),
+            stopped: Some(cause),
+            ..AgentOutcome::default()
+        };
+        facts.probes = self.race.prober.skip_all(&ProbeReason::AgentDidNotFinish);
+        self.record_attempt(0, None);
     }
+
+    fn record_attempt(&mut self, duration_ms: u64, tokens: Option<Tokens>) {
+        let facts = &self.latest.facts;
+        let (lines_added, lines_removed) = count_lines(&facts.changes);
+        let mut probe_reasons = facts
+            .probes
+            .iter()
+            .filter_map(|probe| probe.after.reason.as_ref());
+        let probes_stopped =
+            probe_reasons.find(|reason| matches!(reason, ProbeReason::RunStopped(_)));
+        let agent_stopped = facts.agent.stopped.as_ref().map(ToString::to_string);
+        self.attempts.push(AttemptRow {
+            lane: self.number,
+            attempt: self.attempts.len() + 1,
+            agent: facts.agent.name.clone(),
+            verdict: decide(facts).verdict(),
+            stopped: agent_stopped.or(probes_stopped.map(ToString::to_string)),
+            files: facts.changes.len(),
+            lines_added,
+            lines_removed,
+            duration_ms,
+            tokens,
+            probed: facts
+                .probes
+                .iter()
+                .any(|probe| probe.after.status != ProbeStatus::Skipped),
+        });
+    }
+
+    fn report_phase(&self, phase: &str, attempt: usize) {
+        let context = self.race.context;
+        match context.contract.attempts {
+            1 => context.progress.phase(self.number, phase),
+            attempts => context.progress.phase(
+                self.number,
+                &format!("{phase} (attempt {attempt} of {attempts})"),
+            ),
+        }
+    }
+}
+
+/// Whether another attempt could end better. A skipped probe, a conflict or a stopped agent would be so again.
+fn is_worth_retrying(facts: &Facts) -> bool {
+    matches!(
+        decide(facts).verdict(),
+        Verdict::Failed | Verdict::NeedsReview | Verdict::Violation
+    ) && facts.agent.stopped.is_none()
+        && facts.conflicts.is_empty()
+        && !facts.any_probe_is(ProbeStatus::Skipped)
 }

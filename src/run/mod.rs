@@ -1,12 +1,16 @@
-//! The pipeline of a run: the agent's turns, the rounds of probes, and the user's own changes beside them.
+//! A run from start to end: the agent's turns, the rounds of probes, and the user's own changes beside them.
+//!
+//! `pipeline` is the whole of it on one page. `race` runs the lanes, `lane` a lane's attempts, and each attempt calls
+//! `agent`, the seal, `probes` and the checks.
 
 pub mod agent;
-mod blind;
 pub mod context;
+mod executor;
 pub mod git;
 mod lane;
 pub mod pipeline;
 pub mod probes;
+mod race;
 pub mod record;
 mod test_edits;
 pub mod user_changes;

@@ -85,7 +85,7 @@ impl Record {
 }
 
 /// A lane's last attempt.
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredLane {
     pub receipt: Receipt,
     pub changes: ChangeSet,

@@ -1,177 +1,128 @@
 //! The user's own changes, from before and during a run. They are listed apart, and only a conflict sets the verdict.
 
-use crate::base::parallel;
+use super::context::RunContext;
+use super::git::Git;
 use crate::base::path::RelPath;
-use crate::base::stop::{Reason, Stop};
+use crate::base::stop::Stop;
 use crate::base::tree::Tree;
-use crate::model::ProbeStatus;
-use crate::model::Verdict;
-use crate::model::{ChangeSet, PathNote};
-use crate::receipt::Receipt;
-use crate::run::context::RunContext;
-use crate::run::git::Git;
-use crate::run::lane::Race;
-use crate::run::probes::Round;
-use crate::run::record::StoredLane;
+use crate::model::{ChangeSet, UserChanges};
 use crate::survey::{Moment, changes};
-use anyhow::Result;
-use std::collections::BTreeMap;
-use std::thread::{Scope, ScopedJoinHandle};
+use anyhow::{Context, Result};
+use std::collections::{BTreeMap, BTreeSet};
 
-pub struct Watching<'scope, 'a> {
-    stage: &'a RunContext<'a>,
-    status: Option<ScopedJoinHandle<'scope, Uncommitted>>,
+/// What `git status` listed.
+pub struct Uncommitted {
+    paths: Vec<RelPath>,
+    finished: Moment,
 }
 
-/// What `git status` listed, and when it had finished.
-struct Uncommitted(Vec<RelPath>, Moment);
-
-pub struct Bystanders {
-    uncommitted: Option<Uncommitted>,
-    others: BTreeMap<RelPath, Moment>,
-}
-
-/// Starts looking, beside the agent.
-pub fn watch<'scope, 'a: 'scope>(
-    stage: &'a RunContext<'a>,
-    stop: &'a Stop,
-    threads: &'scope Scope<'scope, '_>,
-) -> Watching<'scope, 'a> {
-    let status = move || {
-        stage.phases.underway.wait();
-        Uncommitted(
-            Git {
-                layout: &stage.layout,
-                sandboxes: stage.sandboxes,
-                stop,
-            }
-            .uncommitted(),
-            Moment::now(),
-        )
+/// Runs `git status`, which is meant to happen while the agent works. `None` if the project is no repository.
+pub fn list_uncommitted(context: &RunContext<'_>, stop: &Stop) -> Option<Uncommitted> {
+    if !context.layout.is_repository() {
+        return None;
+    }
+    let git = Git {
+        layout: &context.layout,
+        sandboxes: context.executor.sandboxes,
+        stop,
     };
-    Watching {
-        stage,
-        status: (stage.layout.is_repository() && !stage.contract.agents.is_empty())
-            .then(|| threads.spawn(status)),
+    let paths = git.uncommitted();
+    Some(Uncommitted {
+        paths,
+        finished: Moment::now(),
+    })
+}
+
+/// What the user, or any program but the agent, has done to the project.
+pub struct UserActivity {
+    uncommitted: Option<Uncommitted>,
+    /// Each path that has changed since the run started, and when it last did.
+    changed: BTreeMap<RelPath, Moment>,
+}
+
+impl UserActivity {
+    pub fn look(context: &RunContext<'_>, uncommitted: Option<Uncommitted>) -> Result<Self> {
+        let mut activity = Self {
+            uncommitted,
+            changed: BTreeMap::new(),
+        };
+        activity.look_again(context)?;
+        Ok(activity)
     }
-}
 
-/// After an error too, the threads must not be left waiting.
-impl Drop for Watching<'_, '_> {
-    fn drop(&mut self) {
-        self.stage.phases.end();
+    pub fn look_again(&mut self, context: &RunContext<'_>) -> Result<()> {
+        self.changed.extend(changes::since_survey(
+            context.survey,
+            &open_project(context)?,
+        ));
+        Ok(())
     }
-}
 
-fn look(stage: &RunContext) -> BTreeMap<RelPath, Moment> {
-    Tree::open(&stage.contract.root)
-        .map(|project| changes::since_survey(stage.survey, &project))
-        .unwrap_or_default()
-}
-
-impl Watching<'_, '_> {
-    pub fn finish(mut self) -> Bystanders {
-        self.stage.phases.end();
-        let others = look(self.stage);
-        Bystanders {
-            uncommitted: self.status.take().map(parallel::join),
-            others,
-        }
+    pub fn changed_anything(&self) -> bool {
+        !self.changed.is_empty()
     }
-}
 
-impl Bystanders {
-    /// Adds to a receipt what others did, and what the whole run had in force, and concludes it.
-    pub fn add_to(
-        &self,
-        stage: &RunContext,
-        stop: &Stop,
-        receipt: &mut Receipt,
-        changes: &ChangeSet,
-    ) -> Result<()> {
-        let (concurrent, baseline) = (&self.others, &stage.survey.baseline);
-        receipt.concurrent = concurrent.keys().cloned().map(PathNote::from).collect();
-        let during_probes = concurrent
+    pub fn summary(&self, context: &RunContext<'_>, probes_started: Option<Moment>) -> UserChanges {
+        let is_during_probes = |when: &Moment| probes_started.is_some_and(|start| *when > start);
+        let during_probes = self
+            .changed
             .iter()
-            .filter(|(_, when)| receipt.probes_started.is_some_and(|start| **when > start));
-        receipt.changed_during_probes =
-            during_probes.map(|(path, _)| path.clone().into()).collect();
-        if let Some(Uncommitted(paths, finished)) = &self.uncommitted {
-            // Git looks beside the agent, so what it lists may be a change from this run's time.
-            let is_new = |path: &RelPath| {
-                baseline
-                    .folders
-                    .get(&path.parent())
-                    .is_none_or(|folder| !folder.has(path.name()))
-            };
-            let may_be_later = |path: &RelPath| {
-                concurrent
-                    .get(path)
-                    .is_some_and(|when| when <= finished || is_new(path))
-            };
-            receipt.pre_existing = paths
-                .iter()
-                .filter(|path| !may_be_later(path))
-                .cloned()
-                .map(PathNote::from)
-                .collect();
+            .filter(|(_, when)| is_during_probes(when));
+        UserChanges {
+            pre_existing: self.pre_existing(context),
+            concurrent: self.changed.keys().cloned().collect(),
+            during_probes: during_probes.map(|(path, _)| path.clone()).collect(),
         }
+    }
 
-        // Whatever could be a conflict shows among the concurrent changes, at the path itself or around it.
-        if !concurrent.is_empty() {
-            let mut project = Tree::open(&stage.contract.root)?;
+    /// `git status` runs while the agent works, so it may also list changes from this run's time. Those are left out.
+    fn pre_existing(&self, context: &RunContext<'_>) -> Vec<RelPath> {
+        let Some(uncommitted) = &self.uncommitted else {
+            return Vec::new();
+        };
+        let existed_at_start = |path: &RelPath| {
+            let folder = context.survey.baseline.folders.get(&path.parent());
+            folder.is_some_and(|folder| folder.has(path.name()))
+        };
+        let is_from_before = |path: &&RelPath| match self.changed.get(path) {
+            None => true,
+            Some(when) => *when > uncommitted.finished && existed_at_start(path),
+        };
+        uncommitted
+            .paths
+            .iter()
+            .filter(is_from_before)
+            .cloned()
+            .collect()
+    }
+
+    /// The conflicts that are `known`, and the paths of `changes` that others have changed too, sorted.
+    pub fn conflicts(
+        &self,
+        context: &RunContext<'_>,
+        changes: &ChangeSet,
+        known: &[RelPath],
+    ) -> Result<Vec<RelPath>> {
+        let mut conflicts: BTreeSet<RelPath> = known.iter().cloned().collect();
+        // Whatever could be a conflict shows among the user's changes, at the path itself or around it.
+        if self.changed_anything() {
+            let mut project = open_project(context)?;
             for change in changes.iter() {
                 let now = project.stat(&change.path)?;
-                receipt.conflicts.extend(
-                    baseline
-                        .touched(&mut project, &change.path, now.as_ref())?
-                        .then(|| change.path.clone().into()),
-                );
+                if context
+                    .survey
+                    .baseline
+                    .touched(&mut project, &change.path, now.as_ref())?
+                {
+                    conflicts.insert(change.path.clone());
+                }
             }
-            receipt.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
-            receipt.conflicts.dedup();
         }
-        (receipt.network, receipt.guards) = (stage.traffic(), stage.guards());
-        receipt.interrupted = stop.reason() == Some(Reason::Interrupted);
-        receipt.conclude();
-        Ok(())
+        Ok(conflicts.into_iter().collect())
     }
+}
 
-    pub fn report(
-        mut self,
-        stage: &RunContext,
-        stop: &Stop,
-        lanes: &mut [StoredLane],
-        chosen: usize,
-        race: &Race,
-    ) -> Result<()> {
-        lanes
-            .iter_mut()
-            .try_for_each(|lane| self.add_to(stage, stop, &mut lane.receipt, &lane.changes))?;
-        let StoredLane {
-            receipt, changes, ..
-        } = &mut lanes[chosen - 1];
-        let mended: Vec<_> = (0..receipt.probes.len())
-            .filter(|&index| receipt.probes[index].went_fail_to_pass())
-            .collect();
-        // The user may have fixed it themselves in the meantime.
-        if receipt.verdict == Verdict::Verified
-            && !receipt.concurrent.is_empty()
-            && !mended.is_empty()
-        {
-            let round = Round {
-                stage,
-                name: "without-the-run",
-                before: Some(race.before()?),
-                stop,
-            };
-            receipt.passes_without_run = round
-                .some(&ChangeSet::default(), &mended)?
-                .iter()
-                .all(|outcome| outcome.status == ProbeStatus::Pass);
-            self.others = look(stage);
-            self.add_to(stage, stop, receipt, changes)?;
-        }
-        Ok(())
-    }
+fn open_project(context: &RunContext<'_>) -> Result<Tree> {
+    let root = &context.contract.root;
+    Tree::open(root).with_context(|| format!("cannot open {root}"))
 }

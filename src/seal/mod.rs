@@ -1,41 +1,49 @@
-//! Upper layer in; typed change set out. The layer is hostile: no link in it is followed, and no FIFO opened.
+//! Turns the agent's upper layer into a change set, and sets apart what may not merge.
+//!
+//! The layer is hostile: no link in it is followed, and no FIFO is opened.
 
+mod compare;
 mod discard;
+mod mode;
 mod scan;
-mod take;
+#[cfg(test)]
+mod tests;
 mod vet;
 
-pub use take::{is_copy, merged_mode};
+pub use compare::is_same_file;
+pub use mode::merged_mode;
 pub use vet::vet;
 
 use crate::base::parallel;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
 use crate::contract::Contract;
-use crate::model::{Blobs, Change, ChangeBudget, ChangeSet, Node, PathNote};
+use crate::layers;
+use crate::model::{
+    Blobs, Change, ChangeBudget, ChangeLimit, ChangeSet, Discard, DiscardReason, Violation,
+    ViolationReason,
+};
 use crate::survey::Survey;
+use compare::{Comparer, Comparison};
+use scan::Scan;
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
-use take::Taken;
-
-/// The reason of a discard that a compiler wrote, and so is nobody's work.
-pub const PRODUCT: &str = "a build product";
 
 #[derive(Debug, Default)]
 pub struct Sealed {
     /// What may merge.
     pub changes: ChangeSet,
-    pub violations: Vec<PathNote>,
-    /// Those of the changes whose path someone else changed too.
+    pub violations: Vec<Violation>,
+    /// Those of the changes whose path someone else changed too, sorted.
     pub conflicts: Vec<RelPath>,
-    /// Writes to scratch in scope that is no known cache.
-    pub discarded: Vec<PathNote>,
-    /// Why the changes are not all that the agent did.
-    pub review: Vec<String>,
+    /// Edits in scope that do not merge, other than those to known caches.
+    pub discarded: Vec<Discard>,
+    /// The folders of nested repositories that were moved or removed.
+    pub moved_repositories: Vec<RelPath>,
 }
 
-/// Takes what changed from `upper` into `blobs`, and moves named discards into the folder `discards`.
+/// Takes what changed from the layer `upper` into `blobs`, and keeps discarded edits in the folder `discards`.
 pub fn seal(
     contract: &Contract,
     survey: &Survey,
@@ -43,122 +51,183 @@ pub fn seal(
     blobs: &Blobs,
     discards: &Path,
 ) -> io::Result<Sealed> {
-    match sort(contract, survey, upper, blobs, discards) {
-        Err(error) if error.kind() == ChangeBudget::EXCEEDED => Ok(Sealed {
-            violations: vec![PathNote::new(RelPath::ROOT, error)],
-            ..Sealed::default()
-        }),
-        sealed => sealed,
-    }
-}
-
-fn sort(
-    contract: &Contract,
-    survey: &Survey,
-    upper: &Path,
-    blobs: &Blobs,
-    discards: &Path,
-) -> io::Result<Sealed> {
-    let (mut project, budget) = (Tree::open(&contract.root)?, ChangeBudget::default());
-    let (mut upper, mut scan) = scan::scan(survey, upper, project.clone(), &budget)?;
-    let taker = take::Taker {
+    let (upper, top_mode) = layers::open_upper(upper)?;
+    let mut sealer = Sealer {
         contract,
         survey,
         blobs,
-        budget: &budget,
+        upper,
+        top_mode,
+        project: Tree::open(&contract.root)?,
+        budget: ChangeBudget::default(),
     };
-    let taken = parallel::try_map(
-        &scan.entries,
-        || (upper.clone(), project.clone()),
-        |(upper, project), entry| taker.take(entry, upper, project),
-    )?;
+    sealer.seal(discards).or_else(|error| {
+        let limit = ChangeLimit::in_error(&error).ok_or(error)?;
+        let violation = Violation::new(RelPath::ROOT, ViolationReason::PastLimit(limit));
+        Ok(Sealed {
+            violations: vec![violation],
+            ..Sealed::default()
+        })
+    })
+}
 
-    let (mut changes, mut conflicts, mut products) = (Vec::new(), BTreeSet::new(), Vec::new());
-    for (entry, taken) in scan.entries.into_iter().zip(taken) {
-        match taken {
-            Taken::Same => {}
-            Taken::Product => products.push(entry.path),
-            Taken::Refused(reason) => scan.violations.push(PathNote::new(entry.path, reason)),
-            Taken::Changed {
-                before,
-                after,
-                is_stale,
-            } => {
-                conflicts.extend(is_stale.then(|| entry.path.clone()));
-                changes.push(Change {
-                    path: entry.path,
-                    before,
-                    after,
-                });
+struct Sealer<'a> {
+    contract: &'a Contract,
+    survey: &'a Survey<'a>,
+    blobs: &'a Blobs,
+    upper: Tree,
+    /// The mode that the agent left on the top of the layer.
+    top_mode: u32,
+    project: Tree,
+    budget: ChangeBudget,
+}
+
+/// The entries of the layer that differ from the project's.
+#[derive(Default)]
+struct Differences {
+    changes: Vec<Change>,
+    conflicts: BTreeSet<RelPath>,
+    build_products: Vec<RelPath>,
+    violations: Vec<Violation>,
+}
+
+impl Sealer<'_> {
+    fn seal(&mut self, discards: &Path) -> io::Result<Sealed> {
+        let scan = scan::scan(
+            &self.survey.zones,
+            &self.upper,
+            self.top_mode,
+            &self.project,
+            &self.budget,
+        )?;
+        let differences = self.compare(&scan)?;
+        let half_moved = self.deletions_of_half_moved_files(&scan, &differences);
+        let mut violations = [scan.violations, differences.violations].concat();
+
+        let mut left_alone: BTreeSet<RelPath> = violations
+            .iter()
+            .map(|violation| violation.path.clone())
+            .collect();
+        left_alone.extend(
+            scan.scratch
+                .iter()
+                .chain(&differences.build_products)
+                .chain(&half_moved)
+                .cloned(),
+        );
+        let replaced_folders = folders_replaced_by(&differences.changes);
+        let changes = ChangeSet::new(differences.changes)?.without(&left_alone);
+        for folder in replaced_folders {
+            if changes.get(&folder).is_none() {
+                violations.push(Violation::new(
+                    folder,
+                    ViolationReason::ReplacesFolderThatStays,
+                ));
             }
         }
-    }
-    // The new copy of a moved binary is dropped as a build product. Then the old one has to stay.
-    let dropped: BTreeSet<_> = products
-        .iter()
-        .chain(&scan.scratch)
-        .filter(|path| upper.kind(path).is_some_and(|kind| kind.is_file()))
-        .map(RelPath::name)
-        .collect();
-    let is_moved = |change: &&Change| {
-        change.after.is_none() && !change.was_folder() && dropped.contains(change.path.name())
-    };
-    let unmoved: Vec<_> = changes
-        .iter()
-        .filter(is_moved)
-        .map(|change| change.path.clone())
-        .collect();
-    let left_alone = scan
-        .violations
-        .iter()
-        .map(|flag| &flag.path)
-        .chain(&scan.scratch)
-        .chain(&products)
-        .chain(&unmoved)
-        .cloned()
-        .collect();
-    let replacing: Vec<_> = changes
-        .iter()
-        .filter(|change| change.was_folder() && change.after.is_some())
-        .map(|change| change.path.clone())
-        .collect();
-    let changes = ChangeSet::new(changes)?.without(&left_alone);
-    let unreplaced = replacing
-        .into_iter()
-        .filter(|path| changes.get(path).is_none());
-    scan.violations.extend(unreplaced.map(|path| {
-        PathNote::new(
-            path,
-            "it replaces a folder that holds files which must stay",
-        )
-    }));
 
-    let (changes, mut violations) = vet(changes, &contract.root, &survey.zones, &mut project);
-    violations.append(&mut scan.violations);
-    violations.sort_by(|a, b| a.path.cmp(&b.path));
-    conflicts.retain(|path| changes.get(path).is_some());
-    let mut discarded = discard::keep(scan.named, products, &mut upper, &mut project, discards)?;
-    discarded.extend(unmoved.into_iter().map(|path| {
-        PathNote::new(
-            path,
-            "it was moved to where it counts as a build product or scratch, so it stays here",
-        )
-    }));
-    let review = scan
-        .repositories
-        .iter()
-        .map(|git| {
-            format!(
-                "the repository in {} was moved or removed, and its .git cannot follow",
-                git.parent()
-            )
+        let (changes, broken_rules) = vet(
+            changes,
+            &self.contract.root,
+            &self.survey.zones,
+            &mut self.project,
+        );
+        violations.extend(broken_rules);
+        violations.sort_by(|a, b| a.path.cmp(&b.path));
+        let conflicts = differences
+            .conflicts
+            .into_iter()
+            .filter(|path| changes.get(path).is_some())
+            .collect();
+
+        let ignored = scan
+            .ignored_in_scope
+            .into_iter()
+            .map(|path| Discard::new(path, DiscardReason::Ignored));
+        let built = differences
+            .build_products
+            .into_iter()
+            .map(|path| Discard::new(path, DiscardReason::BuildProduct));
+        let mut discarded = discard::keep(
+            ignored.chain(built),
+            &mut self.upper,
+            &mut self.project,
+            discards,
+        )?;
+        discarded.extend(
+            half_moved
+                .into_iter()
+                .map(|path| Discard::new(path, DiscardReason::MovedToDiscarded)),
+        );
+        Ok(Sealed {
+            changes,
+            violations,
+            conflicts,
+            discarded,
+            moved_repositories: scan.moved_repositories,
         })
-        .collect();
-    Ok(Sealed {
-        changes,
-        violations,
-        conflicts: conflicts.into_iter().collect(),
-        discarded,
-        review,
-    })
+    }
+
+    fn compare(&self, scan: &Scan) -> io::Result<Differences> {
+        let new_comparer = || Comparer {
+            contract: self.contract,
+            survey: self.survey,
+            blobs: self.blobs,
+            budget: &self.budget,
+            upper: self.upper.clone(),
+            project: self.project.clone(),
+        };
+        let comparisons = parallel::try_map(&scan.entries, new_comparer, Comparer::compare)?;
+        let mut differences = Differences::default();
+        for (entry, comparison) in scan.entries.iter().zip(comparisons) {
+            let path = entry.path.clone();
+            match comparison {
+                Comparison::Same => {}
+                Comparison::BuildProduct => differences.build_products.push(path),
+                Comparison::Refused(reason) => {
+                    differences.violations.push(Violation::new(path, reason))
+                }
+                Comparison::Changed {
+                    before,
+                    after,
+                    is_conflict,
+                } => {
+                    if is_conflict {
+                        differences.conflicts.insert(path.clone());
+                    }
+                    differences.changes.push(Change {
+                        path,
+                        before,
+                        after,
+                    });
+                }
+            }
+        }
+        Ok(differences)
+    }
+
+    /// The new copy of a moved binary is discarded as a build product. Then the old one has to stay.
+    fn deletions_of_half_moved_files(
+        &mut self,
+        scan: &Scan,
+        differences: &Differences,
+    ) -> Vec<RelPath> {
+        let discarded = differences.build_products.iter().chain(&scan.scratch);
+        let discarded_files =
+            discarded.filter(|path| self.upper.kind(path).is_some_and(|kind| kind.is_file()));
+        let discarded_names: BTreeSet<&[u8]> = discarded_files.map(RelPath::name).collect();
+        let deletions = differences
+            .changes
+            .iter()
+            .filter(|change| change.after.is_none() && !change.was_folder());
+        let half_moved = deletions.filter(|change| discarded_names.contains(change.path.name()));
+        half_moved.map(|change| change.path.clone()).collect()
+    }
+}
+
+fn folders_replaced_by(changes: &[Change]) -> Vec<RelPath> {
+    let replacements = changes
+        .iter()
+        .filter(|change| change.was_folder() && change.after.is_some());
+    replacements.map(|change| change.path.clone()).collect()
 }

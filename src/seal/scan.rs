@@ -1,24 +1,25 @@
 //! Lists what an upper layer may have changed, with its whiteouts and opaque folders expanded into deletions.
 
-use super::PathNote;
-use crate::base::path::{self, RelPath};
+use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
+use crate::base::walk::{self, Locked, Step};
 use crate::layers::{is_opaque, is_whiteout};
-use crate::model::ChangeBudget;
-use crate::survey::{Scratch, Survey};
-use rustix::fs::{CWD, FileType};
+use crate::model::{ChangeBudget, Violation, ViolationReason};
+use crate::survey::{Scratch, Zones};
+use rustix::fs::FileType;
+use std::collections::HashSet;
 use std::io;
-use std::path::Path;
 
 /// A path that may have changed.
-pub struct Entry {
+pub struct LayerEntry {
     pub path: RelPath,
-    pub after: After,
+    pub kind: EntryKind,
 }
 
+/// What the layer has at a path.
 #[derive(Clone, Copy)]
-pub enum After {
-    Nothing,
+pub enum EntryKind {
+    Deletion,
     File,
     Link,
     Folder { mode: u32 },
@@ -26,198 +27,183 @@ pub enum After {
 
 #[derive(Default)]
 pub struct Scan {
-    pub entries: Vec<Entry>,
-    pub violations: Vec<PathNote>,
+    pub entries: Vec<LayerEntry>,
+    pub violations: Vec<Violation>,
     /// Scratch that was written to or removed. It stays as it is in the project.
     pub scratch: Vec<RelPath>,
     /// The part of that which is in scope and may be somebody's work.
-    pub named: Vec<RelPath>,
-    /// The `.git` of each repository whose folder was removed.
-    pub repositories: Vec<RelPath>,
-}
-
-struct Scanner<'a> {
-    survey: &'a Survey<'a>,
-    upper: Tree,
-    project: Tree,
-    budget: &'a ChangeBudget,
-    scan: Scan,
+    pub ignored_in_scope: Vec<RelPath>,
+    /// The folders of nested repositories that were removed.
+    pub moved_repositories: Vec<RelPath>,
 }
 
 pub fn scan(
-    survey: &Survey,
-    upper: &Path,
-    project: Tree,
+    zones: &Zones,
+    upper: &Tree,
+    top_mode: u32,
+    project: &Tree,
     budget: &ChangeBudget,
-) -> io::Result<(Tree, Scan)> {
-    let top = rustix::fs::lstat(upper)?;
-    tree::unlock_at(CWD, path::bytes(upper), &top, 0o700)?;
+) -> io::Result<Scan> {
     let mut scanner = Scanner {
-        survey,
-        upper: Tree::open(upper)?,
-        project,
+        zones,
+        upper: upper.clone(),
+        project: project.clone(),
         budget,
+        remade: HashSet::new(),
         scan: Scan::default(),
     };
-    scanner.add(RelPath::ROOT, After::Folder { mode: top.st_mode })?;
-    // Only the top of a remade tree is marked, so the mark is handed down.
-    let mut ahead = vec![(RelPath::ROOT, false)];
-    while let Some((path, is_hidden)) = ahead.pop() {
-        scanner.folder(&path, is_hidden, &mut ahead)?;
-    }
-    Ok((scanner.upper, scanner.scan))
+    scanner.add(RelPath::ROOT, EntryKind::Folder { mode: top_mode })?;
+    walk::entries(upper, &RelPath::ROOT, Locked::Unlock, |entry| {
+        scanner.visit(entry)
+    })?;
+    Ok(scanner.scan)
+}
+
+struct Scanner<'a> {
+    zones: &'a Zones<'a>,
+    upper: Tree,
+    project: Tree,
+    budget: &'a ChangeBudget,
+    /// Folders that were removed and made again. Only the top of such a tree has the overlay's mark.
+    remade: HashSet<RelPath>,
+    scan: Scan,
 }
 
 impl Scanner<'_> {
-    fn add(&mut self, path: RelPath, after: After) -> io::Result<()> {
+    fn add(&mut self, path: RelPath, kind: EntryKind) -> io::Result<()> {
         self.budget.add_entry(&path)?;
-        self.scan.entries.push(Entry { path, after });
+        self.scan.entries.push(LayerEntry { path, kind });
         Ok(())
     }
 
-    fn folder(
-        &mut self,
-        parent: &RelPath,
-        is_hidden: bool,
-        ahead: &mut Vec<(RelPath, bool)>,
-    ) -> io::Result<()> {
-        let open = self.upper.folder(parent)?;
-        let (names, is_hidden) = (tree::names(&open)?, is_hidden || is_opaque(&open));
-        let is_new = !self.project.kind(parent).is_some_and(FileType::is_dir);
-        for (name, kind) in &names {
-            let path = parent.join(name);
-            let real = if is_new {
-                None
-            } else {
-                self.project.kind(&path)
-            };
-            let stat = if kind.is_file() || kind.is_symlink() {
-                None
-            } else {
-                tree::stat_at(&open, name)?
-            };
-            let is_gone = stat.as_ref().is_some_and(is_whiteout);
-            if let Some(stat) = stat.as_ref().filter(|_| kind.is_dir()) {
-                tree::unlock_at(&open, name, stat, 0o700)?;
-            }
-            if let Some(scratch) = self.scratch(
-                &path,
-                if is_gone {
-                    real.unwrap_or(*kind)
-                } else {
-                    *kind
-                },
-                real,
-            ) {
-                self.leave(path, scratch);
-                continue;
-            }
-            let after = match (kind, stat) {
-                _ if is_gone => After::Nothing,
-                (FileType::RegularFile, _) => After::File,
-                (FileType::Symlink, _) => After::Link,
-                (FileType::Directory, Some(stat)) => After::Folder { mode: stat.st_mode },
-                _ => {
-                    self.budget.add_entry(&path)?;
-                    self.scan
-                        .violations
-                        .push(PathNote::new(path, "it is a FIFO, a socket or a device"));
-                    continue;
-                }
-            };
-            if kind.is_dir() {
-                ahead.push((path.clone(), is_hidden));
-            } else if real.is_some_and(FileType::is_dir) {
-                self.delete_below(&path, |_| false, true)?;
-            }
-            self.add(path, after)?;
+    fn visit(&mut self, entry: &walk::Entry<'_>) -> io::Result<Step> {
+        let path = &entry.path;
+        let kind = layer_kind(entry)?;
+        let in_project = self.project.kind(path);
+        let was_folder = in_project.is_some_and(FileType::is_dir);
+        let is_folder = if matches!(kind, Some(EntryKind::Deletion)) {
+            was_folder
+        } else {
+            entry.kind.is_dir()
+        };
+        if let Some(scratch) = self.scratch_at(path, is_folder, in_project.is_some()) {
+            self.leave_alone(path.clone(), scratch);
+            return Ok(Step::Skip);
         }
-        if is_hidden && !is_new {
-            self.delete_below(
-                parent,
-                |name| {
-                    names
-                        .binary_search_by(|(known, _)| known[..].cmp(name))
-                        .is_ok()
-                },
-                false,
-            )?;
+        let Some(kind) = kind else {
+            self.budget.add_entry(path)?;
+            self.scan
+                .violations
+                .push(Violation::new(path.clone(), ViolationReason::SpecialFile));
+            return Ok(Step::Skip);
+        };
+        if was_folder && !entry.kind.is_dir() {
+            self.delete_contents(path, false)?;
+        } else if was_folder
+            && (self.remade.contains(&path.parent()) || is_opaque(self.upper.folder(path)?))
+        {
+            self.remade.insert(path.clone());
+            self.delete_contents(path, true)?;
         }
-        Ok(())
+        self.add(path.clone(), kind)?;
+        Ok(Step::Enter)
     }
 
-    fn scratch(
+    fn scratch_at(
         &mut self,
         path: &RelPath,
-        kind: FileType,
-        real: Option<FileType>,
+        is_folder: bool,
+        is_in_project: bool,
     ) -> Option<Scratch> {
-        let Self {
-            survey,
-            upper,
-            project,
-            ..
-        } = self;
-        let zones = &survey.zones;
-        let is_new_folder = kind.is_dir() && real.is_none();
-        let exists = |path: &RelPath| upper.kind(path).or_else(|| project.kind(path)).is_some();
-        let scratch = zones
-            .scratch_at(path, kind.is_dir())
-            .or_else(|| is_new_folder.then(|| zones.new_scratch(path, exists))?)?;
-        // Creating a protected path is a violation, though git would ignore it.
-        Some(scratch)
-            .filter(|_| scratch != Scratch::Named || !zones.is_protected(path) || real.is_some())
+        let mut scratch = self.zones.scratch_at(path, is_folder);
+        if scratch.is_none() && is_folder && !is_in_project {
+            let exists = |path: &RelPath| {
+                self.upper.kind(path).is_some() || self.project.kind(path).is_some()
+            };
+            scratch = self.zones.new_scratch(path, exists);
+        }
+        // Creating a protected path is a violation, even where git would ignore it.
+        let creates_protected =
+            scratch == Some(Scratch::Named) && !is_in_project && self.zones.is_protected(path);
+        scratch.filter(|_| !creates_protected)
     }
 
-    fn leave(&mut self, path: RelPath, scratch: Scratch) {
-        if scratch == Scratch::Named && self.survey.zones.in_scope(&path) {
-            self.scan.named.push(path.clone());
+    fn leave_alone(&mut self, path: RelPath, scratch: Scratch) {
+        if scratch == Scratch::Named && self.zones.in_scope(&path) {
+            self.scan.ignored_in_scope.push(path.clone());
         }
         self.scan.scratch.push(path);
     }
 
-    /// Deletes what the project has below `top`, but for the entries of `top` itself that `is_there` knows.
-    fn delete_below(
-        &mut self,
-        top: &RelPath,
-        is_there: impl Fn(&[u8]) -> bool,
-        goes_too: bool,
-    ) -> io::Result<()> {
-        let mut ahead = vec![(top.clone(), goes_too)];
-        while let Some((folder, goes_too)) = ahead.pop() {
-            let names = match tree::found(self.project.names(&folder)) {
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    self.scan.violations.push(PathNote::new(
-                        folder,
-                        "it cannot be read, so its removal could not be undone",
-                    ));
-                    continue;
-                }
-                names => names?.unwrap_or_default(),
-            };
-            for (name, kind) in names
-                .into_iter()
-                .filter(|(name, _)| folder != *top || !is_there(name))
-            {
-                let path = folder.join(&name);
-                match self.survey.zones.scratch_at(&path, kind.is_dir()) {
-                    // A cache goes with its folder. Other scratch stays, and so does the folder.
-                    Some(Scratch::Git) if goes_too => {
-                        self.scan.repositories.push(path.clone());
-                        self.leave(path, Scratch::Git);
-                    }
-                    Some(Scratch::Cache)
-                        if goes_too && kind.is_dir() && self.survey.zones.is_cache_name(&name) => {}
-                    Some(scratch) if scratch != Scratch::Cache || !goes_too => {
-                        self.leave(path, scratch)
-                    }
-                    _ => {
-                        ahead.extend(kind.is_dir().then(|| (path.clone(), true)));
-                        self.add(path, After::Nothing)?;
-                    }
-                }
-            }
+    /// Adds the deletion of what the project has below `top`.
+    ///
+    /// If `top` was remade it stays, and so do those of its entries that the layer has again.
+    fn delete_contents(&mut self, top: &RelPath, is_remade: bool) -> io::Result<()> {
+        if !self.check_readable(top) {
+            return Ok(());
         }
-        Ok(())
+        let project = self.project.clone();
+        walk::entries(&project, top, Locked::Skip, |entry| {
+            let folder_stays = is_remade && entry.path.split().0 == top.bytes();
+            if folder_stays && self.upper.kind(&entry.path).is_some() {
+                return Ok(Step::Skip);
+            }
+            self.delete(entry, folder_stays)
+        })
     }
+
+    fn delete(&mut self, entry: &walk::Entry<'_>, folder_stays: bool) -> io::Result<Step> {
+        let path = entry.path.clone();
+        let is_folder = entry.kind.is_dir();
+        match self.zones.scratch_at(&path, is_folder) {
+            // The merge removes a cache folder along with the folder that holds it.
+            Some(Scratch::Cache)
+                if !folder_stays && is_folder && self.zones.is_cache_name(path.name()) =>
+            {
+                return Ok(Step::Skip);
+            }
+            // Any other cache is deleted like a file. All other scratch stays, and so does the folder above it.
+            Some(Scratch::Cache) if !folder_stays => {}
+            Some(scratch) => {
+                if scratch == Scratch::Git && !folder_stays {
+                    self.scan.moved_repositories.push(path.parent());
+                }
+                self.leave_alone(path, scratch);
+                return Ok(Step::Skip);
+            }
+            None => {}
+        }
+        let can_enter = is_folder && self.check_readable(&path);
+        self.add(path, EntryKind::Deletion)?;
+        Ok(if can_enter { Step::Enter } else { Step::Skip })
+    }
+
+    /// Records a violation for a folder of the project that cannot be listed.
+    fn check_readable(&mut self, folder: &RelPath) -> bool {
+        let is_closed = self
+            .project
+            .folder(folder)
+            .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+        if is_closed {
+            self.scan.violations.push(Violation::new(
+                folder.clone(),
+                ViolationReason::UnreadableFolder,
+            ));
+        }
+        !is_closed
+    }
+}
+
+/// `None` for a FIFO, a socket or a device.
+fn layer_kind(entry: &walk::Entry<'_>) -> io::Result<Option<EntryKind>> {
+    Ok(match entry.kind {
+        FileType::RegularFile => Some(EntryKind::File),
+        FileType::Symlink => Some(EntryKind::Link),
+        FileType::Directory => entry
+            .mode_before_unlock
+            .map(|mode| EntryKind::Folder { mode }),
+        _ => tree::stat_at(entry.parent, entry.path.name())?
+            .filter(is_whiteout)
+            .map(|_| EntryKind::Deletion),
+    })
 }

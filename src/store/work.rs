@@ -10,12 +10,10 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub struct WorkFolder {
     path: PathBuf,
     lock: File,
-    slots_used: AtomicUsize,
 }
 
 impl WorkFolder {
@@ -31,11 +29,7 @@ impl WorkFolder {
             };
             lock.lock()?;
             if lock.metadata()?.nlink() > 0 && path.exists() {
-                return Ok(Self {
-                    path,
-                    lock,
-                    slots_used: AtomicUsize::new(0),
-                });
+                return Ok(Self { path, lock });
             }
         }
     }
@@ -49,12 +43,6 @@ impl WorkFolder {
             .file_name()
             .and_then(|name| name.to_str())
             .unwrap_or_default()
-    }
-
-    /// A name in the folder that nothing has yet.
-    pub fn slot(&self) -> PathBuf {
-        let number = self.slots_used.fetch_add(1, Ordering::Relaxed);
-        self.path.join(number.to_string())
     }
 }
 

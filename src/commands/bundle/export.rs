@@ -1,7 +1,8 @@
 //! Writes a stored run as a bundle.
 
 use super::{
-    CHANGES, CHECKSUM, CONTRACT, Changes, RECEIPT, SIGNATURE, Signer, Terms, file_name, hex,
+    CHANGES, CHECKSUM, CONTRACT, ChangesFile, ContractFile, RECEIPT, SIGNATURE, Signer, hash_hex,
+    member_name,
 };
 use crate::base::error::Failure;
 use crate::base::path::shown;
@@ -65,7 +66,7 @@ fn write_tar(
             "run {} is damaged: a stored file is not the one recorded",
             run.id()
         );
-        tar.append_data(&mut header(run, contents.size), file_name(blob), stored)?;
+        tar.append_data(&mut header(run, contents.size), member_name(blob), stored)?;
     }
     tar.into_inner()?.flush()?;
     Ok(())
@@ -87,17 +88,17 @@ fn documents(
     status: &HistoryLine,
     signer: Option<&Signer>,
 ) -> Result<Vec<(&'static str, Vec<u8>)>> {
-    let contract = store::line(&Terms {
+    let contract = store::line(&ContractFile {
         format: FORMAT,
         contract: without_variable_values(contract),
     })?;
-    let changes = store::line(&Changes {
+    let changes = store::line(&ChangesFile {
         format: FORMAT,
         changes: lane.changes.clone(),
         conflicts: lane.conflicts.clone(),
     })?;
     let receipt = receipt_with_hashes(lane, status, &contract, &changes)?;
-    let checksum = format!("{}  {RECEIPT}\n", hex(&receipt)).into_bytes();
+    let checksum = format!("{}  {RECEIPT}\n", hash_hex(&receipt)).into_bytes();
     let signature = signer.map(|signer| signer.sign(&receipt)).transpose()?;
 
     let mut documents = vec![(RECEIPT, receipt), (CHECKSUM, checksum)];
@@ -133,9 +134,11 @@ fn receipt_with_hashes(
     receipt.files = lane
         .changes
         .files()
-        .map(|(blob, contents)| (file_name(blob), contents.hash.0.to_hex().to_string()))
+        .map(|(blob, contents)| (member_name(blob), contents.hash.0.to_hex().to_string()))
         .collect();
-    receipt.files.insert(CONTRACT.to_owned(), hex(contract));
-    receipt.files.insert(CHANGES.to_owned(), hex(changes));
+    receipt
+        .files
+        .insert(CONTRACT.to_owned(), hash_hex(contract));
+    receipt.files.insert(CHANGES.to_owned(), hash_hex(changes));
     Ok(text::json(&receipt)?.into_bytes())
 }

@@ -6,6 +6,7 @@ mod allowed_signers;
 mod export;
 mod import;
 mod signature;
+mod unpack;
 
 pub use export::export;
 pub use import::import;
@@ -25,7 +26,7 @@ const CHANGES: &str = "changes.json";
 
 /// What `changes.json` holds.
 #[derive(Serialize, Deserialize)]
-struct Changes {
+struct ChangesFile {
     format: u32,
     changes: ChangeSet,
     conflicts: Vec<RelPath>,
@@ -33,17 +34,17 @@ struct Changes {
 
 /// What `contract.json` holds.
 #[derive(Serialize, Deserialize)]
-struct Terms {
+struct ContractFile {
     format: u32,
     contract: Contract,
 }
 
 /// The name that a stored file has in the bundle.
-fn file_name(blob: u32) -> String {
+fn member_name(blob: u32) -> String {
     format!("files/{blob}")
 }
 
 /// The BLAKE3 hash of `bytes`, as the receipt lists it.
-fn hex(bytes: &[u8]) -> String {
+fn hash_hex(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex().to_string()
 }

@@ -2,78 +2,73 @@
 
 use crate::base::text;
 use crate::contract::Contract;
-use crate::model::ProbeStatus;
-use crate::receipt::Receipt;
-use std::fmt::Write;
+use crate::model::Facts;
+use crate::verdict::decide;
 
-/// With the longest goal, this still fits in one argument.
+/// With the longest goal, the brief still fits in one argument.
 const MAX_FEEDBACK_BYTES: usize = 16 << 10;
+const MAX_VIOLATIONS_LISTED: usize = 20;
 
 pub fn brief(contract: &Contract, feedback: &str) -> String {
-    let mut out = contract
-        .goal
-        .as_ref()
-        .map(|goal| format!("Goal:\n{goal}\n\n"))
-        .unwrap_or_default();
+    let mut out = String::new();
+    if let Some(goal) = &contract.goal {
+        out += &format!("Goal:\n{goal}\n\n");
+    }
     out +=
         "You may change or create only these paths. Any other write is refused or voids the run:\n";
-    contract
-        .scope
-        .iter()
-        .for_each(|path| _ = writeln!(out, "- {}", path.word_from(&contract.cwd)));
+    for path in &contract.scope {
+        out += &format!("- {}\n", path.word_from(&contract.cwd));
+    }
     if !contract.probes.is_empty() {
-        out += "\nWhen you stop, these commands run on your changes, and they alone decide whether the changes are kept:\n";
+        out += "\nWhen you stop, these commands run on your changes, \
+                and they alone decide whether the changes are kept:\n";
     }
     for probe in &contract.probes {
-        _ = writeln!(
-            out,
-            "- {} (must exit {})",
+        out += &format!(
+            "- {} (must exit {})\n",
             text::command(&probe.argv),
             probe.exit
         );
     }
-    out += "\nLeave your changes in the files. Do not commit or use git stash: .git is thrown away, and so are build products \
-            and ignored files.\n";
+    out += "\nLeave your changes in the files. Do not commit or use git stash: \
+            .git is thrown away, and so are build products and ignored files.\n";
     if !contract.allow_test_changes {
-        out += "Do not weaken, skip or delete tests: the commands also run without your changes to tests. You may add tests.\n";
+        out += "Do not weaken, skip or delete tests: the commands also run without your changes to tests. \
+                You may add tests.\n";
     }
     out + feedback
 }
 
-/// What the next attempt learns from the last. If there are holdouts, every probe can read them, and so says only
-/// whether it passed.
-pub fn feedback(contract: &Contract, last: &Receipt) -> String {
-    let is_blind = !contract.holdout.is_empty();
+/// What the next attempt learns from the last.
+pub fn feedback(contract: &Contract, last: &Facts) -> String {
+    // Every probe can read the holdouts, so with any of those it says only whether it passed.
+    let may_quote_probes = contract.holdout.is_empty();
+    let verdict = decide(last).verdict();
     let mut out = format!(
-        "\nYour last attempt ended as: {}. Its accepted changes are still in place.\n",
-        last.verdict
+        "\nYour last attempt ended as: {verdict}. Its accepted changes are still in place.\n"
     );
-    for flag in last.violations.iter().take(20) {
-        _ = writeln!(
-            out,
-            "- {} was dropped: {}",
-            flag.path,
-            flag.reason.as_deref().unwrap_or_default()
-        );
+    for violation in last.violations.iter().take(MAX_VIOLATIONS_LISTED) {
+        out += &format!("- {} was dropped: {}\n", violation.path, violation.reason);
     }
     if !last.blocked.is_empty() {
-        _ = writeln!(
-            out,
-            "- These writes were refused: {}",
-            text::few(last.blocked.iter().map(|flag| &flag.path), 10)
-        );
+        let paths = last.blocked.iter().map(|write| &write.path);
+        out += &format!("- These writes were refused: {}\n", text::few(paths, 10));
     }
-    last.review
-        .iter()
-        .filter(|_| !is_blind)
-        .for_each(|reason| _ = writeln!(out, "- {reason}"));
+    if may_quote_probes {
+        for finding in &last.findings {
+            out += &format!("- {finding}\n");
+        }
+    }
     for probe in &last.probes {
-        _ = writeln!(out, "\n{}: {}", probe.status, text::command(&probe.argv));
-        if probe.status != ProbeStatus::Pass && !is_blind {
-            [&probe.reason, &probe.tail]
-                .into_iter()
-                .flatten()
-                .for_each(|text| _ = writeln!(out, "{text}"));
+        out += &format!("\n{}: {}\n", probe.after.status, text::command(&probe.argv));
+        if probe.after.passed() || !may_quote_probes {
+            continue;
+        }
+        if let Some(reason) = &probe.after.reason {
+            out += &format!("{reason}\n");
+        }
+        if !probe.after.tail.is_empty() {
+            out += &format!("{}\n", probe.after.tail);
         }
     }
     out.truncate(out.floor_char_boundary(MAX_FEEDBACK_BYTES));

@@ -1,183 +1,187 @@
-//! Runs the agent once, over the last candidate if there is one.
+//! Runs the agent once, over the changes of its last attempt if there was one.
 
 mod brief;
+mod choice;
 mod launch;
 mod leftovers;
+mod summary;
 
 pub use brief::{brief, feedback};
-pub use launch::{Launch, choose, installed};
+pub use choice::{choose, installed};
+pub use launch::Launch;
 
+use super::context::RunContext;
 use crate::base::lines::Lines;
 use crate::base::path::RelPath;
-use crate::base::stop::{Reason, Stop};
+use crate::base::stop::Stop;
 use crate::gateway::Rules;
 use crate::layers::Files;
-use crate::model::BRIEF;
-use crate::model::Traffic;
-use crate::model::{ChangeSet, PathNote};
-use crate::plan::{Layers, Op, View};
-use crate::receipt::AgentReport;
-use crate::run::context::RunContext;
-use crate::sandbox::{Exit, Input};
+use crate::model::{
+    AgentOutcome, AgentStop, BRIEF, BlockedTarget, BlockedWrite, ChangeSet, Tokens, Traffic,
+};
+use crate::plan::{Layers, Op, Plan, View};
+use crate::sandbox::{Ended, Exit, Input};
 use crate::store::Log;
 use crate::survey::Scratch;
 use anyhow::Result;
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-const MAX_BLOCKED: usize = 50;
+const MAX_BLOCKED_LISTED: usize = 50;
 
 /// One turn of one lane's agent.
 pub struct Turn<'a> {
-    pub stage: &'a RunContext<'a>,
+    pub context: &'a RunContext<'a>,
     pub launch: &'a Launch<'a>,
     pub lane: usize,
     pub attempt: usize,
-    /// Starts the name of the log.
-    pub name: &'a str,
+    /// The start of the log's name.
+    pub log_name: &'a str,
     pub brief: String,
-    pub on_top_of: &'a ChangeSet,
+    pub earlier_changes: &'a ChangeSet,
 }
 
-pub struct Worked {
-    pub report: AgentReport,
-    pub stopped: Option<Reason>,
+pub struct FinishedTurn {
+    pub outcome: AgentOutcome,
+    /// The layer with everything that the agent wrote to the project.
     pub upper: PathBuf,
-    pub blocked: Vec<PathNote>,
-    pub traffic: Traffic,
+    pub blocked: Vec<BlockedWrite>,
+    pub tokens: Option<Tokens>,
 }
 
 impl Turn<'_> {
-    pub fn take(self, stop: &Stop) -> Result<Worked> {
-        let Self {
-            stage,
-            launch,
-            lane,
-            ..
-        } = self;
-        let contract = stage.contract;
+    pub fn take(self, stop: &Stop) -> Result<FinishedTurn> {
+        let context = self.context;
         let layers = Layers {
-            slot: stage.work.slot(),
-            blind: stage.blind_to_holdouts()?,
-            ..stage.layers()
+            blind: context.layers.blind_to_holdouts()?,
+            ..context.layers.plain()
         };
-        // `escrow run` talks to the user, unless several agents would.
-        let is_attended = contract.goal.is_none() && contract.lanes().len() == 1;
-        let terminal =
-            is_attended && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-        let mut plan = stage
-            .layout
-            .plan(View::Agent, &layers, &launch.argv(contract, &self.brief));
-        plan.terminal = terminal;
-        plan.mounts.push(Op::File {
-            at: BRIEF.into(),
-            text: self.brief,
-        });
-        launch.furnish(contract, &mut plan);
-        let own = [
-            ("ESCROW_BRIEF", BRIEF.to_owned()),
-            ("ESCROW_LANE", lane.to_string()),
-            ("ESCROW_ATTEMPT", self.attempt.to_string()),
-        ];
-        plan.command.env.extend(
-            own.into_iter()
-                .chain(contract.goal.clone().map(|goal| ("ESCROW_GOAL", goal)))
-                .map(|(name, value)| (name.to_owned(), value)),
-        );
-        plan.command.env.extend(
-            stage
-                .survey
-                .tools
-                .own_env
-                .iter()
-                .map(|(name, value)| (name.clone(), value.clone())),
-        );
-        // The last candidate starts the upper layer, so that what is sealed is always relative to the user's tree.
-        stage.make_uppers(&plan, &layers, |layer| {
-            layer.apply(self.on_top_of, &stage.blobs, Files::Copied)
+        let plan = self.plan(&layers);
+        // The earlier changes start the upper layer, so that what is sealed is always relative to the user's tree.
+        context.layers.make_uppers(&plan, &layers, |upper| {
+            upper.apply(self.earlier_changes, &context.blobs, Files::Copied)
         })?;
-
-        let (mut log, mut lines) = (
-            Log::new(
-                stage.run.log(&format!("{}-agent", self.name)),
-                contract.max_log(),
-            ),
-            Lines::long(),
-        );
-        let mut sink = |bytes: &[u8]| {
-            log.add(bytes);
-            match launch.prints_json() && contract.goal.is_some() {
-                _ if terminal => {}
-                true => lines.add(bytes, |line| {
-                    stage
-                        .progress
-                        .output(lane, launch.summarize(line).as_bytes())
-                }),
-                false => stage.progress.output(lane, bytes),
-            }
-        };
-        let rules = Rules {
-            hosts: contract.allow_hosts.clone(),
-            forward: contract.forward.clone(),
-            model: launch.model.clone(),
-        };
-        let input = if is_attended {
-            Input::Piped
-        } else {
-            Input::Nothing
-        };
-        let (ended, traffic) = stage.execute(
-            plan,
-            rules,
-            input,
-            stop,
-            || stage.note_agent_started(),
-            &mut sink,
-        )?;
-        log.finish(|_| false);
+        let (ended, traffic) = self.execute(plan, stop)?;
 
         let stopped = match &ended.exit {
-            Exit::NotStarted(cause) => Some(Reason::Limit(format!("it could not start: {cause}"))),
-            // The key may be refused, and the agent gone, before the supervisor looks.
-            _ => ended.stopped.clone().or_else(|| stop.own_reason()),
+            Exit::NotStarted(cause) => Some(AgentStop::CannotStart(cause.clone())),
+            // The provider may refuse the key, and the agent exit, before the supervisor has looked at `stop`.
+            _ => ended
+                .stopped
+                .or_else(|| stop.own_reason())
+                .map(AgentStop::Stopped),
         };
-        let report = AgentReport {
-            name: launch.agent.to_string(),
+        let outcome = AgentOutcome {
+            name: self.launch.agent.to_string(),
             exit: ended.exit.code(),
             duration_ms: ended.duration_ms,
-            stopped: stopped.as_ref().map(Reason::to_string),
-            provider_error: traffic.provider_error.clone(),
-            left_in_git: leftovers::find(stage, &layers.slot),
+            stopped,
+            provider_error: traffic.provider_error,
+            left_in_git: leftovers::find(context, &layers.slot),
         };
         let blocked = ended
             .blocked
             .into_iter()
-            .filter_map(|path| describe_blocked(stage, path))
-            .take(MAX_BLOCKED)
-            .collect();
-        Ok(Worked {
-            report,
-            stopped,
+            .filter_map(|path| describe_blocked(context, path));
+        let blocked = blocked.take(MAX_BLOCKED_LISTED).collect();
+        Ok(FinishedTurn {
+            outcome,
             upper: Layers::upper(&layers.slot),
             blocked,
-            traffic,
+            tokens: traffic.tokens,
         })
+    }
+
+    /// `escrow run` connects the user to the agent, unless there are several.
+    fn is_attended(&self) -> bool {
+        let contract = self.context.contract;
+        contract.goal.is_none() && contract.lanes().len() == 1
+    }
+
+    fn plan(&self, layers: &Layers) -> Plan {
+        let contract = self.context.contract;
+        let argv = self.launch.argv(contract, &self.brief);
+        let mut plan = self.context.layout.plan(View::Agent, layers, &argv);
+        plan.terminal =
+            self.is_attended() && io::stdin().is_terminal() && io::stdout().is_terminal();
+        plan.mounts.push(Op::File {
+            at: BRIEF.into(),
+            text: self.brief.clone(),
+        });
+        self.launch.add_settings(contract, &mut plan);
+
+        let env = &mut plan.command.env;
+        env.insert("ESCROW_BRIEF".into(), BRIEF.into());
+        env.insert("ESCROW_LANE".into(), self.lane.to_string());
+        env.insert("ESCROW_ATTEMPT".into(), self.attempt.to_string());
+        if let Some(goal) = &contract.goal {
+            env.insert("ESCROW_GOAL".into(), goal.clone());
+        }
+        // --env has the last word.
+        env.extend(self.context.survey.tools.own_env.clone());
+        plan
+    }
+
+    fn execute(&self, plan: Plan, stop: &Stop) -> Result<(Ended, Traffic)> {
+        let RunContext {
+            contract, progress, ..
+        } = self.context;
+        let log_path = self.context.run.log(&format!("{}-agent", self.log_name));
+        let mut log = Log::new(log_path, contract.max_log());
+        let mut lines = Lines::long();
+        let has_terminal = plan.terminal;
+        let pointers = if contract.goal.is_some() {
+            self.launch.progress_pointers()
+        } else {
+            &[]
+        };
+        let mut sink = |bytes: &[u8]| {
+            log.add(bytes);
+            if !pointers.is_empty() {
+                lines.add(bytes, |line| {
+                    progress.output(self.lane, summary::of_json_line(line, pointers).as_bytes())
+                });
+            } else if !has_terminal {
+                progress.output(self.lane, bytes);
+            }
+        };
+        let network = Rules {
+            hosts: contract.allow_hosts.clone(),
+            forward: contract.forward.clone(),
+            model: self.launch.model.clone(),
+        };
+        let input = if self.is_attended() {
+            Input::Piped
+        } else {
+            Input::Nothing
+        };
+        let executed = self
+            .context
+            .executor
+            .run(plan, network, input, stop, &mut sink);
+        log.finish(|_| false);
+        executed
     }
 }
 
-/// The reason of a blocked write to a path that does not exist. Editors make such files in order to save another.
-pub const NEW_FILE: &str = "a new file";
-
-fn describe_blocked(stage: &RunContext, path: RelPath) -> Option<PathNote> {
-    let (zones, real) = (
-        &stage.survey.zones,
-        path.under(&stage.contract.root).symlink_metadata(),
-    );
-    match zones.scratch_over(&path, real.as_ref().is_ok_and(|meta| meta.is_dir())) {
-        _ if zones.mask_over(&path).is_some() => Some(PathNote::new(path, "hidden")),
-        _ if zones.is_protected(&path) => Some(PathNote::new(path, "protected")),
-        Some(Scratch::Cache | Scratch::Git | Scratch::Dependency | Scratch::Build) => None,
-        _ if real.is_err() => Some(PathNote::new(path, NEW_FILE)),
-        _ => Some(path.into()),
-    }
+/// `None` for a write that only a tool would make, to its own cache or build folder.
+fn describe_blocked(context: &RunContext<'_>, path: RelPath) -> Option<BlockedWrite> {
+    let zones = &context.survey.zones;
+    let real = path.under(&context.contract.root).symlink_metadata().ok();
+    let is_folder = real.as_ref().is_some_and(|metadata| metadata.is_dir());
+    let target = if zones.mask_over(&path).is_some() {
+        BlockedTarget::Hidden
+    } else if zones.is_protected(&path) {
+        BlockedTarget::Protected
+    } else if zones
+        .scratch_over(&path, is_folder)
+        .is_some_and(|scratch| scratch != Scratch::Named)
+    {
+        return None;
+    } else if real.is_none() {
+        BlockedTarget::New
+    } else {
+        BlockedTarget::Existing
+    };
+    Some(BlockedWrite { path, target })
 }

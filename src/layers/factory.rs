@@ -1,0 +1,160 @@
+//! Makes all the layers of one run, in its work folder.
+
+use super::blind::{self, Blindness};
+use super::{Files, Layer, scaffold};
+use crate::base::lock;
+use crate::base::path::RelPath;
+use crate::contract::Contract;
+use crate::model::{Blobs, ChangeSet, Identity};
+use crate::plan::{Layers, Layout, Plan};
+use crate::profile::Profiles;
+use crate::survey::Survey;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, io};
+
+pub struct LayerFactory<'a> {
+    work: &'a Path,
+    contract: &'a Contract,
+    profiles: &'a Profiles,
+    survey: &'a Survey<'a>,
+    identity: Identity,
+    slots_used: AtomicUsize,
+    /// Made for the first sandbox that needs it, and shared by the rest.
+    holdout_blind: Mutex<Option<PathBuf>>,
+}
+
+impl<'a> LayerFactory<'a> {
+    pub fn new(
+        work: &'a Path,
+        contract: &'a Contract,
+        profiles: &'a Profiles,
+        survey: &'a Survey<'a>,
+        identity: Identity,
+    ) -> Self {
+        Self {
+            work,
+            contract,
+            profiles,
+            survey,
+            identity,
+            slots_used: AtomicUsize::new(0),
+            holdout_blind: Mutex::default(),
+        }
+    }
+
+    /// Makes the layer that lies directly over the project in every sandbox. Call it before any is planned.
+    pub fn make_scaffold(&self, layout: &Layout<'_>) -> io::Result<()> {
+        self.make(&self.scaffold(), |layer| {
+            scaffold::fill(
+                layer,
+                &self.contract.root,
+                self.survey,
+                layout,
+                self.identity,
+            )
+        })
+    }
+
+    fn scaffold(&self) -> PathBuf {
+        self.work.join("scaffold")
+    }
+
+    /// A name in the work folder that nothing has yet.
+    pub fn new_slot(&self) -> PathBuf {
+        let number = self.slots_used.fetch_add(1, Ordering::Relaxed);
+        self.work.join(number.to_string())
+    }
+
+    /// The layers of a new sandbox that sees the untouched project.
+    pub fn plain(&self) -> Layers {
+        Layers {
+            slot: self.new_slot(),
+            scaffold: self.scaffold(),
+            ..Layers::default()
+        }
+    }
+
+    /// A lower layer that shows the project with `changes`.
+    pub fn candidate(&self, changes: &ChangeSet, blobs: &Blobs) -> io::Result<PathBuf> {
+        let path = self.new_slot();
+        self.make(&path, |layer| layer.apply(changes, blobs, Files::Linked))?;
+        Ok(path)
+    }
+
+    /// A layer that hides whatever may have been made from a holdout, if the contract has one.
+    pub fn blind_to_holdouts(&self) -> io::Result<Option<PathBuf>> {
+        let mut made = lock(&self.holdout_blind);
+        if made.is_none() && !self.contract.holdout.is_empty() {
+            *made = Some(self.blind(Blindness::Holdouts)?);
+        }
+        Ok(made.clone())
+    }
+
+    /// A layer under which a probe builds from nothing.
+    pub fn blind_to_builds(&self) -> io::Result<PathBuf> {
+        self.blind(Blindness::Builds)
+    }
+
+    fn blind(&self, blindness: Blindness) -> io::Result<PathBuf> {
+        let path = self.new_slot();
+        self.make(&path, |layer| {
+            blind::fill(
+                layer,
+                blindness,
+                self.contract,
+                self.profiles,
+                &self.survey.zones,
+            )
+        })?;
+        Ok(path)
+    }
+
+    /// Makes the upper layers and work folders that a plan names. `fill` adds to the upper layer over the project.
+    pub fn make_uppers(
+        &self,
+        plan: &Plan,
+        layers: &Layers,
+        fill: impl FnOnce(&mut Layer) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let project_upper = Layers::upper(&layers.slot);
+        // A project with mounts in it has several overlays, whose uppers are folders of one tree.
+        let mut project_folders = Vec::new();
+        for overlay in &plan.overlays {
+            let Some((upper, work)) = &overlay.upper else {
+                continue;
+            };
+            if !overlay.lowers.is_empty() {
+                fs::create_dir(&**work)?;
+            }
+            match RelPath::within(&project_upper, upper) {
+                Some(folder) => project_folders.push(folder),
+                None => self.make_upper_of_cache(upper)?,
+            }
+        }
+        if project_folders.is_empty() {
+            return Ok(());
+        }
+        self.make(&project_upper, |layer| {
+            for folder in &project_folders {
+                layer.folder(folder)?;
+            }
+            fill(layer)
+        })
+    }
+
+    fn make_upper_of_cache(&self, upper: &Path) -> io::Result<()> {
+        fs::create_dir(upper)?;
+        if self.identity.privileged {
+            std::os::unix::fs::chown(upper, Some(self.identity.host_uid), None)?;
+        }
+        Ok(())
+    }
+
+    fn make(&self, path: &Path, fill: impl FnOnce(&mut Layer) -> io::Result<()>) -> io::Result<()> {
+        let mut layer = Layer::new(path, &self.contract.root, self.identity)?;
+        fill(&mut layer)?;
+        layer.finish()
+    }
+}

@@ -1,0 +1,55 @@
+//! How an agent's turn ended.
+
+use crate::base::stop::Reason;
+use std::fmt;
+
+#[derive(Debug, Default, Clone)]
+pub struct AgentOutcome {
+    pub name: String,
+    /// 128 plus the signal, if one killed it. `None` if it never started.
+    pub exit: Option<i32>,
+    pub duration_ms: u64,
+    pub stopped: Option<AgentStop>,
+    /// The provider's last answer, if that was an error.
+    pub provider_error: Option<String>,
+    pub left_in_git: Vec<GitLeftover>,
+}
+
+/// Why an agent did not end by itself.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum AgentStop {
+    CannotStart(String),
+    Stopped(Reason),
+    /// escrow itself failed, with this message.
+    Error(String),
+    /// The words of a stored receipt.
+    Recorded(String),
+}
+
+impl fmt::Display for AgentStop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CannotStart(cause) => write!(f, "it could not start: {cause}"),
+            Self::Stopped(reason) => reason.fmt(f),
+            Self::Error(words) | Self::Recorded(words) => f.write_str(words),
+        }
+    }
+}
+
+/// Work in the agent's copy of `.git`, which is thrown away.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GitLeftover {
+    Commit,
+    Stash,
+}
+
+impl GitLeftover {
+    pub const ALL: [Self; 2] = [Self::Commit, Self::Stash];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Commit => "commit",
+            Self::Stash => "stash",
+        }
+    }
+}

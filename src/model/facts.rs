@@ -1,0 +1,107 @@
+//! Everything that is known about one lane of a run. The verdict, the advice and the receipt are all drawn from this.
+
+use super::{
+    AgentOutcome, BlockedWrite, ChangeRow, Discard, Finding, Guards, ProbeResult, ProbeStatus,
+    Tokens, Traffic, Verdict, Violation,
+};
+use crate::base::path::RelPath;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Clone)]
+pub struct Facts {
+    /// RFC 3339.
+    pub started: String,
+    /// From 1.
+    pub lane: usize,
+    pub agent: AgentOutcome,
+    pub blocked: Vec<BlockedWrite>,
+    /// What may merge.
+    pub changes: Vec<ChangeRow>,
+    pub violations: Vec<Violation>,
+    pub discarded: Vec<Discard>,
+    /// Changed both by the run and by someone else.
+    pub conflicts: Vec<RelPath>,
+    pub probes: Vec<ProbeResult>,
+    /// The run's changes to tests and runner configuration.
+    pub test_changes: Vec<RelPath>,
+    pub allow_test_changes: bool,
+    pub findings: Vec<Finding>,
+    pub user_changes: UserChanges,
+    /// Whether the probes that failed before also pass on today's project alone.
+    pub passes_without_run: bool,
+    pub interrupted: bool,
+    /// Set when `escrow apply` checks a stored run.
+    pub applied: Option<Applied>,
+    /// Set for a run that came in a bundle: whose signature it had, if any.
+    pub origin: Option<String>,
+    /// Of every lane.
+    pub attempts: Vec<AttemptRow>,
+    pub network: Traffic,
+    /// `None` if no sandbox ran.
+    pub guards: Option<Guards>,
+    pub timeline: Vec<Phase>,
+}
+
+impl Facts {
+    pub fn any_probe_is(&self, status: ProbeStatus) -> bool {
+        self.probes.iter().any(|probe| probe.after.status == status)
+    }
+
+    pub fn any_went_fail_to_pass(&self) -> bool {
+        self.probes.iter().any(ProbeResult::went_fail_to_pass)
+    }
+
+    /// The discarded edits that may be somebody's work.
+    pub fn lost_edits(&self) -> Vec<&RelPath> {
+        let lost = self
+            .discarded
+            .iter()
+            .filter(|discard| discard.reason.is_somebodys_work());
+        lost.map(|discard| &discard.path).collect()
+    }
+}
+
+/// What the user, or any program but the agent, changed.
+#[derive(Debug, Default, Clone)]
+pub struct UserChanges {
+    /// Uncommitted at the start.
+    pub pre_existing: Vec<RelPath>,
+    /// Changed during the run.
+    pub concurrent: Vec<RelPath>,
+    /// The part of `concurrent` that changed after the probes had started.
+    pub during_probes: Vec<RelPath>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct AttemptRow {
+    pub lane: usize,
+    pub attempt: usize,
+    pub agent: String,
+    pub verdict: Verdict,
+    /// Why the agent could not start, or why it or its probes were stopped.
+    pub stopped: Option<String>,
+    pub files: usize,
+    pub lines_added: u64,
+    pub lines_removed: u64,
+    pub duration_ms: u64,
+    pub tokens: Option<Tokens>,
+    /// Whether any probe ran on it.
+    pub probed: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Applied {
+    /// The verdict with which the run was held.
+    pub first_verdict: Verdict,
+    /// Whether `--force` waived the probes.
+    pub forced: bool,
+}
+
+/// One stretch of a run's time.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Phase {
+    pub name: String,
+    pub start_ms: u64,
+    pub duration_ms: u64,
+}

@@ -1,0 +1,108 @@
+//! A reason to hold a run for review although its probes pass. The files in `checks/` produce these.
+
+use super::ProbeReason;
+use crate::base::path::RelPath;
+use crate::base::text::{count, few};
+use std::fmt;
+
+/// Probes are numbered from 1.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Finding {
+    /// The folder of a nested repository was moved or removed.
+    MovedRepository(RelPath),
+    OnlyDiscardedEdits,
+    FewerTests {
+        probe: usize,
+        shortfall: Shortfall,
+    },
+    SilentRunner {
+        probe: usize,
+    },
+    NeedsTestChanges {
+        probe: usize,
+        tests: Vec<RelPath>,
+    },
+    UncheckedWithoutTestChanges {
+        probe: usize,
+        tests: Vec<RelPath>,
+        reason: ProbeReason,
+    },
+    /// The words of a stored receipt.
+    Recorded(String),
+}
+
+/// How the tests that a probe ran fall short of those that it ran on the untouched project.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Shortfall {
+    NoCount,
+    FewerRan {
+        before: u64,
+        now: u64,
+    },
+    AllSkipped,
+    MoreSkipped {
+        before: u64,
+        now: u64,
+    },
+    /// These tests failed before, and were not seen to pass.
+    NotSeenToPass(Vec<String>),
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::MovedRepository(folder) => {
+                write!(
+                    f,
+                    "the repository in {folder} was moved or removed, and its .git cannot follow"
+                )
+            }
+            Self::OnlyDiscardedEdits => {
+                f.write_str("the only edits were to files that are never merged")
+            }
+            Self::FewerTests { probe, shortfall } => write!(f, "probe {probe}: {shortfall}"),
+            Self::SilentRunner { probe } => write!(
+                f,
+                "probe {probe}: it passed without printing a count of tests"
+            ),
+            Self::NeedsTestChanges { probe, tests } => {
+                write!(
+                    f,
+                    "probe {probe} passes only with the run's changes to {}",
+                    few(tests, 5)
+                )
+            }
+            Self::UncheckedWithoutTestChanges {
+                probe,
+                tests,
+                reason,
+            } => {
+                let tests = few(tests, 5);
+                write!(
+                    f,
+                    "probe {probe} could not be checked without the run's changes to {tests}: {reason}"
+                )
+            }
+            Self::Recorded(words) => f.write_str(words),
+        }
+    }
+}
+
+impl fmt::Display for Shortfall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tests = |number: &u64| count(*number as usize, "test");
+        match self {
+            Self::NoCount => f.write_str("it printed a count of tests before, and none now"),
+            Self::FewerRan { before, now } => {
+                write!(f, "{} ran before, and {now} now", tests(before))
+            }
+            Self::AllSkipped => f.write_str("every test was skipped"),
+            Self::MoreSkipped { before, now } => {
+                write!(f, "{} skipped before, and {now} now", tests(before))
+            }
+            Self::NotSeenToPass(names) => {
+                write!(f, "{} failed before and did not run now", few(names, 3))
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Builds a receipt from the facts of a run. It is never changed afterwards: the other functions here make copies.
+
+use super::{AgentReport, ProbeRow, Receipt};
+use crate::base::path::RelPath;
+use crate::contract::Contract;
+use crate::model::{
+    AgentOutcome, BlockedWrite, Discard, FORMAT, Facts, PathNote, ProbeResult, RunState, Violation,
+};
+use crate::verdict;
+use std::collections::BTreeMap;
+
+impl Receipt {
+    /// The receipt of a run that is not merged yet.
+    pub fn build(run: &str, contract: &Contract, facts: &Facts) -> Self {
+        let decision = verdict::decide(facts);
+        Self {
+            format: FORMAT,
+            run: run.to_owned(),
+            verdict: decision.verdict(),
+            merged: false,
+            state: RunState::Held,
+            goal: contract.goal.clone(),
+            root: contract.root.clone(),
+            cwd: contract.cwd.clone(),
+            scope: contract.scope.clone(),
+            started: facts.started.clone(),
+            lane: facts.lane,
+            agent: agent_report(&facts.agent),
+            changes: facts.changes.clone(),
+            violations: facts.violations.iter().map(Violation::to_note).collect(),
+            conflicts: notes(&facts.conflicts),
+            blocked: facts.blocked.iter().map(BlockedWrite::to_note).collect(),
+            discarded: facts.discarded.iter().map(Discard::to_note).collect(),
+            pre_existing: notes(&facts.user_changes.pre_existing),
+            concurrent: notes(&facts.user_changes.concurrent),
+            changed_during_probes: notes(&facts.user_changes.during_probes),
+            attempts: facts.attempts.clone(),
+            probes: facts.probes.iter().map(probe_row).collect(),
+            test_changes: notes(&facts.test_changes),
+            allow_test_changes: facts.allow_test_changes,
+            review: facts.findings.iter().map(ToString::to_string).collect(),
+            passes_without_run: facts.passes_without_run,
+            interrupted: facts.interrupted,
+            applied: facts.applied.clone(),
+            origin: facts.origin.clone(),
+            network: facts.network.clone(),
+            guards: facts.guards.clone(),
+            timeline: facts.timeline.clone(),
+            uncertainty: verdict::uncertainty(facts),
+            next_action: verdict::next_action(facts, run, &contract.cwd),
+            decided_by: decision.explanation().to_owned(),
+            files: BTreeMap::new(),
+        }
+    }
+
+    /// This receipt as it reads once the run has reached `state`.
+    #[must_use]
+    pub fn in_state(self, state: RunState) -> Self {
+        let has_other_lanes = self
+            .attempts
+            .iter()
+            .any(|attempt| attempt.lane != self.lane);
+        let lane = has_other_lanes.then_some(self.lane);
+        let advice = verdict::next_action_after_merge(state, self.verdict, &self.run, lane);
+        Self {
+            state,
+            merged: state.is_merged(),
+            next_action: advice.unwrap_or(self.next_action),
+            ..self
+        }
+    }
+
+    /// This receipt for someone who may not see what the probes printed.
+    #[must_use]
+    pub fn without_probe_output(self) -> Self {
+        let probes = self
+            .probes
+            .into_iter()
+            .map(|probe| ProbeRow {
+                tail: None,
+                ..probe
+            })
+            .collect();
+        Self { probes, ..self }
+    }
+}
+
+fn notes(paths: &[RelPath]) -> Vec<PathNote> {
+    paths.iter().cloned().map(PathNote::from).collect()
+}
+
+fn agent_report(agent: &AgentOutcome) -> AgentReport {
+    AgentReport {
+        name: agent.name.clone(),
+        exit: agent.exit,
+        duration_ms: agent.duration_ms,
+        stopped: agent.stopped.as_ref().map(ToString::to_string),
+        provider_error: agent.provider_error.clone(),
+        left_in_git: agent
+            .left_in_git
+            .iter()
+            .map(|leftover| leftover.name().to_owned())
+            .collect(),
+    }
+}
+
+fn probe_row(probe: &ProbeResult) -> ProbeRow {
+    let after = &probe.after;
+    ProbeRow {
+        argv: probe.argv.clone(),
+        expected_exit: probe.expected_exit,
+        before: probe.before.status,
+        status: after.status,
+        exit: after.exit,
+        duration_ms: after.duration_ms,
+        reason: after.reason.as_ref().map(ToString::to_string),
+        tail: Some(after.tail.clone()).filter(|tail| !tail.is_empty()),
+        view: after.view,
+        tests_before: probe.before.totals.count(),
+        tests: after.totals.count(),
+        without_test_changes: probe
+            .without_test_changes
+            .as_ref()
+            .map(|outcome| outcome.status),
+        needs_read: after.needs_read().cloned(),
+    }
+}

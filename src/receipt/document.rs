@@ -1,0 +1,127 @@
+//! The receipt as it is stored and printed as JSON. `docs/receipt.schema.json` is made from these types.
+
+use crate::base::path::{AnyPath, RelPath};
+use crate::model::{
+    Applied, AttemptRow, ChangeRow, Guards, PathNote, Phase, ProbeStatus, ProbeView, RunState,
+    TestCount, Traffic, Verdict, count_lines,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// What a run did, and what proves it. Paths are relative to the root. One that is not UTF-8, or that starts with a
+/// double quote, stands in double quotes with C escapes.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "escrow receipt")]
+pub struct Receipt {
+    pub format: u32,
+    pub run: String,
+    pub verdict: Verdict,
+    /// Whether the changes are in the project.
+    pub merged: bool,
+    pub state: RunState,
+    pub goal: Option<String>,
+    pub root: AnyPath,
+    pub cwd: RelPath,
+    pub scope: Vec<RelPath>,
+    /// RFC 3339.
+    pub started: String,
+    /// From 1.
+    pub lane: usize,
+    pub agent: AgentReport,
+    /// A folder appears only when it is empty or changed in mode.
+    pub changes: Vec<ChangeRow>,
+    pub violations: Vec<PathNote>,
+    pub conflicts: Vec<PathNote>,
+    /// Writes that the guards refused.
+    pub blocked: Vec<PathNote>,
+    /// Edits in scope that do not merge, such as those to ignored files.
+    pub discarded: Vec<PathNote>,
+    /// The user's uncommitted changes at the start.
+    pub pre_existing: Vec<PathNote>,
+    /// What others changed during the run.
+    pub concurrent: Vec<PathNote>,
+    pub changed_during_probes: Vec<PathNote>,
+    /// Of every lane.
+    pub attempts: Vec<AttemptRow>,
+    pub probes: Vec<ProbeRow>,
+    /// The run's changes to tests and runner configuration.
+    pub test_changes: Vec<PathNote>,
+    pub allow_test_changes: bool,
+    /// Why passing probes are not enough.
+    pub review: Vec<String>,
+    /// Whether the probes that failed before also pass on today's project alone.
+    pub passes_without_run: bool,
+    pub interrupted: bool,
+    /// Set on the receipt of `escrow apply`.
+    pub applied: Option<Applied>,
+    /// Set on a run that came in a bundle: whose signature it had, if any.
+    pub origin: Option<String>,
+    pub network: Traffic,
+    /// Absent if no sandbox ran.
+    pub guards: Option<Guards>,
+    pub timeline: Vec<Phase>,
+    pub uncertainty: Vec<String>,
+    pub next_action: String,
+    pub decided_by: String,
+    /// Only in a bundle: the BLAKE3 hash of each of its other files.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct AgentReport {
+    pub name: String,
+    /// 128 plus the signal, if one killed it. Absent if it never started.
+    pub exit: Option<i32>,
+    pub duration_ms: u64,
+    /// Why it could not start or was stopped.
+    pub stopped: Option<String>,
+    pub provider_error: Option<String>,
+    /// "commit" and "stash".
+    pub left_in_git: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ProbeRow {
+    pub argv: Vec<String>,
+    pub expected_exit: u8,
+    /// On the untouched project.
+    pub before: ProbeStatus,
+    pub status: ProbeStatus,
+    pub exit: Option<i32>,
+    pub duration_ms: u64,
+    /// Why it was skipped or stopped.
+    pub reason: Option<String>,
+    /// The end of its output.
+    pub tail: Option<String>,
+    pub view: ProbeView,
+    pub tests_before: Option<TestCount>,
+    pub tests: Option<TestCount>,
+    pub without_test_changes: Option<ProbeStatus>,
+    /// The `--read` that would let it run.
+    pub needs_read: Option<AnyPath>,
+}
+
+impl Receipt {
+    /// The goal, or the agent where there is none.
+    pub fn title(&self) -> &str {
+        self.goal.as_ref().unwrap_or(&self.agent.name)
+    }
+
+    /// Lines added and removed.
+    pub fn lines(&self) -> (u64, u64) {
+        count_lines(&self.changes)
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match self.verdict {
+            _ if self.merged => 0,
+            Verdict::Verified | Verdict::AlreadySatisfied => 0,
+            Verdict::Unverified if self.probes.is_empty() => 0,
+            Verdict::AgentFailed => 2,
+            Verdict::Interrupted => 130,
+            _ => 1,
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Runs a plan in a sandbox, with a gateway if it has a network, and adds up what all the sandboxes of a run did.
+
+use crate::base::progress::Progress;
+use crate::base::stop::Stop;
+use crate::base::{lock, text};
+use crate::gateway::{Gateway, Rules};
+use crate::model::Traffic;
+use crate::plan::Plan;
+use crate::sandbox::{Ended, Enforced, Input, Sandboxes};
+use anyhow::Result;
+use std::sync::Mutex;
+
+pub struct Executor<'a> {
+    pub sandboxes: &'a Sandboxes,
+    progress: &'a dyn Progress,
+    weakest_guards: Mutex<Option<Enforced>>,
+    traffic: Mutex<Traffic>,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(sandboxes: &'a Sandboxes, progress: &'a dyn Progress) -> Self {
+        Self {
+            sandboxes,
+            progress,
+            weakest_guards: Mutex::default(),
+            traffic: Mutex::default(),
+        }
+    }
+
+    /// Runs a plan whose upper layers have been made. `sink` gets the command's output as it comes.
+    pub fn run(
+        &self,
+        mut plan: Plan,
+        network: Rules,
+        input: Input,
+        stop: &Stop,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(Ended, Traffic)> {
+        network.wire(&mut plan);
+        let program = text::command(&plan.command.argv[..1]);
+        let mut running = self.sandboxes.start(plan, input)?;
+        self.progress.detail(&format!("started {program}"));
+        let listeners = std::mem::take(&mut running.listeners);
+        let gateway = if listeners.is_empty() {
+            None
+        } else {
+            Some(Gateway::start(listeners, network, stop.clone())?)
+        };
+        let ended = running.wait(stop, sink)?;
+        let traffic = gateway.map(Gateway::finish).unwrap_or_default();
+        self.progress.detail(&format!("ended {program}"));
+
+        lock(&self.traffic).add(&traffic);
+        let mut weakest = lock(&self.weakest_guards);
+        let weakest = weakest.get_or_insert(ended.guards);
+        weakest.observed &= ended.guards.observed;
+        weakest.cgroup &= ended.guards.cgroup;
+        Ok((ended, traffic))
+    }
+
+    /// What held in every sandbox so far. `None` if none has run.
+    pub fn weakest_guards(&self) -> Option<Enforced> {
+        *lock(&self.weakest_guards)
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        lock(&self.traffic).clone()
+    }
+}

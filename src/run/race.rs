@@ -1,0 +1,140 @@
+//! Runs a contract's lanes at once, and picks the one that the run stands by. A plain run has one lane.
+
+use super::context::RunContext;
+use super::lane::{Candidate, Lane};
+use super::probes::Prober;
+use crate::base::parallel;
+use crate::base::stop::{Reason, Stop};
+use crate::contract::{Agent, Pick};
+use crate::gateway::TokenBudget;
+use crate::model::{Verdict, count_lines};
+use crate::verdict::decide;
+use anyhow::{Error, Result};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use std::sync::{Arc, OnceLock};
+
+/// Each lane holds a few dozen descriptors, and the usual soft limit is 1,024.
+const LANES_WITHIN_USUAL_LIMIT: usize = 8;
+const DESCRIPTORS_FOR_A_LARGE_RACE: u64 = 65_536;
+
+/// What the lanes of a run share.
+pub struct Race<'a> {
+    pub context: &'a RunContext<'a>,
+    pub prober: Prober<'a>,
+    /// Ends the agents and the probes.
+    pub stop: Stop,
+    /// Ends the agents alone.
+    pub stop_agents: Stop,
+    pub tokens: Arc<TokenBudget>,
+    first_verified: OnceLock<usize>,
+}
+
+/// What lanes are ranked by, the weightiest first. Less is better.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    verdict: Verdict,
+    was_outrun: bool,
+    probes_not_passed: usize,
+    lines_changed: u64,
+    entries_changed: usize,
+}
+
+impl<'a> Race<'a> {
+    pub fn new(context: &'a RunContext<'a>, whole_run: &Stop) -> Result<Self> {
+        if context.contract.lanes().len() > LANES_WITHIN_USUAL_LIMIT {
+            let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+            _ = setrlimit(
+                Resource::RLIMIT_NOFILE,
+                hard.min(DESCRIPTORS_FOR_A_LARGE_RACE),
+                hard,
+            );
+        }
+        let stop = whole_run.child(None)?;
+        let stop_agents = stop.child(None)?;
+        Ok(Self {
+            context,
+            prober: Prober::new(context, "before", stop.clone()),
+            tokens: Arc::new(TokenBudget::new(
+                context.contract.max_tokens,
+                stop_agents.clone(),
+            )),
+            stop,
+            stop_agents,
+            first_verified: OnceLock::new(),
+        })
+    }
+
+    /// Returns each lane's last candidate, and the number of the best.
+    pub fn run(&self) -> Result<(Vec<Candidate>, usize)> {
+        let contract = self.context.contract;
+        if !contract.forward.is_empty() {
+            // These probes cannot run beside the agent, which would disturb the service that they use.
+            self.prober.before()?;
+        }
+        let finished = std::thread::scope(|threads| {
+            threads.spawn(|| self.prober.before().is_ok());
+            let lanes = (1..).zip(contract.lanes());
+            let finished =
+                parallel::on_own_threads(lanes, |(number, agent)| self.run_lane(number, agent));
+            // Nothing waits for the probes on the untouched project any more.
+            self.stop.fire(Reason::Outrun);
+            finished
+        });
+
+        let (mut candidates, errors): (Vec<Candidate>, Vec<Option<Error>>) =
+            finished.into_iter().unzip();
+        let has_nothing = candidates
+            .iter()
+            .all(|candidate| candidate.changes.is_empty());
+        if has_nothing && let Some(mut errors) = errors.into_iter().collect::<Option<Vec<Error>>>()
+        {
+            return Err(errors.swap_remove(0));
+        }
+        let all_attempts: Vec<_> = candidates
+            .iter()
+            .flat_map(|candidate| candidate.facts.attempts.clone())
+            .collect();
+        for candidate in &mut candidates {
+            candidate.facts.attempts = all_attempts.clone();
+        }
+        let best = candidates
+            .iter()
+            .min_by_key(|candidate| self.rank(candidate));
+        let chosen = best.map_or(1, |candidate| candidate.facts.lane);
+        Ok((candidates, chosen))
+    }
+
+    /// An error ends only its own lane, which keeps its last candidate.
+    fn run_lane(&self, number: usize, agent: &Agent) -> (Candidate, Option<Error>) {
+        let (candidate, error) = Lane::run(self, number, agent);
+        let verdict = decide(&candidate.facts).verdict();
+        let outcome = if error.is_some() {
+            "stopped by an error".to_owned()
+        } else {
+            verdict.to_string()
+        };
+        self.context.progress.phase(number, &outcome);
+        let is_first = verdict == Verdict::Verified && self.first_verified.set(number).is_ok();
+        if is_first && self.context.contract.pick == Pick::First {
+            self.stop.fire(Reason::Outrun);
+        }
+        (candidate, error)
+    }
+
+    fn rank(&self, candidate: &Candidate) -> Rank {
+        let facts = &candidate.facts;
+        let (added, removed) = count_lines(&facts.changes);
+        Rank {
+            verdict: decide(facts).verdict(),
+            was_outrun: self.context.contract.pick == Pick::First
+                && self.first_verified.get() != Some(&facts.lane),
+            probes_not_passed: facts
+                .probes
+                .iter()
+                .filter(|probe| !probe.after.passed())
+                .count(),
+            lines_changed: added + removed,
+            entries_changed: candidate.changes.len(),
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Compares one entry of the upper layer with the project's, and stores both sides if they differ.
+
+use super::merged_mode;
+use super::scan::{EntryKind, LayerEntry};
+use crate::base::file;
+use crate::base::path::RelPath;
+use crate::base::tree::{self, Tree};
+use crate::contract::Contract;
+use crate::model::{Blobs, ChangeBudget, Contents, Node, ViolationReason};
+use crate::survey::Survey;
+use rustix::fs::{self, AtFlags, FileType, Stat};
+use std::fs::File;
+use std::io;
+
+pub enum Comparison {
+    Same,
+    BuildProduct,
+    Refused(ViolationReason),
+    Changed {
+        before: Option<Node>,
+        after: Option<Node>,
+        /// Whether someone else has changed the path since the run started.
+        is_conflict: bool,
+    },
+}
+
+/// One side of a comparison. A file is held open, so that what is stored is what was hashed.
+enum Side {
+    Absent,
+    File {
+        file: File,
+        stat: Stat,
+        mode: u32,
+        contents: Contents,
+    },
+    FolderOrLink(Node),
+}
+
+impl Side {
+    fn is_same_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Absent, Self::Absent) => true,
+            (
+                Self::File {
+                    mode: a,
+                    contents: one,
+                    ..
+                },
+                Self::File {
+                    mode: b,
+                    contents: two,
+                    ..
+                },
+            ) => one.hash == two.hash && a & 0o777 == b & 0o777,
+            (
+                Self::FolderOrLink(Node::Folder { mode: a }),
+                Self::FolderOrLink(Node::Folder { mode: b }),
+            ) => a & 0o777 == b & 0o777,
+            (Self::FolderOrLink(one), Self::FolderOrLink(two)) => {
+                one.hash().is_some() && one.hash() == two.hash()
+            }
+            _ => false,
+        }
+    }
+
+    /// `store` keeps a file, which is to have the mode given, and returns its blob.
+    fn into_node(
+        self,
+        store: impl FnOnce(File, &Stat, u32) -> io::Result<u32>,
+    ) -> io::Result<Option<Node>> {
+        Ok(match self {
+            Self::Absent => None,
+            Self::FolderOrLink(node) => Some(node),
+            Self::File {
+                file,
+                stat,
+                mode,
+                contents,
+            } => Some(Node::File {
+                mode,
+                contents,
+                blob: store(file, &stat, mode)?,
+            }),
+        })
+    }
+}
+
+/// Reading a side can settle the comparison by itself.
+type SideOrResult = Result<Side, Comparison>;
+
+pub struct Comparer<'a> {
+    pub contract: &'a Contract,
+    pub survey: &'a Survey<'a>,
+    pub blobs: &'a Blobs,
+    pub budget: &'a ChangeBudget,
+    pub upper: Tree,
+    pub project: Tree,
+}
+
+impl Comparer<'_> {
+    pub fn compare(&mut self, entry: &LayerEntry) -> io::Result<Comparison> {
+        let path = &entry.path;
+        let in_project = self.project.stat(path)?;
+        let new = match self.read_layer(entry, in_project.as_ref())? {
+            Ok(side) => side,
+            Err(result) => return Ok(result),
+        };
+        let old = match self.read_project(path, in_project)? {
+            Ok(side) => side,
+            Err(result) => return Ok(result),
+        };
+        if old.is_same_as(&new) {
+            return Ok(Comparison::Same);
+        }
+        let after =
+            new.into_node(|file, stat, mode| self.store_from_layer(path, file, stat, mode))?;
+        let before = old.into_node(|file, _, _| Ok(self.blobs.copy(&file)?.0))?;
+        // This is asked last, so that a save while the old file was being read counts too.
+        let now = if in_project.is_some() {
+            self.project.stat(path)?
+        } else {
+            None
+        };
+        let is_conflict = self
+            .survey
+            .baseline
+            .touched(&mut self.project, path, now.as_ref())?;
+        Ok(Comparison::Changed {
+            before,
+            after,
+            is_conflict,
+        })
+    }
+
+    fn read_layer(
+        &mut self,
+        entry: &LayerEntry,
+        in_project: Option<&Stat>,
+    ) -> io::Result<SideOrResult> {
+        let path = &entry.path;
+        let old_mode = |kind: FileType| {
+            in_project
+                .filter(|old| tree::kind(old) == kind)
+                .map(|old| old.st_mode)
+        };
+        let side = match entry.kind {
+            EntryKind::Deletion => Side::Absent,
+            EntryKind::Link => Side::FolderOrLink(Node::Link {
+                target: self.upper.link(path)?.into(),
+            }),
+            EntryKind::Folder { mode } => {
+                // The layer has the mode that the folder had when it was copied up. The user may have changed the
+                // real one since, so only a difference from the start is the agent's.
+                let at_start = self.survey.baseline.folders.get(path);
+                let is_as_at_start =
+                    at_start.is_none_or(|folder| folder.mode & 0o777 == mode & 0o777);
+                let old_mode = old_mode(FileType::Directory);
+                if old_mode.is_some() && is_as_at_start {
+                    return Ok(Err(Comparison::Same));
+                }
+                Side::FolderOrLink(Node::Folder {
+                    mode: merged_mode(mode, old_mode, true),
+                })
+            }
+            EntryKind::File => {
+                let (file, stat) = open_in_layer(&mut self.upper, path)?;
+                if self.is_discarded_product(path, &file) {
+                    return Ok(Err(Comparison::BuildProduct));
+                }
+                let mode = merged_mode(stat.st_mode, old_mode(FileType::RegularFile), false);
+                self.read_file(file, stat, mode)?
+            }
+        };
+        Ok(Ok(side))
+    }
+
+    fn read_project(&mut self, path: &RelPath, stat: Option<Stat>) -> io::Result<SideOrResult> {
+        let Some(stat) = stat else {
+            return Ok(Ok(Side::Absent));
+        };
+        let mode = stat.st_mode & 0o7777;
+        let side = match tree::kind(&stat) {
+            FileType::Directory => Side::FolderOrLink(Node::Folder { mode }),
+            FileType::Symlink => Side::FolderOrLink(Node::Link {
+                target: self.project.link(path)?.into(),
+            }),
+            FileType::RegularFile => match self.project.file(path) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    return Ok(Err(Comparison::Refused(ViolationReason::UnreadableFile)));
+                }
+                file => self.read_file(file?, stat, mode)?,
+            },
+            _ => {
+                return Ok(Err(Comparison::Refused(
+                    ViolationReason::ReplacesSpecialFile,
+                )));
+            }
+        };
+        Ok(Ok(side))
+    }
+
+    fn read_file(&self, file: File, stat: Stat, mode: u32) -> io::Result<Side> {
+        self.budget.add_bytes(stat.st_size as u64)?;
+        let contents = Contents::of(&file)?;
+        Ok(Side::File {
+            file,
+            stat,
+            mode,
+            contents,
+        })
+    }
+
+    /// A build product merges only if `--scope` names it exactly. Outside the scope it is a violation like any file.
+    fn is_discarded_product(&self, path: &RelPath, file: &File) -> bool {
+        let zones = &self.survey.zones;
+        zones.is_build_product(file) && zones.in_scope(path) && !self.contract.scope.contains(path)
+    }
+
+    /// Stores a file of the layer with nothing of the agent's but its bytes. The layer is never mounted again, so the
+    /// file can be linked and need not be copied, unless it has other links or attributes.
+    fn store_from_layer(
+        &mut self,
+        path: &RelPath,
+        file: File,
+        stat: &Stat,
+        mode: u32,
+    ) -> io::Result<u32> {
+        let attributes = file::attribute_names(&file)?;
+        let is_agents =
+            |name: &Vec<u8>| !name.starts_with(b"user.overlay.") && name != b"security.selinux";
+        if stat.st_nlink > 1 || attributes.iter().any(is_agents) {
+            let (blob, copy) = self.blobs.copy(&file)?;
+            fs::fchmod(copy, tree::mode(mode))?;
+            return Ok(blob);
+        }
+        // The overlay's own marks mean nothing outside the layer that they were made in.
+        for name in &attributes {
+            _ = fs::fremovexattr(&file, name);
+        }
+        let (folder, name) = self.upper.locate(path)?;
+        let link = |blob: &[u8]| {
+            Ok(fs::linkat(
+                &folder,
+                name,
+                self.blobs.folder(),
+                blob,
+                AtFlags::empty(),
+            )?)
+        };
+        let (blob, ()) = self.blobs.add(link)?;
+        if stat.st_mode & 0o7777 != mode {
+            fs::fchmod(file, tree::mode(mode))?;
+        }
+        Ok(blob)
+    }
+}
+
+/// Opens a file of a layer, whatever mode the agent gave it. The `Stat` has the agent's mode.
+fn open_in_layer(layer: &mut Tree, path: &RelPath) -> io::Result<(File, Stat)> {
+    let (folder, name) = layer.locate(path)?;
+    let stat = tree::stat_at(&folder, name)?.filter(|stat| tree::kind(stat).is_file());
+    let stat = stat.ok_or(io::ErrorKind::NotFound)?;
+    tree::unlock_at(&folder, name, &stat, 0o400)?;
+    Ok((tree::file_at(&folder, name)?, stat))
+}
+
+/// Whether a file of a layer has the bytes of the one at the same path in `below`.
+pub fn is_same_file(path: &RelPath, layer: &mut Tree, below: &mut Tree) -> bool {
+    let mut compare = || {
+        let (new, stat) = open_in_layer(layer, path)?;
+        let old = below.file(path)?;
+        io::Result::Ok(
+            old.metadata()?.len() == stat.st_size as u64 && file::hash(&new)? == file::hash(&old)?,
+        )
+    };
+    compare().unwrap_or(false)
+}

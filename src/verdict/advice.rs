@@ -1,0 +1,217 @@
+//! The receipt's next action.
+//!
+//! It names every failed probe, never advises a commit for work that is not merged, and never names a file that the
+//! user has changed themselves.
+
+use super::{Decision, decide};
+use crate::base::path::{self, RelPath};
+use crate::base::text;
+use crate::model::{
+    AgentStop, BlockedTarget, Facts, ProbeReason, ProbeResult, ProbeStatus, RunState, Verdict,
+};
+use std::collections::BTreeSet;
+
+/// For a run that has been merged, whether or not it was undone since. `None` for any other.
+///
+/// `lane` is given where the run has several.
+pub fn next_action_after_merge(
+    state: RunState,
+    verdict: Verdict,
+    run: &str,
+    lane: Option<usize>,
+) -> Option<String> {
+    let undo = format!("`escrow undo {run}`");
+    match state {
+        RunState::Held | RunState::Empty => None,
+        RunState::Undone => Some(format!(
+            "this run was undone. `escrow apply {}` merges it again.",
+            select(run, lane)
+        )),
+        RunState::PartlyMerged => Some(format!(
+            "`escrow apply {run}` merges the rest, and {undo} takes this part back."
+        )),
+        RunState::Merged if verdict == Verdict::Verified => Some(format!(
+            "review with `escrow diff {run}`, then commit. {undo} takes it back."
+        )),
+        RunState::Merged => Some(format!(
+            "test it yourself, since no probe vouches for it. {undo} takes it back."
+        )),
+    }
+}
+
+/// For a run that is not merged. Paths are spelled for someone who stands in `cwd`.
+pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
+    let has_other_lanes = facts
+        .attempts
+        .iter()
+        .any(|attempt| attempt.lane != facts.lane);
+    let user = &facts.user_changes;
+    let adviser = Adviser {
+        facts,
+        run,
+        selected: select(run, has_other_lanes.then_some(facts.lane)),
+        cwd,
+        users_paths: user
+            .pre_existing
+            .iter()
+            .chain(&user.concurrent)
+            .chain(&facts.conflicts)
+            .collect(),
+    };
+    let decision = decide(facts);
+    let mut sentences = vec![adviser.main_step(decision)];
+    sentences.extend(adviser.failing_probes());
+    // A bundle's list of refused writes is the sender's word.
+    if matches!(decision.verdict(), Verdict::Failed | Verdict::AgentFailed)
+        && facts.origin.is_none()
+    {
+        sentences.extend(adviser.wider_scope());
+    }
+    sentences.join(" ")
+}
+
+/// The arguments that name a run, or one of its lanes.
+fn select(run: &str, lane: Option<usize>) -> String {
+    match lane {
+        Some(lane) => format!("{run} --lane {lane}"),
+        None => run.to_owned(),
+    }
+}
+
+struct Adviser<'a> {
+    facts: &'a Facts,
+    run: &'a str,
+    /// The run and its lane, as arguments.
+    selected: String,
+    cwd: &'a RelPath,
+    users_paths: BTreeSet<&'a RelPath>,
+}
+
+impl Adviser<'_> {
+    fn main_step(&self, decision: Decision) -> String {
+        let diff = format!("`escrow diff {}`", self.selected);
+        let apply = format!("`escrow apply {}`", self.selected);
+        let logs = format!("`escrow show {} --logs`", self.run);
+        let has_changes = !self.facts.changes.is_empty();
+        match decision {
+            Decision::ProbesPassed => format!("review with {diff}, then merge with {apply}."),
+            Decision::NothingChanged => {
+                "check that the goal describes a real gap, and that a probe fails while the gap is there.".into()
+            }
+            Decision::Doubt if has_changes => {
+                format!("read {diff}, with the reasons above in mind. If that is right, merge with {apply}.")
+            }
+            Decision::Doubt => match self.scope_flags(self.facts.lost_edits().into_iter().cloned()) {
+                Some(flags) => format!("if the discarded edits are the fix, run again with `{flags}`."),
+                None => "if the discarded edits are the fix, run again with a --scope that names them.".into(),
+            },
+            Decision::Conflict => {
+                format!("run it again on the project as it is now. {diff} shows the rest of this run's work.")
+            }
+            Decision::Violation if has_changes => {
+                format!("read {diff}, which leaves the violations out. {apply} probes and merges only that.")
+            }
+            Decision::Violation => format!("see what the agent was up to with {logs}."),
+            Decision::NoProbes | Decision::Forced if has_changes => {
+                format!("review with {diff}, then check and merge with `escrow apply {} --probe CMD`.", self.selected)
+            }
+            Decision::NoProbes | Decision::Forced => "nothing to do: the agent changed nothing.".into(),
+            Decision::ProbeSkipped => self.after_skipped_probe(&apply),
+            Decision::ProbeFailed => format!("read the output with {logs}, then run again."),
+            Decision::AgentDidNotFinish | Decision::AgentGaveUp | Decision::Interrupted if has_changes => {
+                format!("see how far the agent got with {diff}. {apply} probes and merges that.")
+            }
+            Decision::AgentDidNotFinish | Decision::AgentGaveUp => match &self.facts.agent.stopped {
+                Some(AgentStop::CannotStart(cause)) => format!("correct this, then run again: {cause}."),
+                _ => format!("see why the agent stopped with {logs}, then run again."),
+            },
+            Decision::Interrupted => "run it again when you are ready. The project is untouched.".into(),
+        }
+    }
+
+    fn after_skipped_probe(&self, apply: &str) -> String {
+        let outcomes = || self.facts.probes.iter().map(|probe| &probe.after);
+        let any_reason = |is_so: fn(&ProbeReason) -> bool| {
+            outcomes().any(|after| after.reason.as_ref().is_some_and(is_so))
+        };
+        if any_reason(|reason| matches!(reason, ProbeReason::RunStopped(_))) {
+            return format!(
+                "the run was stopped before its probes were done. {apply} runs them, within the same --timeout."
+            );
+        }
+        if any_reason(|reason| matches!(reason, ProbeReason::Recorded(_))) {
+            return format!("{apply} runs the probes here.");
+        }
+        let folders: BTreeSet<_> = outcomes().filter_map(|after| after.needs_read()).collect();
+        if !folders.is_empty() {
+            let flags: Vec<_> = folders
+                .iter()
+                .map(|folder| format!("--read {}", text::word(path::bytes(folder))))
+                .collect();
+            return format!("run again with `{}`.", flags.join(" "));
+        }
+        if any_reason(|reason| matches!(reason, ProbeReason::CannotStart { .. })) {
+            return "install the program of the probe that could not start, or correct its name, and run again.".into();
+        }
+        "correct what kept the probe from running, which is given above, and run again.".into()
+    }
+
+    fn failing_probes(&self) -> Option<String> {
+        let mut names = Vec::new();
+        for (number, probe) in (1..).zip(&self.facts.probes) {
+            if probe.after.status != ProbeStatus::Fail {
+                continue;
+            }
+            if self.names_users_file(probe) {
+                names.push(format!("probe {number}"));
+            } else {
+                names.push(format!("`{}`", text::command(&probe.argv)));
+            }
+        }
+        (!names.is_empty()).then(|| format!("Still failing: {}.", names.join(", ")))
+    }
+
+    fn names_users_file(&self, probe: &ProbeResult) -> bool {
+        let words = probe
+            .argv
+            .iter()
+            .flat_map(|arg| arg.split([' ', '=', ':', '\'', '"', ';']));
+        let mut paths =
+            words.filter_map(|word| RelPath::parse(word.trim_start_matches("./").as_bytes()));
+        paths.any(|path| !path.is_root() && self.users_paths.contains(&self.cwd.join(path.bytes())))
+    }
+
+    fn wider_scope(&self) -> Option<String> {
+        let wanted = self
+            .facts
+            .blocked
+            .iter()
+            .filter_map(|write| match write.target {
+                BlockedTarget::Existing => Some(write.path.clone()),
+                // An editor that is refused its temporary file needs the folder.
+                BlockedTarget::New => Some(write.path.parent()),
+                BlockedTarget::Hidden | BlockedTarget::Protected => None,
+            });
+        let flags = self.scope_flags(wanted)?;
+        Some(format!(
+            "The agent was refused a write: if the fix belongs there, add `{flags}`."
+        ))
+    }
+
+    /// `--scope` with each of the first few `paths` that are not the user's.
+    fn scope_flags(&self, paths: impl Iterator<Item = RelPath>) -> Option<String> {
+        const MAX_FLAGS: usize = 3;
+        let paths: BTreeSet<_> = paths
+            .filter(|path| !self.users_paths.contains(path) && is_plain(path))
+            .collect();
+        let flag = |path: &RelPath| format!("--scope {}", path.word_from(self.cwd));
+        let flags: Vec<String> = paths.iter().take(MAX_FLAGS).map(flag).collect();
+        (!flags.is_empty()).then(|| flags.join(" "))
+    }
+}
+
+/// The agent chooses these names, and must not get a sentence of its own into the advice.
+fn is_plain(path: &RelPath) -> bool {
+    let spaces = path.bytes().iter().filter(|&&byte| byte == b' ').count();
+    path.bytes().len() < 200 && spaces < 2
+}

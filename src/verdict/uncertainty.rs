@@ -1,0 +1,160 @@
+//! What a reader of the receipt should know, although it does not change the verdict. Each line stands only when true.
+
+use crate::base::text::{self, few};
+use crate::model::{AgentOutcome, ChangeRow, Facts, Guards, ProbeStatus};
+use std::collections::BTreeMap;
+
+/// How many items a line names before it says "and more".
+const MAX_NAMED: usize = 3;
+
+pub fn uncertainty(facts: &Facts) -> Vec<String> {
+    let mut lines = skipped_probes(facts);
+    lines.extend(about_probes(facts));
+    lines.extend(about_agent(&facts.agent));
+    lines.extend(about_changes(facts));
+    if let Some(guards) = &facts.guards {
+        lines.extend(about_guards(guards));
+    }
+    lines
+}
+
+/// One line for each reason.
+fn skipped_probes(facts: &Facts) -> Vec<String> {
+    let mut by_reason = BTreeMap::<String, Vec<String>>::new();
+    for probe in &facts.probes {
+        if probe.after.status == ProbeStatus::Skipped
+            && let Some(reason) = &probe.after.reason
+        {
+            let command = format!("`{}`", text::command(&probe.argv));
+            by_reason
+                .entry(reason.to_string())
+                .or_default()
+                .push(command);
+        }
+    }
+    let describe =
+        |(reason, commands)| format!("SKIPPED {}: {reason}", few::<String>(commands, MAX_NAMED));
+    by_reason.into_iter().map(describe).collect()
+}
+
+fn about_probes(facts: &Facts) -> Vec<String> {
+    let mut lines = Vec::new();
+    let all_pass =
+        !facts.probes.is_empty() && facts.probes.iter().all(|probe| probe.after.passed());
+    if all_pass && !facts.any_went_fail_to_pass() {
+        lines.push("no probe failed before the run, so they show that nothing broke, not that the goal was met".into());
+    } else if all_pass && (facts.changes.is_empty() || facts.passes_without_run) {
+        lines.push("the probes pass now, but not because of this run".into());
+    }
+    let changed_meanwhile = facts.user_changes.during_probes.len();
+    if changed_meanwhile > 0 {
+        lines.push(format!(
+            "others changed {} while the probes ran",
+            text::count(changed_meanwhile, "file")
+        ));
+    }
+    let tries = facts
+        .attempts
+        .iter()
+        .filter(|attempt| attempt.probed)
+        .count();
+    if all_pass && tries > 1 {
+        lines.push(format!(
+            "{tries} attempts saw the probes, and more tries make a lucky pass likelier"
+        ));
+    }
+    if facts.allow_test_changes && !facts.test_changes.is_empty() {
+        let tests = few(&facts.test_changes, MAX_NAMED);
+        lines.push(format!(
+            "--allow-test-changes let the run change its own tests: {tests}"
+        ));
+    }
+    lines
+}
+
+fn about_agent(agent: &AgentOutcome) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(exit @ (..0 | 1..)) = agent.exit
+        && agent.stopped.is_none()
+    {
+        lines.push(format!("the agent exited {exit}"));
+    }
+    if let Some(error) = &agent.provider_error {
+        lines.push(format!(
+            "the agent's last call to its model failed: {error}"
+        ));
+    }
+    if !agent.left_in_git.is_empty() {
+        let names: Vec<&str> = agent
+            .left_in_git
+            .iter()
+            .map(|leftover| leftover.name())
+            .collect();
+        lines.push(format!(
+            "the agent left a {} in .git, which was thrown away",
+            names.join(" and a ")
+        ));
+    }
+    lines
+}
+
+fn about_changes(facts: &Facts) -> Vec<String> {
+    let paths_where = |is_so: fn(&ChangeRow) -> bool| -> Vec<_> {
+        facts
+            .changes
+            .iter()
+            .filter(|row| is_so(row))
+            .map(|row| &row.path)
+            .collect()
+    };
+    let kinds = [
+        ("edits in scope were discarded", facts.lost_edits()),
+        (
+            "binary files were added or changed",
+            paths_where(|row| row.binary),
+        ),
+        (
+            "files became executable",
+            paths_where(|row| row.new_executable),
+        ),
+        (
+            "invisible Unicode controls were added",
+            paths_where(|row| row.invisible_unicode),
+        ),
+    ];
+    let present = kinds.into_iter().filter(|(_, paths)| !paths.is_empty());
+    present
+        .map(|(what, paths)| format!("{what}: {}", few(paths, MAX_NAMED)))
+        .collect()
+}
+
+fn about_guards(guards: &Guards) -> Vec<String> {
+    const FIRST_ABI_WITH_TRUNCATION: u32 = 3;
+    let mut lines = Vec::new();
+    if !guards.writes_observed {
+        lines.push("blocked attempts were not observed, since escrow itself runs in a sandbox that watches calls".into());
+    }
+    let mut weaker = Vec::new();
+    if !guards.landlock_enforces_scope {
+        weaker.push(
+            "the project is under a temporary folder, so the scope is enforced without Landlock"
+                .into(),
+        );
+    }
+    if !guards.crowded_folders.is_empty() {
+        let folders = few(&guards.crowded_folders, MAX_NAMED);
+        weaker.push(format!(
+            "{folders} has too many entries to make read-only, so a write outside the scope there is caught only \
+             when the agent ends"
+        ));
+    }
+    if guards.landlock_abi < FIRST_ABI_WITH_TRUNCATION {
+        weaker.push("with Landlock ABI 2, only the mounts stop truncation".into());
+    }
+    lines.extend(
+        weaker
+            .iter()
+            .map(|what: &String| format!("a weaker guard: {what}")),
+    );
+    lines
+}
