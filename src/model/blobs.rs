@@ -1,8 +1,8 @@
 //! The old and new contents of the files that a run changed.
 
 use super::Node;
-use crate::base::file;
 use crate::base::tree::{self, Tree};
+use crate::base::{file, path};
 use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -48,19 +48,20 @@ impl Blobs {
 
     pub fn copy(&self, from: &File) -> io::Result<(u32, File)> {
         let (blob, copy) = self.create()?;
-        file::copy(from, &copy).map(|()| (blob, copy))
+        file::copy(from, &copy)?;
+        Ok((blob, copy))
     }
 
-    /// A file's bytes or a link's target, if they are text of at most `most` bytes. Nothing, and a folder, are empty.
-    pub fn text(&self, node: Option<&Node>, most: u64) -> io::Result<Option<Vec<u8>>> {
+    /// A link's target, or a file's bytes if they are text of at most `max_bytes`. A folder or no node gives no bytes.
+    pub fn text(&self, node: Option<&Node>, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
         match node {
             Some(Node::File { contents, blob, .. })
-                if contents.lines.is_some() && contents.size <= most =>
+                if contents.lines.is_some() && contents.size <= max_bytes =>
             {
-                file::head(self.file(*blob)?, most).map(Some)
+                file::head(self.file(*blob)?, max_bytes).map(Some)
             }
             Some(Node::File { .. }) => Ok(None),
-            Some(Node::Link { target }) => Ok(Some(crate::base::path::bytes(target).to_vec())),
+            Some(Node::Link { target }) => Ok(Some(path::bytes(target).to_vec())),
             Some(Node::Folder { .. }) | None => Ok(Some(Vec::new())),
         }
     }

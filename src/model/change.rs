@@ -1,12 +1,14 @@
 //! One change of a run: a path, what was there, and what is to be there.
 
-use crate::base::path::{AnyPath, RelPath};
+use crate::base::path::{self, AnyPath, RelPath};
 use crate::base::tree::{self, Tree};
 use crate::base::{file, text};
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io;
+
+const PERMISSION_BITS: u32 = 0o777;
 
 /// A file's contents, as BLAKE3 in hex.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -20,9 +22,9 @@ impl Serialize for Hash {
 
 impl<'de> Deserialize<'de> for Hash {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        blake3::Hash::from_hex(String::deserialize(deserializer)?)
-            .map(Self)
-            .map_err(serde::de::Error::custom)
+        let hex = String::deserialize(deserializer)?;
+        let hash = blake3::Hash::from_hex(hex).map_err(serde::de::Error::custom)?;
+        Ok(Self(hash))
     }
 }
 
@@ -90,6 +92,7 @@ impl TextCounter {
     }
 }
 
+/// What stands at a path.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Node {
@@ -113,18 +116,16 @@ impl Node {
     }
 
     pub fn mode(&self) -> Option<u32> {
-        if let Self::File { mode, .. } | Self::Folder { mode } = self {
-            Some(*mode)
-        } else {
-            None
+        match self {
+            Self::File { mode, .. } | Self::Folder { mode } => Some(*mode),
+            Self::Link { .. } => None,
         }
     }
 
     pub fn contents(&self) -> Option<&Contents> {
-        if let Self::File { contents, .. } = self {
-            Some(contents)
-        } else {
-            None
+        match self {
+            Self::File { contents, .. } => Some(contents),
+            Self::Folder { .. } | Self::Link { .. } => None,
         }
     }
 
@@ -132,7 +133,7 @@ impl Node {
     pub fn hash(&self) -> Option<Hash> {
         match self {
             Self::File { contents, .. } => Some(contents.hash),
-            Self::Link { target } => Some(Hash(blake3::hash(crate::base::path::bytes(target)))),
+            Self::Link { target } => Some(Hash(blake3::hash(path::bytes(target)))),
             Self::Folder { .. } => None,
         }
     }
@@ -142,9 +143,8 @@ impl Node {
         let Some(stat) = tree.stat(path)? else {
             return Ok(false);
         };
-        if self
-            .mode()
-            .is_some_and(|mode| mode & 0o777 != stat.st_mode & 0o777)
+        if let Some(mode) = self.mode()
+            && mode & PERMISSION_BITS != stat.st_mode & PERMISSION_BITS
         {
             return Ok(false);
         }

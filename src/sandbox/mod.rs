@@ -10,6 +10,4 @@ mod messages;
 mod supervisor;
 
 pub use messages::Exit;
-pub use supervisor::{
-    Ended, Enforced, Input, Launcher, Running, Sandboxes, cgroup as limits, hosts,
-};
+pub use supervisor::{Ended, Enforced, Input, Launcher, Running, Sandboxes, cgroup, hosts};

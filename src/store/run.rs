@@ -1,53 +1,30 @@
-//! One stored run: its record, its history, its files and its logs.
+//! One stored run: its record, its files and its logs.
 
-use super::{Store, WorkFolder, line, parse, project_key};
+use super::history::HISTORY;
+use super::{HistoryLine, Store, WorkFolder, line, parse, project_key};
 use crate::base::durable::Durable;
 use crate::base::error::{Failure, FailureKind};
 use crate::base::file;
-use crate::base::path::{AnyPath, RelPath, shown};
-use crate::model::Owners;
-use crate::model::RunState;
-use crate::model::Verdict;
-use crate::model::{Blobs, ChangeSet};
-use crate::model::{Change, Node};
+use crate::base::path::shown;
+use crate::model::{Blobs, Change, ChangeSet, Node};
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 const RECORD: &str = "run.json";
-pub(super) const HISTORY: &str = "history.jsonl";
 const FILES: &str = "files";
-
-/// One line of a run's history. The last whole line counts.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct HistoryLine {
-    pub format: u32,
-    pub root: AnyPath,
-    /// The start of the goal.
-    pub title: String,
-    pub verdict: Verdict,
-    pub state: RunState,
-    /// From 1: the lane that was chosen, or last applied.
-    pub lane: usize,
-    pub changes: usize,
-    /// The merge or undo that this line commits.
-    pub merge: Option<String>,
-    /// The changes that are in the project, unless that is all of them or none.
-    pub applied: Option<Vec<RelPath>>,
-    /// The file with the receipt of the `apply` that merged them.
-    pub receipt: Option<String>,
-    /// Of the entries that were replaced, for the undo.
-    pub owners: Owners,
-}
 
 /// A run's folder, named `TIME-PROJECT-ID` so that runs are found and ordered without opening one.
 pub struct Run {
+    /// Where the run was found or begun.
     first_path: PathBuf,
+    /// Where a run that was begun in a work folder has moved to.
     published: OnceLock<PathBuf>,
     lock: Option<File>,
 }
@@ -76,6 +53,7 @@ impl Run {
         Ok(run)
     }
 
+    /// Writes the record and the history, and moves the run to where other commands see it.
     pub fn publish(
         &self,
         store: &Store,
@@ -105,7 +83,8 @@ impl Run {
     }
 
     pub fn created(&self) -> Option<Timestamp> {
-        Timestamp::from_microsecond(self.name().split('-').next()?.parse().ok()?).ok()
+        let (microseconds, _) = self.name().split_once('-')?;
+        Timestamp::from_microsecond(microseconds.parse().ok()?).ok()
     }
 
     pub(super) fn project(&self) -> Option<&str> {
@@ -119,48 +98,24 @@ impl Run {
     /// Keeps other commands from changing the run while this one does.
     pub fn lock(&mut self) -> Result<()> {
         let folder = File::open(self.path())?;
-        folder.try_lock().map_err(|_| {
-            Failure::new(
-                FailureKind::Refused,
-                format!("another escrow command is working on run {}", self.id()),
-            )
-        })?;
+        if folder.try_lock().is_err() {
+            let message = format!("another escrow command is working on run {}", self.id());
+            return Err(Failure::new(FailureKind::Refused, message).into());
+        }
         self.lock = Some(folder);
         Ok(())
     }
 
-    fn read(&self, name: &str) -> Result<(Vec<u8>, PathBuf)> {
+    pub(super) fn read(&self, name: &str) -> Result<Vec<u8>> {
         let path = self.path().join(name);
-        let bytes = File::open(&path).and_then(|file| crate::base::file::head(file, u64::MAX));
-        Ok((
-            bytes.with_context(|| {
-                format!(
-                    "run {} is damaged, and was left alone: cannot read {}",
-                    self.id(),
-                    shown(&path)
-                )
-            })?,
-            path,
-        ))
-    }
-
-    pub fn status(&self) -> Result<HistoryLine> {
-        let (bytes, path) = self.read(HISTORY)?;
-        Ok(parse(last_whole_line(&bytes).unwrap_or(&bytes), &path)?)
-    }
-
-    /// Adds a line to the history, durably. On an error the line does not count.
-    pub fn append(&self, status: &HistoryLine) -> Result<()> {
-        let (bytes, path) = self.read(HISTORY)?;
-        let whole = whole_lines(&bytes).map(<[u8]>::len).sum::<usize>();
-        let mut file = File::options().append(true).open(path)?;
-        if whole < bytes.len() {
-            file.set_len(whole as u64)?;
-        }
-        let appended = file
-            .write_all(&line(status)?)
-            .and_then(|()| file.sync_data());
-        Ok(appended.inspect_err(|_| _ = file.set_len(whole as u64))?)
+        let bytes = File::open(&path).and_then(|opened| file::head(opened, u64::MAX));
+        bytes.with_context(|| {
+            format!(
+                "run {} is damaged, and was left alone: cannot read {}",
+                self.id(),
+                shown(&path)
+            )
+        })
     }
 
     pub fn record_path(&self) -> PathBuf {
@@ -173,8 +128,8 @@ impl Run {
 
     /// Reads the record, or a receipt that the history names.
     pub fn read_document<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let (bytes, path) = self.read(name)?;
-        Ok(parse(&bytes, &path)?)
+        let bytes = self.read(name)?;
+        Ok(parse(&bytes, &self.path().join(name))?)
     }
 
     /// Stores one more receipt, durably, and returns its file's name.
@@ -185,13 +140,9 @@ impl Run {
             .tempfile_in(self.path())?;
         file.write_all(&line(receipt)?)?;
         file.as_file().sync_data()?;
-        Ok(file
-            .keep()?
-            .1
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned())
+        let (_, path) = file.keep()?;
+        let name = path.file_name().unwrap_or_default();
+        Ok(name.to_string_lossy().into_owned())
     }
 
     pub fn blobs(&self) -> io::Result<Blobs> {
@@ -200,39 +151,19 @@ impl Run {
 
     /// Makes the published run durable, with the files of these changes.
     pub fn sync<'a>(&self, changes: impl IntoIterator<Item = &'a ChangeSet>) -> Result<()> {
-        let mut durable = self.files_to_sync(changes)?;
-        [RECORD, HISTORY, FILES, ".", ".."]
-            .iter()
-            .try_for_each(|name| durable.add(File::open(self.path().join(name))?))?;
-        Ok(durable.sync()?)
-    }
-
-    /// Syncs the files of a small change set ahead, so that `sync` has less to wait for.
-    pub fn sync_ahead(&self, changes: &ChangeSet) -> io::Result<()> {
-        // Every lane may be doing this at once, with each file open.
-        const MAX_CHANGES: usize = 8;
-        if changes.len() > MAX_CHANGES {
-            Ok(())
-        } else {
-            self.files_to_sync([changes])?.sync()
-        }
-    }
-
-    fn files_to_sync<'a>(
-        &self,
-        changes: impl IntoIterator<Item = &'a ChangeSet>,
-    ) -> io::Result<Durable> {
-        let (blobs, files): (_, Vec<_>) = (
-            self.blobs()?,
-            changes.into_iter().flat_map(ChangeSet::files).collect(),
-        );
+        let blobs = self.blobs()?;
+        let files: Vec<_> = changes.into_iter().flat_map(ChangeSet::files).collect();
+        // A change has up to two files, the old and the new.
         let mut durable = Durable::for_entries(files.len().div_ceil(2));
         if durable.wants_files() {
-            files
-                .iter()
-                .try_for_each(|(blob, _)| durable.add(blobs.file(*blob)?))?;
+            for (blob, _) in files {
+                durable.add(blobs.file(blob)?)?;
+            }
         }
-        Ok(durable)
+        for name in [RECORD, HISTORY, FILES, ".", ".."] {
+            durable.add(File::open(self.path().join(name))?)?;
+        }
+        Ok(durable.sync()?)
     }
 
     /// Refuses a run whose stored files are not the ones that it recorded.
@@ -268,37 +199,20 @@ impl Run {
 
     /// The `log` files or the `discarded` folders, in the order in which they were last written.
     pub fn entries_ending(&self, ending: &str) -> io::Result<Vec<PathBuf>> {
-        let mut logs = self
-            .path()
-            .read_dir()?
-            .map(|entry| Ok(entry?.path()))
-            .collect::<io::Result<Vec<_>>>()?;
-        logs.retain(|path| {
-            path.extension()
-                .is_some_and(|extension| extension == ending)
-        });
-        logs.sort_by_cached_key(|path| {
-            (
-                path.metadata().and_then(|meta| meta.modified()).ok(),
-                path.clone(),
-            )
-        });
-        Ok(logs)
+        let mut found = Vec::new();
+        for entry in self.path().read_dir()? {
+            let path = entry?.path();
+            if path.extension() == Some(ending.as_ref()) {
+                let written = path.metadata().and_then(|metadata| metadata.modified());
+                found.push((written.ok(), path));
+            }
+        }
+        found.sort();
+        Ok(found.into_iter().map(|(_, path)| path).collect())
     }
 
-    /// The folder that holds what one attempt wrote to scratch in scope.
+    /// The folder that keeps the ignored and temporary files that one attempt wrote in scope.
     pub fn discards(&self, attempt: &str) -> PathBuf {
         self.path().join(format!("{attempt}.discarded"))
     }
-}
-
-/// A line that a crash cut off has no end, or has zeroes where its blocks were not written.
-fn whole_lines(history: &[u8]) -> impl Iterator<Item = &[u8]> {
-    history
-        .split_inclusive(|&byte| byte == b'\n')
-        .take_while(|line| line.ends_with(b"\n") && !line.contains(&0))
-}
-
-pub(super) fn last_whole_line(history: &[u8]) -> Option<&[u8]> {
-    whole_lines(history).last()
 }

@@ -8,6 +8,7 @@ pub mod spawn;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
+/// Turns a negative result of a system call into its error.
 fn check(result: impl Into<i64>) -> io::Result<i64> {
     let result = result.into();
     if result < 0 {
@@ -50,14 +51,14 @@ pub fn raise_loopback(socket: BorrowedFd<'_>) -> io::Result<()> {
         ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: flags },
     };
     // SAFETY: SIOCSIFFLAGS reads one `ifreq`, of which it uses the name and the flags.
-    check(unsafe {
+    let result = unsafe {
         libc::ioctl(
             socket.as_raw_fd(),
             libc::SIOCSIFFLAGS as _,
             &raw const request,
         )
-    })
-    .map(drop)
+    };
+    check(result).map(drop)
 }
 
 /// Starts writing a file's pages without waiting, so that the `fsync` of many files shares one journal commit.

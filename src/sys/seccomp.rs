@@ -20,11 +20,6 @@ fn load(program: &[libc::sock_filter], flags: libc::c_ulong) -> io::Result<i64> 
     })
 }
 
-/// Filters this thread and all that it starts.
-pub fn install(program: &[libc::sock_filter]) -> io::Result<()> {
-    load(program, 0).map(drop)
-}
-
 /// Receives the calls that a filter marks `SECCOMP_RET_USER_NOTIF`.
 pub struct Listener(OwnedFd);
 
@@ -44,9 +39,8 @@ pub enum Answer {
 }
 
 impl Listener {
-    /// Like `install`. It fails where an outer sandbox already listens.
+    /// Filters this thread and all that it starts. It fails where an outer sandbox already listens.
     pub fn install(program: &[libc::sock_filter]) -> io::Result<Self> {
-        const SYNC_WAKE_UP: libc::c_ulong = 1;
         // Once a call is received, only a fatal signal ends its wait: it is never done twice.
         let fd = load(
             program,
@@ -54,14 +48,6 @@ impl Listener {
         )?;
         // SAFETY: with NEW_LISTENER the result is a new descriptor that nothing else owns.
         let fd = unsafe { OwnedFd::from_raw_fd(fd as i32) };
-        // SAFETY: the argument is a number. From Linux 6.6 this hands the core straight over; before, it fails.
-        unsafe {
-            libc::ioctl(
-                fd.as_raw_fd(),
-                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
-                SYNC_WAKE_UP,
-            )
-        };
         Ok(Self(fd))
     }
 

@@ -23,6 +23,7 @@ extern "C" fn handle(signal: libc::c_int) {
     }
 }
 
+/// Makes each of `signals` write to `event`, and returns its descriptor.
 fn catch(event: &'static OnceLock<OwnedFd>, signals: &[Signal]) -> io::Result<BorrowedFd<'static>> {
     let new = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
     let event = event.get_or_init(|| new);
@@ -44,17 +45,16 @@ fn catch(event: &'static OnceLock<OwnedFd>, signals: &[Signal]) -> io::Result<Bo
 
 /// From here on, Ctrl-C, a hang-up or a polite kill ends the run in good order instead of the process.
 pub fn catch_interrupts() -> io::Result<()> {
-    catch(
-        &INTERRUPT,
-        &[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP],
-    )
-    .map(drop)
+    let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+    catch(&INTERRUPT, &signals)?;
+    Ok(())
 }
 
 pub fn interrupted() -> bool {
     INTERRUPTED.load(Ordering::SeqCst)
 }
 
+/// A descriptor that is readable after an interrupt, once `catch_interrupts` has been called.
 pub fn interrupt_event() -> Option<BorrowedFd<'static>> {
     INTERRUPT.get().map(AsFd::as_fd)
 }

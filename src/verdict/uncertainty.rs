@@ -74,7 +74,8 @@ fn about_probes(facts: &Facts) -> Vec<String> {
 
 fn about_agent(agent: &AgentOutcome) -> Vec<String> {
     let mut lines = Vec::new();
-    if let Some(exit @ (..0 | 1..)) = agent.exit
+    if let Some(exit) = agent.exit
+        && exit != 0
         && agent.stopped.is_none()
     {
         lines.push(format!("the agent exited {exit}"));

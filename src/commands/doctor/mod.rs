@@ -11,7 +11,7 @@ use crate::gateway::TokenBudget;
 use crate::model::FORMAT;
 use crate::profile::Profiles;
 use crate::run::agent::{self, Launch};
-use crate::sandbox::{hosts, limits};
+use crate::sandbox::{cgroup, hosts};
 use crate::store::{Store, WorkFolder};
 use anyhow::Result;
 use serde::Serialize;
@@ -107,7 +107,7 @@ fn run_checks(store: &Store, root: Option<&Path>) -> Result<Vec<HostCheck>> {
 
 fn check_cgroups() -> HostCheck {
     const NAME: &str = "cgroups";
-    if let Some(parent) = limits::delegated_cgroup() {
+    if let Some(parent) = cgroup::delegated_cgroup() {
         let detail = format!("cgroup v2 under {}", shown(&parent));
         return HostCheck::new(NAME, CheckStatus::Ok, detail);
     }

@@ -1,0 +1,106 @@
+//! Lists, finds and removes the stored runs.
+
+use super::{Run, Store, WorkFolder, project_key};
+use crate::base::error::Failure;
+use crate::base::path::{self, shown};
+use crate::base::{text, tree};
+use crate::model::RunState;
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+/// A merged run is pruned once it is this old and its project has `KEPT_RUNS` newer runs.
+const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
+const KEPT_RUNS: usize = 20;
+const SHOWN_MATCHES: usize = 5;
+
+impl Store {
+    /// The runs of one project or of all, the latest first.
+    pub fn runs(&self, root: Option<&Path>) -> Result<Vec<Run>> {
+        let folder = self.runs_folder();
+        let Some(opened) = tree::found(File::open(&folder))? else {
+            return Ok(Vec::new());
+        };
+        let wanted = root.map(project_key);
+        let mut runs = Vec::new();
+        for (name, _) in tree::names(opened)?.into_iter().rev() {
+            let run = Run::at(folder.join(path::from_bytes(&name)));
+            let Some(project) = run.project() else {
+                continue;
+            };
+            if wanted.as_ref().is_none_or(|wanted| wanted == project) {
+                runs.push(run);
+            }
+        }
+        Ok(runs)
+    }
+
+    /// The run whose id starts with `prefix`. Without a prefix it is the project's latest.
+    pub fn find(
+        &self,
+        prefix: Option<&str>,
+        root: impl FnOnce() -> Result<PathBuf, Failure>,
+    ) -> Result<Run> {
+        match prefix {
+            Some(prefix) => self.find_by_id(prefix),
+            None => self.latest(&root()?),
+        }
+    }
+
+    fn latest(&self, root: &Path) -> Result<Run> {
+        if let Some(run) = self.runs(Some(root))?.into_iter().next() {
+            return Ok(run);
+        }
+        let failure = Failure::usage(format!("{} has no stored run", shown(root)));
+        let hint = "escrow list --all shows those of other projects";
+        Err(failure.hint(hint).into())
+    }
+
+    fn find_by_id(&self, prefix: &str) -> Result<Run> {
+        let mut runs = self.runs(None)?;
+        runs.retain(|run| !prefix.is_empty() && run.id().starts_with(prefix));
+        if runs.len() > 1 {
+            let ids = text::few(runs.iter().map(Run::id), SHOWN_MATCHES);
+            return Err(Failure::usage(format!("{prefix:?} could be {ids}")).into());
+        }
+        runs.pop().ok_or_else(|| {
+            let failure = Failure::usage(format!("there is no run {prefix:?}"));
+            failure.hint("escrow list shows the stored runs").into()
+        })
+    }
+
+    /// Removes the old runs of one project or of all, and returns how many. A run that holds work is never pruned.
+    pub fn prune(&self, root: Option<&Path>) -> Result<usize> {
+        let mut seen_per_project = HashMap::<String, usize>::new();
+        let mut pruned = 0;
+        for mut run in self.runs(root)? {
+            let project = run.project().unwrap_or_default().to_owned();
+            let seen = seen_per_project.entry(project).or_default();
+            *seen += 1;
+            if *seen > KEPT_RUNS && is_old(&run) && holds_no_work(&run) && run.lock().is_ok() {
+                self.remove(run)?;
+                pruned += 1;
+            }
+        }
+        Ok(pruned)
+    }
+
+    /// Takes a locked run out of the store in one step. Its files are deleted with the work folder that it moves to.
+    pub fn remove(&self, run: Run) -> Result<()> {
+        let work = WorkFolder::new(self)?;
+        fs::rename(run.path(), work.path().join("removed"))?;
+        Ok(())
+    }
+}
+
+fn is_old(run: &Run) -> bool {
+    run.created()
+        .is_some_and(|created| Timestamp::now().duration_since(created) > KEPT_FOR)
+}
+
+fn holds_no_work(run: &Run) -> bool {
+    run.status()
+        .is_ok_and(|status| matches!(status.state, RunState::Merged | RunState::Empty))
+}
