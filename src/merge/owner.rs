@@ -55,7 +55,7 @@ fn read_one(project: &mut Tree, change: &Change) -> io::Result<Option<Owner>> {
 
 fn read_attributes(entry: impl AsFd) -> io::Result<BTreeMap<String, String>> {
     let mut attributes = BTreeMap::new();
-    for name in file::attribute_names(&entry).unwrap_or_default() {
+    for name in file::attribute_names(&entry)? {
         // File capabilities and integrity hashes belong to the old bytes. A write in place would drop them too.
         if name.starts_with(b"security.") && name != b"security.selinux" {
             continue;

@@ -2,8 +2,9 @@
 
 use super::signature::NAMESPACE;
 use crate::base::names::NamePattern;
-use jiff::ZonedDateTime;
+use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
 use ssh_key::PublicKey;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -42,6 +43,10 @@ fn is_same_key(listed: &str, key: &PublicKey) -> bool {
 /// Options are `name="value"`, with commas between them. Cut at the quotes, they give names and values in turn.
 fn options_allow(options: &str, now: &ZonedDateTime) -> bool {
     let parts: Vec<_> = options.trim().split('"').collect();
+    let has_open_quote = parts.len() % 2 == 0;
+    if has_open_quote {
+        return false;
+    }
     parts.chunks(2).all(|option| {
         let name = option[0].trim_start_matches(',').to_ascii_lowercase();
         option_allows(&name, option.get(1).copied(), now)
@@ -53,8 +58,12 @@ fn option_allows(name: &str, value: Option<&str>, now: &ZonedDateTime) -> bool {
         // This is what follows the last closing quote.
         ("", None) => true,
         ("namespaces=", Some(patterns)) => includes_our_namespace(patterns),
-        ("valid-after=", Some(stamp)) => now_in_zone_of(stamp, now) >= padded(stamp),
-        ("valid-before=", Some(stamp)) => now_in_zone_of(stamp, now) <= padded(stamp),
+        ("valid-after=", Some(stamp)) => {
+            parse_time(stamp, now).is_some_and(|start| now.timestamp() >= start)
+        }
+        ("valid-before=", Some(stamp)) => {
+            parse_time(stamp, now).is_some_and(|end| now.timestamp() <= end)
+        }
         // An option that is not understood, such as `cert-authority`, allows nothing.
         _ => false,
     }
@@ -75,27 +84,27 @@ fn includes_our_namespace(patterns: &str) -> bool {
     is_included
 }
 
-/// A stamp is `YYYYMMDD[HHMM[SS]][Z]`. Filled up with zeroes, two stamps compare as text.
-fn padded(stamp: &str) -> String {
-    format!("{:0<STAMP_DIGITS$}", stamp.trim_end_matches('Z'))
-}
-
-/// A stamp is in local time, unless it ends in `Z`.
-fn now_in_zone_of(stamp: &str, now: &ZonedDateTime) -> String {
-    let now = if stamp.ends_with('Z') {
-        now.with_time_zone(TimeZone::UTC)
-    } else {
-        now.clone()
+/// A stamp is `YYYYMMDD[HHMM[SS]][Z]`. It is in the time zone of `now`, unless it ends in `Z`.
+fn parse_time(stamp: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+    let (digits, zone) = match stamp.strip_suffix('Z') {
+        Some(digits) => (digits, TimeZone::UTC),
+        None => (stamp, now.time_zone().clone()),
     };
-    now.strftime(STAMP_FORMAT).to_string()
+    let is_all_digits = digits.bytes().all(|byte| byte.is_ascii_digit());
+    if !is_all_digits || ![8, 12, STAMP_DIGITS].contains(&digits.len()) {
+        return None;
+    }
+    let padded = format!("{digits:0<STAMP_DIGITS$}");
+    let time = DateTime::strptime(STAMP_FORMAT, padded).ok()?;
+    zone.to_timestamp(time).ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::base::property;
+    use jiff::SignedDuration;
     use jiff::tz::offset;
-    use jiff::{SignedDuration, Timestamp};
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::sample::select;
@@ -115,6 +124,13 @@ mod tests {
         (r#"namespaces="""#, false),
         (r#"unknown="escrow""#, false),
         ("cert-authority", false),
+        (r#"valid-after="20200101""#, true),
+        (r#"valid-before="209901011200Z""#, true),
+        (r#"valid-before="never""#, false),
+        (r#"valid-before="2099""#, false),
+        (r#"valid-before="20991301""#, false),
+        (r#"valid-after="2027-12-01""#, false),
+        (r#"valid-after="""#, false),
     ];
 
     /// Local time is two hours ahead of UTC, so that a stamp read in the wrong zone shows.
@@ -150,6 +166,12 @@ mod tests {
     fn option() -> impl Strategy<Value = (String, bool)> {
         let listed = select(OPTIONS).prop_map(|(text, allows)| (text.to_owned(), allows));
         prop_oneof![listed, time_option()]
+    }
+
+    #[test]
+    fn a_quote_that_is_not_closed_allows_nothing() {
+        assert!(options_allow(r#"namespaces="escrow""#, &now()));
+        assert!(!options_allow(r#"namespaces="escrow"#, &now()));
     }
 
     proptest! {
