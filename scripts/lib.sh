@@ -33,10 +33,12 @@ need() {
   [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
 }
 
-# Prints the path of the escrow to test: $ESCROW, or else a fresh release build.
+# escrow_binary debug|release prints the path of the escrow to use: $ESCROW, or else a fresh build of that kind.
 escrow_binary() {
+  local flags=(--locked)
+  [ "$1" = debug ] || flags+=(--release)
   if [ -z "${ESCROW:-}" ]; then
-    cargo build --release --locked >&2 || return
+    cargo build "${flags[@]}" >&2 || return
   fi
-  realpath "${ESCROW:-${CARGO_TARGET_DIR:-target}/release/escrow}"
+  realpath "${ESCROW:-${CARGO_TARGET_DIR:-target}/$1/escrow}"
 }
