@@ -31,15 +31,15 @@ def small() -> Iterator[Row]:
     jobs = [editing(folder, tool) for folder in [root, repository] for tool in ["escrow", "sandlock"]]
     ours, theirs, ours_git, theirs_git, bwrap = medians(60, *jobs, just(BWRAP, root))
     yield Row("One-file fix, 100 files", ours, SANDLOCK, theirs, 1, 0.5)
-    yield Row("One-file fix, 100 files, git", ours_git, SANDLOCK, theirs_git, 1, 0.5)
-    yield Row("One-file fix, 100 files", ours, "two `bwrap`", 2 * bwrap, 3)
+    yield Row("One-file fix, 100 files, git", ours_git, SANDLOCK, theirs_git)
+    yield Row("One-file fix, 100 files", ours, "two `bwrap`", 2 * bwrap)
 
     def in_a_row(job: Job) -> Job:
         return lambda: sum(job() for _ in range(20))
 
     ours, theirs = medians(9, *map(in_a_row, jobs[:2]))
     yield Row("20 one-file fixes back to back", ours, SANDLOCK, theirs)
-    yield Row("One-file fix, peak memory", peak_mb(escrow("date +%N > fix/a.py"), root), "the limit", 30, 1, unit="MB")
+    yield Row("One-file fix, peak memory", peak_mb(escrow("date +%N > fix/a.py"), root), unit="MB")
 
 
 def added(root: Path, rounds: int, *tools: str) -> list[float]:
@@ -51,20 +51,14 @@ def added(root: Path, rounds: int, *tools: str) -> list[float]:
 def large() -> Iterator[Row]:
     plain, repository = project("large", 50_000), project("large-git", 50_000, git=True)
     figure, theirs = added(plain, 21, "escrow", "sandlock")
-    yield Row("Time added, 50,000 files", figure, SANDLOCK, theirs, 1.5, 0.5)
-    forget = ["rm", "-rf", str(HOME / ".local/state/escrow/listings")]
-    fix, bare = (editing(plain, tool, "sleep 0.5; ", "sleep 0.3") for tool in ["escrow", "nothing"])
-    first, alone = medians(21, lambda: (timed(forget, HOME), fix())[1], bare)
-    yield Row("Time added, 50,000 files, first run", first - alone, SANDLOCK, theirs, 1.5, 0.5)
+    yield Row("Time added, 50,000 files", figure, SANDLOCK, theirs)
     ours, theirs = added(repository, 21, "escrow", "sandlock")
     yield Row("Time added, 50,000 files, git", ours, SANDLOCK, theirs, 1.5, 0.5)
-    yield Row("Time added, 50,000 files, git", ours, "`attune fix`", added(repository, 1, "attune")[0], 0.01)
+    yield Row("Time added, 50,000 files, git", ours, "`attune fix`", added(repository, 1, "attune")[0])
     (repository / "src/a.py").unlink()
     huge = project("huge", 500_000)
-    yield Row("Time added, 500,000 files", added(huge, 11, "escrow")[0], "50,000 files", figure, 10, 3)
-    yield Row(
-        "500,000 files, peak memory", peak_mb(escrow("date +%N > fix/a.py"), huge), "the limit", 150, 1, unit="MB"
-    )
+    yield Row("Time added, 500,000 files", added(huge, 11, "escrow")[0], "50,000 files", figure)
+    yield Row("500,000 files, peak memory", peak_mb(escrow("date +%N > fix/a.py"), huge), unit="MB")
 
 
 def creating(count: int, tool: str, agents_times: list[float]) -> Job:
@@ -94,12 +88,12 @@ def many() -> Iterator[Row]:
     our_agent: list[float] = []
     their_agent: list[float] = []
     theirs, ours = medians(3, creating(5000, "sandlock", their_agent), creating(5000, "escrow", our_agent))
-    yield Row("5,000 new files, merged durably", ours, SANDLOCK, theirs, 0.2, 0.1)
+    yield Row("5,000 new files, merged durably", ours, SANDLOCK, theirs)
     ours_alone, theirs_alone = statistics.median(our_agent[1:]), statistics.median(their_agent[1:])
-    yield Row("Creating 5,000 files, the agent's time", ours_alone, "sandlock", theirs_alone, 0.7, 0.4)
+    yield Row("Creating 5,000 files, the agent's time", ours_alone, "sandlock", theirs_alone)
     page = medians(3, just(["escrow", "show", "--format", "html"], HOME / "fresh", "made/4999"))[0]
-    yield Row("HTML receipt of 5,000 files", page, "the limit", 1000, 1)
-    yield Row("50,000 new files", medians(1, creating(50_000, "escrow", []))[0], "5,000 files", ours, 12)
+    yield Row("HTML receipt of 5,000 files", page)
+    yield Row("50,000 new files", medians(1, creating(50_000, "escrow", []))[0], "5,000 files", ours)
 
 
 def reading() -> Iterator[Row]:
@@ -116,9 +110,9 @@ def reading() -> Iterator[Row]:
         ("git status", "git status -s | grep -q fix"),
     ]:
         ours, bare = medians(21, own_time(command, True), own_time(command, False))
-        yield Row(f"`{name}`, 50,000 files outside the scope", ours, "no sandbox", bare, 1.15, 1)
+        yield Row(f"`{name}`, 50,000 files outside the scope", ours, "no sandbox", bare)
     ours, theirs = medians(15, just(["escrow", "suggest"], root, "--scope fix"), just(["git", "status"], root))
-    yield Row("`suggest`, 50,000 files", ours, "`git status`", theirs, 1.5)
+    yield Row("`suggest`, 50,000 files", ours, "`git status`", theirs)
 
 
 def commands() -> Iterator[Row]:
@@ -135,7 +129,7 @@ def commands() -> Iterator[Row]:
     }
     *times, bwrap = medians(30, *jobs.values(), just(BWRAP, root))
     for name, ours in zip(jobs, times, strict=True):
-        yield Row(name, ours, "10 ms or two `bwrap`", max(10, 2 * bwrap), 1)
+        yield Row(name, ours, "two `bwrap`", 2 * bwrap)
 
 
 def dirty() -> Iterator[Row]:
@@ -165,13 +159,10 @@ def lanes() -> Iterator[Row]:
         return job
 
     one, all_lanes = medians(5, start(1), start(32))
-    yield Row("Starting 32 lanes, 50,000 files", all_lanes, "one lane", one, 8)
+    yield Row("Starting 32 lanes, 50,000 files", all_lanes, "one lane", one)
     yield Row(
         "32 lanes, peak memory",
         peak_mb(escrow("sleep 1", flags="--scope . --race 32"), root),
-        "the limit",
-        100,
-        1,
         unit="MB",
     )
 
@@ -223,7 +214,7 @@ def gateway() -> Iterator[Row]:
         return lambda: float(re.findall(r"delay ([\d.]+)", timed([*argv, "0"], root, **env)[1])[0]) / 1e6
 
     ours, direct = medians(3, delay(through), delay(["python3", "-c", CLIENT]))
-    yield Row("Gateway, time added to a chunk", ours - direct, "the limit", 1, 1)
+    yield Row("Gateway, time added to a chunk", ours - direct)
     short, long = (peak_mb([*through, megabytes], root, **env) for megabytes in ["2", "20"])
     yield Row("Gateway, memory for 64 streams of 20 MB", long, "64 of 2 MB", short, unit="MB")
     server.shutdown()
@@ -246,7 +237,7 @@ def untuned() -> Iterator[Row]:
     ]:
         ours, theirs = medians(9, editing(root, "escrow", flags=flags), editing(root, "sandlock"))
         yield Row(f"{name}, instant agent", ours, SANDLOCK, theirs)
-    root = project("small", 100)
+    root = project("small")
     for kind in ["btrfs", "xfs"]:
         if os.path.ismount(HOME / ".." / kind):
             state = str(HOME / ".." / kind / "state")

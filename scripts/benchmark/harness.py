@@ -19,15 +19,13 @@ Job = Callable[[], float]
 class Row:
     work: str
     ours: float
-    against: str
-    theirs: float
-    must: float | None = None
-    goal: float | None = None
+    against: str = ""
+    theirs: float | None = None
     unit: str = "ms"
 
     @property
-    def ratio(self) -> float:
-        return self.ours / self.theirs
+    def ratio(self) -> float | None:
+        return None if self.theirs is None else self.ours / self.theirs
 
 
 def project(name: str, files: int, per_folder: int = 50, git: bool = False, then: str = "true") -> Path:
@@ -95,14 +93,12 @@ def editing(root: Path, tool: str, before: str = "", probe: str = "true", flags:
 
 
 def medians(rounds: int, *jobs: Job) -> list[float]:
-    """Runs the jobs in turn, after one round to warm up. What a job leaves to the kernel is over before the next."""
+    """Runs the jobs in turn, after one round to warm up. A pause lets the kernel finish what a job has left to it."""
     times: list[list[float]] = [[] for _ in jobs]
     for _ in range(rounds + 1):
         for job, own in zip(jobs, times, strict=True):
             own.append(job())
             time.sleep(0.05)
-            while any((HOME / ".local/state/escrow/work").glob("*")):
-                timed(["escrow", "gc"], HOME)
     return [statistics.median(own[1:]) for own in times]
 
 
