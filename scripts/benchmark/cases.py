@@ -30,7 +30,7 @@ def small() -> Iterator[Row]:
     root, repository = project("small", 100), project("small-git", 100, git=True)
     jobs = [editing(folder, tool) for folder in [root, repository] for tool in ["escrow", "sandlock"]]
     ours, theirs, ours_git, theirs_git, bwrap = medians(60, *jobs, just(BWRAP, root))
-    yield Row("One-file fix, 100 files", ours, SANDLOCK, theirs, 1, 0.5)
+    yield Row("One-file fix, 100 files", ours, SANDLOCK, theirs)
     yield Row("One-file fix, 100 files, git", ours_git, SANDLOCK, theirs_git)
     yield Row("One-file fix, 100 files", ours, "two `bwrap`", 2 * bwrap)
 
@@ -53,7 +53,7 @@ def large() -> Iterator[Row]:
     figure, theirs = added(plain, 21, "escrow", "sandlock")
     yield Row("Time added, 50,000 files", figure, SANDLOCK, theirs)
     ours, theirs = added(repository, 21, "escrow", "sandlock")
-    yield Row("Time added, 50,000 files, git", ours, SANDLOCK, theirs, 1.5, 0.5)
+    yield Row("Time added, 50,000 files, git", ours, SANDLOCK, theirs)
     yield Row("Time added, 50,000 files, git", ours, "`attune fix`", added(repository, 1, "attune")[0])
     (repository / "src/a.py").unlink()
     huge = project("huge", 500_000)
@@ -237,7 +237,7 @@ def untuned() -> Iterator[Row]:
     ]:
         ours, theirs = medians(9, editing(root, "escrow", flags=flags), editing(root, "sandlock"))
         yield Row(f"{name}, instant agent", ours, SANDLOCK, theirs)
-    root = project("small")
+    root = project("small", 100)
     for kind in ["btrfs", "xfs"]:
         if os.path.ismount(HOME / ".." / kind):
             state = str(HOME / ".." / kind / "state")
