@@ -174,7 +174,7 @@ fn scratch_is_warm_writable_and_thrown_away() {
         )
         .is("verified");
     ran.lists("changes", &["src/target/mod.rs"])
-        .lists("discarded", &["src/run.log"])
+        .lists("discarded", &["src/run.log", "src/x.o"])
         .says("edits in scope were discarded: src/run.log");
     for path in [
         "target/new",
@@ -243,7 +243,7 @@ fn a_moved_binary_or_repository_is_never_lost_in_silence() {
     world
         .change("mv vendor third_party")
         .is("verified")
-        .says("edits in scope were discarded: vendor/fw.o, vendor/tool");
+        .says("edits in scope were discarded: third_party/fw.o, vendor/fw.o, vendor/tool");
     assert_eq!(
         world.sh("ls vendor third_party | xargs"),
         "third_party: README vendor: fw.o tool\n"

@@ -3,6 +3,7 @@
 use crate::common::syscalls::Stepper;
 use crate::common::{Ran, World, share};
 use crate::scope::{all, two_folders};
+use escrow::base::patience::Patience;
 use escrow::base::stop::Stop;
 use escrow::contract::{Contract, Draft, Purpose};
 use escrow::layers::Layer;
@@ -10,7 +11,7 @@ use escrow::model::Blobs;
 use escrow::plan::{self, Layers, Layout, Plan, View};
 use escrow::profile::Profiles;
 use escrow::sandbox::{Input, Launcher, Sandboxes};
-use escrow::seal;
+use escrow::seal::Seal;
 use escrow::survey::{Survey, System};
 use std::fs;
 use std::process::Command;
@@ -75,8 +76,14 @@ fn with_some_guards(guards: &str) {
     run_in_sandbox(weakened_plan(&layout, &layers, guards), &contract, &system);
 
     let blobs = Blobs::open(&work).unwrap();
-    let discards = work.join("discards");
-    let sealed = seal::seal(&contract, &survey, &upper, &blobs, &discards).unwrap();
+    let seal = Seal {
+        contract: &contract,
+        zones: &survey.zones,
+        baseline: &survey.baseline,
+        blobs: &blobs,
+        patience: &Patience::default(),
+    };
+    let sealed = seal.run(&upper, &work.join("discards")).unwrap();
     let violations: Vec<_> = sealed.violations.iter().map(|found| &found.path).collect();
     println!("violations {violations:?}");
     println!("changes {}", sealed.changes.len());

@@ -8,7 +8,7 @@ fn nothing_but_the_candidate_reaches_a_probe() {
         ("package.json", "{}"),
         ("Cargo.toml", ""),
         ("node_modules/dep", "real"),
-        (".gitignore", "*.local\n"),
+        (".gitignore", "*.local\nnode_modules\n"),
         ("src/a", ""),
     ]);
     world.commit();

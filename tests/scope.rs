@@ -65,7 +65,7 @@ fn the_mounts_stop_what_landlock_cannot() {
     world.write("alter.py", script);
     world
         .fix("--scope in --probe true", "python3 alter.py")
-        .is("already-satisfied")
+        .is("needs-review")
         .says(&format!("{}\n", libc::EROFS).repeat(4));
     assert_eq!(world.sh("python3 alter.py"), "ok\n".repeat(4));
 }

@@ -187,7 +187,7 @@ fn a_mask_cannot_be_moved_linked_or_replaced() {
         let before = world.snapshot();
         world
             .change(&format!("{script}; find . -type f -exec cat {{}} +"))
-            .is("already-satisfied")
+            .lists("changes", &[])
             .tried(&[errno])
             .never_says("SECRET");
         assert_eq!(world.snapshot(), before, "{statement}");
@@ -336,7 +336,8 @@ fn secrets_in_settings_builds_and_folders_on_the_path() {
     // A marker would have the next run take the folder for an environment, and not search it.
     world
         .change("touch conf/conda-meta conf/pyvenv.cfg conf/CMakeCache.txt")
-        .is("already-satisfied");
+        .is("needs-review")
+        .lists("changes", &[]);
 }
 
 #[test]

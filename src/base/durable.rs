@@ -1,10 +1,18 @@
 //! Makes many files durable at the cost of few syncs.
 
+use nix::sys::resource::{Resource, getrlimit};
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-const MAX_SYNCED_SINGLY: usize = 128;
+/// Syncing entries singly keeps them open, so the limit on open files has a say.
+fn max_synced_singly() -> usize {
+    const AT_MOST: u64 = 128;
+    // A merge holds up to four descriptors for each entry, and half of all are left for the rest of escrow.
+    const DESCRIPTORS_PER_ENTRY: u64 = 8;
+    let allowed = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft);
+    AT_MOST.min(allowed / DESCRIPTORS_PER_ENTRY) as usize
+}
 
 /// Files and folders that are waiting to be synced.
 ///
@@ -21,7 +29,7 @@ impl Durable {
     /// Chooses how to sync by the number of entries that will be written.
     pub fn for_entries(entries: usize) -> Self {
         Self {
-            is_large: entries > MAX_SYNCED_SINGLY,
+            is_large: entries > max_synced_singly(),
             files: Vec::new(),
             filesystems: HashMap::new(),
         }

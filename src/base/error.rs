@@ -9,6 +9,7 @@ pub enum FailureKind {
     Usage = 3,
     Host = 4,
     Io = 5,
+    Interrupted = 130,
 }
 
 /// An error as the user sees it.
@@ -58,6 +59,12 @@ impl Failure {
             Ok(failure) => Self { message, ..failure },
             Err(_) => Self::new(FailureKind::Io, message),
         }
+    }
+
+    pub fn kind_of(error: &anyhow::Error) -> FailureKind {
+        error
+            .downcast_ref::<Self>()
+            .map_or(FailureKind::Io, |failure| failure.kind)
     }
 
     /// The error and its hint, as printable lines.

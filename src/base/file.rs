@@ -1,6 +1,7 @@
 //! Reading, copying and stamping files of any size in constant memory.
 
 use super::error::Failure;
+use super::patience::Patience;
 use super::{path, tree};
 use rustix::fs::{self, SeekFrom, Stat, Timespec, Timestamps};
 use rustix::io::Errno;
@@ -61,7 +62,10 @@ fn toml_failure(origin: &str, text: &str, error: &toml::de::Error) -> Failure {
 }
 
 /// Shows `each` the whole file, piece by piece, and returns its BLAKE3 hash and size.
-pub fn hash_with(file: &File, mut each: impl FnMut(&[u8])) -> io::Result<(blake3::Hash, u64)> {
+pub fn hash_with(
+    file: &File,
+    mut each: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<(blake3::Hash, u64)> {
     const BUFFER_BYTES: usize = 128 << 10;
     // Most files are small, and clearing a new buffer for each would cost more than reading it.
     thread_local! {
@@ -76,7 +80,7 @@ pub fn hash_with(file: &File, mut each: impl FnMut(&[u8])) -> io::Result<(blake3
                 return Ok((hasher.finalize(), size));
             }
             hasher.update(&buffer[..read]);
-            each(&buffer[..read]);
+            each(&buffer[..read])?;
             size += read as u64;
         }
     })
@@ -84,25 +88,42 @@ pub fn hash_with(file: &File, mut each: impl FnMut(&[u8])) -> io::Result<(blake3
 
 /// The BLAKE3 hash of a whole file.
 pub fn hash(file: &File) -> io::Result<blake3::Hash> {
-    let (hash, _size) = hash_with(file, |_| {})?;
+    let (hash, _size) = hash_with(file, |_| Ok(()))?;
     Ok(hash)
 }
 
-/// Copies a whole file into an empty one. Holes stay holes, and blocks are shared where the filesystem can.
-pub fn copy(from: &File, mut to: &File) -> io::Result<()> {
+/// What an entry takes on the disk.
+pub fn allocated_bytes(stat: &Stat) -> u64 {
     const STAT_BLOCK_BYTES: u64 = 512;
+    stat.st_blocks as u64 * STAT_BLOCK_BYTES
+}
+
+/// Copies a whole file into an empty one. Holes stay holes, and blocks are shared where the filesystem can.
+pub fn copy(from: &File, to: &File) -> io::Result<()> {
+    copy_with_patience(from, to, &Patience::default())
+}
+
+pub fn copy_with_patience(from: &File, to: &File, patience: &Patience) -> io::Result<()> {
     let stat = fs::fstat(from)?;
     let size = stat.st_size as u64;
-    let allocated = stat.st_blocks as u64 * STAT_BLOCK_BYTES;
-    if allocated < size {
-        return copy_around_holes(from, to, size);
+    if allocated_bytes(&stat) < size {
+        return copy_around_holes(from, to, size, patience);
     }
     fs::seek(from, SeekFrom::Start(0))?;
-    io::copy(&mut from.take(size), &mut to)?;
+    copy_in_pieces(from, to, size, patience)
+}
+
+/// Copies `length` bytes from where `from` stands to where `to` stands.
+fn copy_in_pieces(from: &File, mut to: &File, length: u64, patience: &Patience) -> io::Result<()> {
+    const PIECE_BYTES: u64 = 1 << 20;
+    for start in (0..length).step_by(PIECE_BYTES as usize) {
+        patience.check()?;
+        io::copy(&mut from.take(PIECE_BYTES.min(length - start)), &mut to)?;
+    }
     Ok(())
 }
 
-fn copy_around_holes(from: &File, mut to: &File, size: u64) -> io::Result<()> {
+fn copy_around_holes(from: &File, to: &File, size: u64, patience: &Patience) -> io::Result<()> {
     let mut data_end = 0;
     loop {
         let data_start = match fs::seek(from, SeekFrom::Data(data_end)) {
@@ -114,7 +135,7 @@ fn copy_around_holes(from: &File, mut to: &File, size: u64) -> io::Result<()> {
         data_end = fs::seek(from, SeekFrom::Hole(data_start))?;
         fs::seek(from, SeekFrom::Start(data_start))?;
         fs::seek(to, SeekFrom::Start(data_start))?;
-        io::copy(&mut from.take(data_end - data_start), &mut to)?;
+        copy_in_pieces(from, to, data_end - data_start, patience)?;
     }
 }
 

@@ -7,9 +7,11 @@ pub mod lines;
 pub mod names;
 pub mod parallel;
 pub mod path;
+pub mod patience;
 pub mod progress;
 #[cfg(test)]
 pub mod property;
+pub mod stderr;
 pub mod stop;
 pub mod text;
 pub mod tree;

@@ -1,7 +1,6 @@
 //! How a run tells what it is doing. Lanes count from 1.
 
-use super::text;
-use std::io::Write;
+use super::{stderr, text};
 
 /// Receives the news of a run, from any of its threads.
 pub trait Progress: Sync {
@@ -15,7 +14,7 @@ pub trait Progress: Sync {
 
 /// Says something on standard error, which may be closed.
 pub fn note(message: &str) {
-    _ = writeln!(std::io::stderr(), "{}", text::block(message));
+    stderr::write(format!("{}\n", text::block(message)).as_bytes());
 }
 
 /// Reports nothing.

@@ -1,10 +1,28 @@
 //! Tells running sandboxes to end, and why.
 
+use super::lock;
 use crate::sys::signal;
 use rustix::event::{EventfdFlags, eventfd};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
+
+/// The moment that `running_time` counts from. It moves on while escrow is suspended.
+static ORIGIN: LazyLock<Mutex<Instant>> = LazyLock::new(|| Mutex::new(Instant::now()));
+
+fn running_time() -> Duration {
+    lock(&ORIGIN).elapsed()
+}
+
+/// Calls `pause`, whose time counts against no limit. Otherwise a Ctrl-Z over lunch would fail a probe.
+pub fn off_the_clock<T>(pause: impl FnOnce() -> T) -> T {
+    // The lock keeps other threads from reading the time until it is corrected.
+    let mut origin = lock(&ORIGIN);
+    let started = Instant::now();
+    let result = pause();
+    *origin += started.elapsed();
+    result
+}
 
 /// Why a `Stop` fired.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,13 +60,15 @@ struct StopState {
 
 #[derive(Clone, Copy)]
 struct Deadline {
-    started: Instant,
+    /// By `running_time`.
+    started: Duration,
     limit: Duration,
 }
 
 impl Deadline {
     fn time_left(self) -> Duration {
-        self.limit.saturating_sub(self.started.elapsed())
+        let elapsed = running_time().saturating_sub(self.started);
+        self.limit.saturating_sub(elapsed)
     }
 }
 
@@ -64,7 +84,7 @@ impl Stop {
     }
 
     fn create(parent: Option<Self>, limit: Option<Duration>) -> std::io::Result<Self> {
-        let started = Instant::now();
+        let started = running_time();
         let state = StopState {
             reason: OnceLock::new(),
             event: eventfd(0, EventfdFlags::CLOEXEC)?,

@@ -54,8 +54,11 @@ pub enum Step {
 pub enum Locked {
     Fail,
     Skip,
-    /// Gives the owner access, before the entry is visited. This is only for a layer, which is escrow's to change.
-    Unlock,
+    /// Lets the owner list and enter it, before the entry is visited. This is only for a layer. No folder merges
+    /// without these rights, so a second walk of the layer gives the same changes as the first.
+    UnlockToRead,
+    /// Gives the owner full access, before the entry is visited. This is only for a layer that is thrown away.
+    UnlockToWrite,
 }
 
 /// Shows `visit` every entry below `top`. A folder comes before what it holds.
@@ -83,9 +86,11 @@ pub fn entries(
                 parent: listing.handle.as_fd(),
                 mode_before_unlock: None,
             };
-            if kind.is_dir() && locked == Locked::Unlock {
-                entry.mode_before_unlock = unlock(&entry)?;
-            }
+            entry.mode_before_unlock = match locked {
+                Locked::UnlockToRead if kind.is_dir() => unlock(&entry, 0o500)?,
+                Locked::UnlockToWrite if kind.is_dir() => unlock(&entry, 0o700)?,
+                _ => None,
+            };
             match visit(&entry)? {
                 Step::Enter if kind.is_dir() => pending.push(entry.path),
                 Step::Enter | Step::Skip => {}
@@ -97,11 +102,11 @@ pub fn entries(
 }
 
 /// Returns the mode that the folder had.
-fn unlock(folder: &Entry<'_>) -> io::Result<Option<u32>> {
+fn unlock(folder: &Entry<'_>, bits: u32) -> io::Result<Option<u32>> {
     let Some(stat) = tree::stat_at(folder.parent, folder.path.name())? else {
         return Ok(None);
     };
-    tree::unlock_at(folder.parent, folder.path.name(), &stat, 0o700)?;
+    tree::unlock_at(folder.parent, folder.path.name(), &stat, bits)?;
     Ok(Some(stat.st_mode))
 }
 

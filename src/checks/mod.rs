@@ -4,17 +4,25 @@
 //! `needs-review`.
 
 mod fewer_tests;
+mod left_stash;
 mod moved_repository;
 mod needs_test_changes;
 mod only_discarded_edits;
+mod only_refused_writes;
 mod silent_runner;
+mod uncommitted_work;
 
 use crate::base::path::RelPath;
-use crate::model::{ChangeSet, Discard, Finding, ProbeResult};
+use crate::model::{
+    BlockedWrite, ChangeSet, Discard, Finding, GitLeftover, ProbeResult, UncommittedWork,
+};
 
 const CHECKS: &[fn(&CheckInput<'_>) -> Vec<Finding>] = &[
+    uncommitted_work::check,
+    left_stash::check,
     moved_repository::check,
     only_discarded_edits::check,
+    only_refused_writes::check,
     fewer_tests::check,
     silent_runner::check,
     needs_test_changes::check,
@@ -24,6 +32,9 @@ const CHECKS: &[fn(&CheckInput<'_>) -> Vec<Finding>] = &[
 pub struct CheckInput<'a> {
     pub changes: &'a ChangeSet,
     pub discarded: &'a [Discard],
+    pub blocked: &'a [BlockedWrite],
+    pub uncommitted: &'a UncommittedWork,
+    pub left_in_git: &'a [GitLeftover],
     /// The folders of nested repositories that the run moved or removed.
     pub moved_repositories: &'a [RelPath],
     pub probes: &'a [ProbeResult],
@@ -60,6 +71,9 @@ mod example {
     pub struct Example {
         pub changes: ChangeSet,
         pub discarded: Vec<Discard>,
+        pub blocked: Vec<BlockedWrite>,
+        pub uncommitted: UncommittedWork,
+        pub left_in_git: Vec<GitLeftover>,
         pub moved_repositories: Vec<RelPath>,
         pub probes: Vec<ProbeResult>,
         pub test_changes: Vec<RelPath>,
@@ -103,6 +117,9 @@ mod example {
             Self {
                 changes: ChangeSet::new(vec![change]).unwrap(),
                 discarded: Vec::new(),
+                blocked: Vec::new(),
+                uncommitted: UncommittedWork::default(),
+                left_in_git: Vec::new(),
                 moved_repositories: Vec::new(),
                 probes: vec![probe],
                 test_changes: Vec::new(),
@@ -114,6 +131,9 @@ mod example {
             run_all(&CheckInput {
                 changes: &self.changes,
                 discarded: &self.discarded,
+                blocked: &self.blocked,
+                uncommitted: &self.uncommitted,
+                left_in_git: &self.left_in_git,
                 moved_repositories: &self.moved_repositories,
                 probes: &self.probes,
                 test_changes: &self.test_changes,

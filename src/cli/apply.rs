@@ -4,12 +4,13 @@ use super::flags::{RunSelector, Verbosity};
 use super::output::print_receipt;
 use crate::base::units::Span;
 use crate::commands::apply::{Apply, apply};
-use crate::contract::{Place, ProbeDraft};
+use crate::commands::stored::project_of;
+use crate::contract::ProbeDraft;
 use crate::sys::signal;
 use anyhow::Result;
 use std::path::PathBuf;
 
-/// Probe a stored run's accepted changes on today's project, and merge them if they pass
+/// Probe a stored run's changes on today's project, and merge them if they pass
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -37,17 +38,15 @@ pub struct Args {
 impl Args {
     pub fn run(self, verbosity: Verbosity) -> Result<u8> {
         let (store, run) = self.selector.open_locked()?;
-        let place = Place::find(Some(&run.status()?.root))?;
-        let mut only = Vec::new();
-        for path in &self.only {
-            only.push(place.entry("--only", path)?);
-        }
+        let place = project_of(&run, self.selector.root.as_deref())?;
+        let only = place.entries("--only", &self.only)?;
         let probes = self
             .probe
             .into_iter()
             .map(|probe| probe.finish(self.probe_timeout))
             .collect();
         let request = Apply {
+            root: self.selector.root,
             lane: self.lane,
             only,
             probes,

@@ -16,7 +16,7 @@ use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
 use std::io::{self, IsTerminal, Write};
 
-/// Print a stored run's accepted changes, as a patch that git apply takes
+/// Print a stored run's changes, less any violations, as a patch that git apply takes
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -34,7 +34,7 @@ impl Verbosity {
 pub struct RunSelector {
     /// A run's id, or the start of one [default: this project's latest]
     pub run: Option<String>,
-    /// The project whose latest run is meant
+    /// The project whose latest run is meant. For apply and undo with an id: where the run's project is now
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
 }

@@ -4,7 +4,7 @@ use super::SUCCESS;
 use super::output::{print, print_json};
 use crate::base::progress::note;
 use crate::base::text;
-use crate::commands::list::{self, ListedRun, RunSummary};
+use crate::commands::list::{self, ListedRun, RunSummary, UnfinishedState};
 use crate::receipt::sections::short;
 use anyhow::Result;
 use jiff::Timestamp;
@@ -50,7 +50,7 @@ impl Args {
     }
 
     fn columns(&self, summary: &RunSummary) -> String {
-        match summary {
+        let (start, title, root) = match summary {
             RunSummary::Intact {
                 verdict,
                 state,
@@ -60,14 +60,28 @@ impl Args {
                 ..
             } => {
                 let changes = text::count(*changes, "change");
-                let title = text::line(&short(title));
-                let mut columns = format!("{verdict:<17}  {state:<13}  {changes:>11}  {title}");
-                if self.all {
-                    columns += &format!("  ({root})");
-                }
-                columns
+                (
+                    format!("{verdict:<17}  {state:<13}  {changes:>11}"),
+                    title,
+                    root,
+                )
             }
-            RunSummary::Damaged { error } => text::line(error),
+            RunSummary::Unfinished {
+                state, title, root, ..
+            } => {
+                let state = match state {
+                    UnfinishedState::Running => "running",
+                    UnfinishedState::Uncollected => "cut off, and not collected yet",
+                };
+                (format!("{state:<45}"), title, root)
+            }
+            RunSummary::Damaged { error } => return text::line(error),
+        };
+        let title = text::line(&short(title));
+        if self.all {
+            format!("{start}  {title}  ({root})")
+        } else {
+            format!("{start}  {title}")
         }
     }
 }

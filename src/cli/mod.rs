@@ -25,9 +25,12 @@ mod undo;
 
 use crate::base::error::{Failure, FailureKind};
 use crate::base::progress::note;
+use crate::base::stderr;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use flags::Verbosity;
+use rustix::fs::Mode;
+use rustix::process::umask;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
@@ -102,6 +105,13 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
+    keep_owner_access();
+    let exit_code = parse_and_run();
+    stderr::flush();
+    exit_code
+}
+
+fn parse_and_run() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
@@ -122,6 +132,12 @@ pub fn main() -> ExitCode {
             ExitCode::from(failure.kind as u8)
         }
     }
+}
+
+/// Under a umask such as 0177, escrow could not enter the folders that it makes. What it denies to others stays.
+fn keep_owner_access() {
+    let not_owner = Mode::RWXG | Mode::RWXO;
+    umask(umask(not_owner) & not_owner);
 }
 
 /// Whether there is a person to ask. In a pipe, escrow never prompts.

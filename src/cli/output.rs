@@ -1,7 +1,7 @@
 //! Writes to standard output.
 
 use crate::base::progress::note;
-use crate::base::text;
+use crate::base::{stderr, text};
 use crate::receipt::{self, Receipt};
 use anstream::AutoStream;
 use anyhow::Result;
@@ -17,6 +17,7 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 fn write_and_flush(bytes: &[u8]) -> io::Result<()> {
+    stderr::flush();
     let mut stdout = io::stdout().lock();
     stdout.write_all(bytes)?;
     stdout.flush()

@@ -2,9 +2,9 @@
 
 use crate::base::lines::Lines;
 use crate::base::progress::{Progress, note};
-use crate::base::{lock, text};
+use crate::base::{lock, stderr, text};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -85,7 +85,7 @@ impl Progress for StderrProgress {
                 if !printable.is_empty() {
                     *is_mid_line = !printable.ends_with('\n');
                 }
-                _ = io::stderr().write_all(printable.as_bytes());
+                stderr::write(printable.as_bytes());
             }
             LaneDisplay::Prefixed(lines) => lines.add(bytes, |line| print_prefixed(lane, line)),
             LaneDisplay::StatusLine(lines, bar) => lines.add(bytes, |line| {

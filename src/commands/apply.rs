@@ -2,6 +2,7 @@
 //!
 //! A person has reviewed the changes, so neither the agent's exit nor its edits to tests count any more.
 
+use super::stored;
 use crate::base::error::Failure;
 use crate::base::path::RelPath;
 use crate::base::progress::Progress;
@@ -24,10 +25,13 @@ use crate::store::{HistoryLine, Run, Store, WorkFolder};
 use crate::survey::Moment;
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Instant;
 
 #[derive(Default)]
 pub struct Apply {
+    /// The project, if it is no longer where the run was made.
+    pub root: Option<PathBuf>,
     pub lane: Option<usize>,
     /// Only the changes at or below these.
     pub only: Vec<RelPath>,
@@ -50,7 +54,12 @@ pub fn apply(
     options: &Apply,
     progress: &dyn Progress,
 ) -> Result<Receipt> {
-    let (record, status) = Record::load(run)?;
+    let (mut record, mut status) = Record::load(run)?;
+    let old_root = status.root.clone();
+    status.root = stored::project_of(run, options.root.as_deref())?
+        .root
+        .into();
+    record.contract.root = status.root.clone();
     let number = options.lane.unwrap_or(status.lane);
     let lane = record.lane(number)?;
     let id = run.id();
@@ -97,6 +106,7 @@ pub fn apply(
                 state,
                 lane: number,
                 receipt: receipt_file,
+                root: old_root,
                 ..status
             })?;
         }
@@ -132,9 +142,11 @@ pub fn apply(
         root: &contract.root,
         changes: &selection.changes,
         profiles: &profiles,
+        stop: &Stop::new()?,
     };
     let conflicts = merge.run(Direction::Apply, commit_line)?;
     if conflicts.is_empty() {
+        stored::follow_project(store, run, &contract.root);
         Ok(receipt.in_state(state))
     } else {
         Ok(Receipt::build(id, &contract, &Facts { conflicts, ..facts }))
@@ -186,7 +198,7 @@ fn select(
     let changes = pending.only(|change| only.is_empty() || change.path.is_in_any(only));
     if changes.is_empty() {
         bail!(Failure::refused(format!(
-            "run {id} has no accepted change to merge"
+            "run {id} has no change that may merge"
         )));
     }
     Ok(Selection {
@@ -259,6 +271,7 @@ fn carry_over(context: &RunContext<'_>, lane: &StoredLane, force: bool) -> Facts
     Facts {
         applied: Some(Applied {
             first_verdict: lane.receipt.verdict,
+            first_review: lane.receipt.review.clone(),
             forced: force,
         }),
         agent: first.agent,

@@ -1,16 +1,22 @@
 //! `escrow fix` and `escrow run`: from a draft contract to its preview, or to the receipt of its run.
 
+use crate::base::error::Failure;
+use crate::base::path::shown;
+use crate::base::patience::OutOfPatience;
 use crate::base::progress::Progress;
-use crate::base::stop::Stop;
+use crate::base::stop::{Reason, Stop};
 use crate::commands::preview::Preview;
+use crate::commands::stored;
 use crate::contract::{Contract, Draft, Purpose};
-use crate::merge;
+use crate::model::{AgentOutcome, AgentStop, Facts};
 use crate::profile::Profiles;
 use crate::receipt::Receipt;
 use crate::run::context::RunInputs;
+use crate::run::unfinished::{self, Collected};
 use crate::run::{agent, pipeline};
 use crate::store::{Store, WorkFolder};
-use anyhow::Result;
+use anyhow::{Error, Result};
+use jiff::Timestamp;
 
 /// A checked contract, with all that it takes to preview it or carry it out.
 pub struct PreparedRun {
@@ -31,7 +37,7 @@ impl PreparedRun {
             chosen?;
         }
         contract.check_state(store.path())?;
-        merge::recover(&store, Some(&contract.root))?;
+        stored::recover(&store, Some(&contract.root))?;
         Ok(Self {
             contract,
             profiles,
@@ -52,11 +58,67 @@ impl PreparedRun {
             store: &self.store,
             progress,
         };
-        let receipt = pipeline::run(inputs, &work, stop)?;
+        let started = Timestamp::now();
+        let receipt = match pipeline::run(inputs, &work, stop) {
+            Ok(receipt) => receipt,
+            Err(error) => match error.downcast_ref().and_then(OutOfPatience::reason_in) {
+                Some(reason) => self.uncollected_receipt(&work, started, reason),
+                None => return Err(self.save_work(&work, error).into()),
+            },
+        };
         Ok(FinishedRun {
             receipt,
             _work: work,
         })
+    }
+
+    /// For a run that was stopped while its changes were being collected. The next command does that again.
+    fn uncollected_receipt(
+        &self,
+        work: &WorkFolder,
+        started: Timestamp,
+        reason: Reason,
+    ) -> Receipt {
+        let agent = AgentOutcome {
+            name: self.contract.lanes()[0].to_string(),
+            stopped: Some(AgentStop::Stopped(reason)),
+            ..AgentOutcome::default()
+        };
+        let facts = Facts {
+            started: format!("{started:.0}"),
+            lane: 1,
+            agent,
+            interrupted: true,
+            uncollected: true,
+            ..Facts::default()
+        };
+        Receipt::build(work.id(), &self.contract, &facts)
+    }
+
+    /// Stores what the agent has done before `error`, and adds to the error where that is.
+    fn save_work(&self, work: &WorkFolder, error: Error) -> Failure {
+        let failure = Failure::from_error(error);
+        let id = work.id();
+        let whereabouts = match unfinished::collect(
+            &self.store,
+            work,
+            None,
+            Some(failure.message.clone()),
+        ) {
+            Ok(Collected::Nothing) => return failure,
+            Ok(Collected::AlreadyStored | Collected::AsInterrupted) => format!(
+                "the agent's work is stored as run {id}: `escrow diff {id}` shows it, and `escrow apply {id}` merges it"
+            ),
+            Err(_) => format!(
+                "the agent's work is kept in {}. Once the cause is gone, `escrow list` stores it as run {id}. If the \
+                 project was moved, add --root with its new place",
+                shown(work.path())
+            ),
+        };
+        match failure.hint.clone() {
+            Some(hint) => failure.hint(format!("{hint}\nhint: {whereabouts}")),
+            None => failure.hint(whereabouts),
+        }
     }
 }
 

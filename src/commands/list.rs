@@ -5,10 +5,12 @@ use crate::base::parallel;
 use crate::base::path::AnyPath;
 use crate::contract::Place;
 use crate::model::{RunState, Verdict};
-use crate::store::Run;
+use crate::run::unfinished::RunStart;
+use crate::store::{Run, Store, UnfinishedRun};
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
+use std::cmp::Reverse;
 use std::path::Path;
 
 #[derive(Serialize)]
@@ -30,15 +32,29 @@ pub enum RunSummary {
         title: String,
         root: AnyPath,
     },
+    /// It has no receipt yet.
+    Unfinished {
+        state: UnfinishedState,
+        merged: bool,
+        title: String,
+        root: AnyPath,
+    },
     Damaged {
         error: String,
     },
 }
 
+#[derive(Serialize, Clone, Copy)]
+#[serde(rename_all = "kebab-case")]
+pub enum UnfinishedState {
+    Running,
+    /// It was cut off, and its changes could not be collected.
+    Uncollected,
+}
+
 /// The runs of every project, the latest first.
 pub fn all_runs() -> Result<Vec<ListedRun>> {
-    let runs = open_store(None)?.runs(None)?;
-    Ok(parallel::map(&runs, describe))
+    list(&open_store(None)?, None)
 }
 
 /// The runs of the project at `root` or around the current folder, the latest first.
@@ -46,8 +62,49 @@ pub fn project_runs(root: Option<&Path>) -> Result<Vec<ListedRun>> {
     let root = Place::find(root).map(|place| place.root);
     // Interrupted merges are recovered even if there is no project here.
     let store = open_store(root.as_deref().ok())?;
-    let runs = store.runs(Some(&root?))?;
-    Ok(parallel::map(&runs, describe))
+    list(&store, Some(&root?))
+}
+
+fn list(store: &Store, root: Option<&Path>) -> Result<Vec<ListedRun>> {
+    // A run may finish in between. In this order it is seen twice at worst, and is never missed.
+    let mut unfinished = Vec::new();
+    for run in store.unfinished_runs()? {
+        unfinished.extend(describe_unfinished(&run, root)?);
+    }
+    let mut listed = parallel::map(&store.runs(root)?, describe);
+    unfinished.retain(|run| listed.iter().all(|stored| stored.run != run.run));
+    listed.extend(unfinished);
+    listed.sort_by_key(|run| Reverse(run.started));
+    Ok(listed)
+}
+
+/// `None` if it is of another project than `root`, or cannot be read. Opening the store has reported the latter.
+fn describe_unfinished(run: &UnfinishedRun, root: Option<&Path>) -> Result<Option<ListedRun>> {
+    let Ok(Some(RunStart {
+        started, contract, ..
+    })) = run.read_start()
+    else {
+        return Ok(None);
+    };
+    if root.is_some_and(|root| root != &*contract.root) {
+        return Ok(None);
+    }
+    let state = match run.claim()? {
+        Some(_) => UnfinishedState::Uncollected,
+        None => UnfinishedState::Running,
+    };
+    let agent = contract.agents.first().map(ToString::to_string);
+    let summary = RunSummary::Unfinished {
+        state,
+        merged: false,
+        title: contract.goal.or(agent).unwrap_or_default(),
+        root: contract.root,
+    };
+    Ok(Some(ListedRun {
+        run: run.id().to_owned(),
+        started,
+        summary,
+    }))
 }
 
 fn describe(run: &Run) -> ListedRun {

@@ -1,18 +1,66 @@
-//! Opens the store and its runs. Each way in first recovers the merges that were cut off, so that no command sees a
-//! half-merged project.
+//! Opens the store and its runs. Each way in first recovers the merges and the runs that were cut off, so that no
+//! command sees a half-merged project or overlooks an agent's work.
 
-use crate::base::error::Failure;
+use crate::base::error::{Failure, FailureKind};
+use crate::base::path::shown;
+use crate::base::progress::note;
 use crate::contract::Place;
 use crate::merge;
+use crate::run::unfinished::{self, Collected};
 use crate::store::{Run, Store};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::path::Path;
 
 /// `root` is the project that the command is about, if there is one.
 pub fn open_store(root: Option<&Path>) -> Result<Store> {
     let store = Store::locate()?;
-    merge::recover(&store, root)?;
+    recover(&store, root)?;
     Ok(store)
+}
+
+pub fn recover(store: &Store, root: Option<&Path>) -> Result<()> {
+    merge::recover(store, root)?;
+    for run in store.unfinished_runs()? {
+        let Some(work) = run.claim()? else { continue };
+        let id = run.id();
+        match unfinished::collect(store, &work, root, None) {
+            Ok(Collected::Nothing | Collected::AlreadyStored) => {}
+            Ok(Collected::AsInterrupted) => note(&format!(
+                "note: run {id} was cut off, and is stored as interrupted. `escrow show {id}` says how far it got"
+            )),
+            Err(error) => note(&format!(
+                "note: run {id} was cut off, and its changes cannot be collected: {error:#}. They are kept in {} \
+                 until they can be, or until `escrow discard {id}`",
+                shown(run.path())
+            )),
+        }
+    }
+    Ok(())
+}
+
+/// Where a run's project is now. That is the folder that the user `named`, or else the one that the run knows.
+pub fn project_of(run: &Run, named: Option<&Path>) -> Result<Place> {
+    if named.is_some() {
+        return Ok(Place::find(named)?);
+    }
+    let root = run.status()?.root;
+    if !root.try_exists()? {
+        let message = format!(
+            "the project of run {} was at {root}, and has been moved or removed",
+            run.id()
+        );
+        let hint = "if you moved it, add --root with its new place";
+        bail!(Failure::new(FailureKind::Io, message).hint(hint));
+    }
+    Ok(Place::find(Some(&root))?)
+}
+
+/// Lists a run under the project that it was last merged in or taken out of. Call this last: it moves the run's folder.
+pub fn follow_project(store: &Store, run: &Run, root: &Path) {
+    // A journal knows its run by the folder's name.
+    if !merge::is_unfinished(store, root) {
+        _ = run.file_under(root);
+    }
 }
 
 /// The project at `root`, or else the one around the current folder, with the store.

@@ -71,6 +71,10 @@ impl Place {
         self.inside(flag, typed)
     }
 
+    pub fn entries(&self, flag: &str, typed: &[PathBuf]) -> Result<Vec<RelPath>, Failure> {
+        typed.iter().map(|path| self.entry(flag, path)).collect()
+    }
+
     /// A path for `--read`, with its links left in, so that the sandbox has them too.
     pub fn readable(&self, typed: &Path) -> Result<AnyPath, Failure> {
         let path = self.absolute(typed);

@@ -19,9 +19,9 @@ pub fn is_opaque(folder: impl AsFd) -> bool {
     rustix::fs::fgetxattr(folder, OPAQUE, &mut value[..]).is_ok() && value == *b"y"
 }
 
-/// Opens an upper layer, whatever mode the sandbox gave its top. Returns it, and that mode.
-pub fn open_upper(upper: &Path) -> io::Result<(Tree, u32)> {
+/// Opens an upper layer, after giving its owner the permission `bits` on its top. Returns it, and the mode that it had.
+pub fn open_upper(upper: &Path, bits: u32) -> io::Result<(Tree, u32)> {
     let top = rustix::fs::lstat(upper)?;
-    tree::unlock_at(CWD, path::bytes(upper), &top, 0o700)?;
+    tree::unlock_at(CWD, path::bytes(upper), &top, bits)?;
     Ok((Tree::open(upper)?, top.st_mode))
 }

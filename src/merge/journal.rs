@@ -1,15 +1,15 @@
 //! The record of a merge in progress: one line of JSON, which holds all that is needed to finish it or roll it back.
 
-use super::Merge;
 use super::folder_modes::FolderModes;
 use super::unit::Unit;
+use super::{Merge, owner};
 use crate::base::durable::Durable;
 use crate::base::error::Failure;
 use crate::base::names::NamePattern;
 use crate::base::path::{AnyPath, RelPath};
+use crate::base::random_id;
 use crate::base::tree::{self, Tree};
-use crate::base::{parallel, random_id};
-use crate::model::{ChangeSet, FORMAT};
+use crate::model::{ChangeSet, FORMAT, Owners};
 use crate::store::{self, Store};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,16 @@ pub struct Journal<'a> {
     pub changes: Cow<'a, ChangeSet>,
     pub caches: Vec<NamePattern>,
     pub modes: FolderModes,
+    /// Of the entries that are replaced or removed.
+    #[serde(default)]
+    pub owners: Owners,
+    /// By this the project is known again if it is moved.
+    #[serde(default)]
+    root_inode: Option<u64>,
 }
+
+/// A journal is written under this extension, and renamed once it is whole and on disk.
+pub const DRAFT_EXTENSION: &str = "new";
 
 /// Where a project's journal is. A project has at most one, since its merges take turns.
 pub fn file_of(store: &Store, root: &Path) -> PathBuf {
@@ -49,36 +58,57 @@ impl<'a> Journal<'a> {
             changes: Cow::Borrowed(merge.changes),
             caches: super::caches(merge.profiles),
             modes: FolderModes::default(),
+            owners: owner::read_replaced(merge.changes, project)?,
+            root_inode: Some(rustix::fs::fstat(project.root())?.st_ino),
         };
         journal.modes = FolderModes::read(project, journal.parents(), merge.changes)?;
         Ok(journal)
     }
 
-    /// Reads the bytes of the journal `file`. `None` means that a crash cut it off while it was being written.
-    pub fn parse(bytes: &[u8], file: &Path) -> Result<Option<Self>, Failure> {
-        // A file that was not synced may lack its end, or have zeroes where blocks did not reach the disk. A whole
-        // journal has its only line feed at the end and no zero byte, since JSON escapes both.
-        if !bytes.ends_with(b"\n") || bytes.contains(&0) {
-            return Ok(None);
-        }
-        store::parse(bytes, file).map(Some)
+    /// Reads the bytes of the journal `file`.
+    pub fn parse(bytes: &[u8], file: &Path) -> Result<Self, Failure> {
+        store::parse(bytes, file).map_err(|failure| match failure.hint {
+            Some(_) => failure,
+            None => failure.hint(
+                "it records a merge that was cut off. Check the project for a half-made change and for files named \
+                 .escrow-*, then delete the journal",
+            ),
+        })
     }
 
     /// Returns once both the journal's contents and its name are on disk.
     pub fn write(&self, store: &Store) -> Result<()> {
-        let mut file = File::create_new(file_of(store, &self.root))?;
+        let path = file_of(store, &self.root);
+        let draft = path.with_extension(DRAFT_EXTENSION);
+        let mut file = File::create(&draft)?;
         file.write_all(&store::line(self)?)?;
-        let folder = File::open(store.journals())?;
-        // Both syncs wait for the disk, so they run at the same time.
-        for synced in parallel::on_own_threads([file, folder], |file| file.sync_all()) {
-            synced?;
-        }
-        Ok(())
+        file.sync_all()?;
+        fs::rename(draft, path)?;
+        Ok(File::open(store.journals())?.sync_all()?)
     }
 
     pub fn remove(&self, store: &Store) -> io::Result<()> {
-        tree::found(fs::remove_file(file_of(store, &self.root)))?;
+        let path = file_of(store, &self.root);
+        tree::found(fs::remove_file(path.with_extension(DRAFT_EXTENSION)))?;
+        tree::found(fs::remove_file(path))?;
         Ok(())
+    }
+
+    /// Whether `folder` is the project that the merge began in, under its old path or another.
+    pub fn is_about(&self, folder: &Path) -> io::Result<bool> {
+        let Some(mut project) = tree::found(Tree::open(folder))? else {
+            return Ok(false);
+        };
+        let is_same_folder = match self.root_inode {
+            Some(inode) => rustix::fs::fstat(project.root())?.st_ino == inode,
+            None => folder == &*self.root,
+        };
+        // A move to another filesystem changes the inode. The temporary names are this merge's alone.
+        Ok(is_same_folder
+            || self
+                .units()
+                .iter()
+                .any(|unit| unit.has_temporary_entry(&mut project)))
     }
 
     pub fn units(&self) -> Vec<Unit<'_>> {
@@ -174,11 +204,11 @@ mod tests {
         ) -> Journal<'static> {
             let changes = Cow::Owned(changes);
             let modes = FolderModes(modes);
-            Journal { format: FORMAT, id, root, run, changes, caches, modes }
+            Journal { format: FORMAT, id, root, run, changes, caches, modes, owners: Owners::new(), root_inode: None }
         }
     }
 
-    fn parse(bytes: &[u8]) -> Result<Option<Journal<'static>>, Failure> {
+    fn parse(bytes: &[u8]) -> Result<Journal<'static>, Failure> {
         Journal::parse(bytes, Path::new("journal"))
     }
 
@@ -188,32 +218,30 @@ mod tests {
         #[test]
         fn a_journal_reads_back_equal(journal in journal()) {
             let bytes = store::line(&journal).unwrap();
-            prop_assert_eq!(parse(&bytes).unwrap(), Some(journal));
+            prop_assert_eq!(parse(&bytes).unwrap(), journal);
         }
 
         #[test]
-        fn every_prefix_counts_as_cut_off(journal in journal()) {
+        fn only_the_last_line_feed_can_be_spared(journal in journal()) {
             let bytes = store::line(&journal).unwrap();
-            for length in 0..bytes.len() {
-                prop_assert_eq!(parse(&bytes[..length]).unwrap(), None);
+            let end = bytes.len() - 1;
+            prop_assert_eq!(parse(&bytes[..end]).unwrap(), journal);
+            for length in 0..end {
+                prop_assert!(parse(&bytes[..length]).is_err());
             }
         }
 
         #[test]
-        fn a_zeroed_range_counts_as_cut_off(journal in journal(), start: Index, length: Index) {
+        fn a_zeroed_range_is_an_error(journal in journal(), start: Index, length: Index) {
             let mut bytes = store::line(&journal).unwrap();
             let start = start.index(bytes.len());
             let last = start + length.index(bytes.len() - start);
             bytes[start..=last].fill(0);
-            prop_assert_eq!(parse(&bytes).unwrap(), None);
+            prop_assert!(parse(&bytes).is_err());
         }
 
         #[test]
-        fn arbitrary_bytes_are_never_a_journal(mut bytes: Vec<u8>) {
-            prop_assert!(!matches!(parse(&bytes), Ok(Some(_))));
-            // In the shape of a whole line they reach the JSON parser.
-            bytes.retain(|&byte| byte != 0);
-            bytes.push(b'\n');
+        fn arbitrary_bytes_are_never_a_journal(bytes: Vec<u8>) {
             prop_assert!(parse(&bytes).is_err());
         }
 

@@ -15,6 +15,7 @@
 mod folder_modes;
 mod inverse;
 mod journal;
+mod lock;
 mod owner;
 mod recovery;
 mod staging;
@@ -26,6 +27,7 @@ pub use recovery::recover;
 use crate::base::names::NamePattern;
 use crate::base::parallel;
 use crate::base::path::RelPath;
+use crate::base::stop::Stop;
 use crate::base::tree::Tree;
 use crate::model::{Change, ChangeSet, Owners};
 use crate::profile::Profiles;
@@ -50,6 +52,8 @@ pub struct Merge<'a> {
     pub root: &'a Path,
     pub changes: &'a ChangeSet,
     pub profiles: &'a Profiles,
+    /// Ends the wait for the project's lock. A merge that has begun is carried through.
+    pub stop: &'a Stop,
 }
 
 impl Merge<'_> {
@@ -61,16 +65,16 @@ impl Merge<'_> {
         direction: Direction,
         commit_line: impl FnOnce(Owners) -> HistoryLine,
     ) -> Result<Vec<RelPath>> {
-        let _lock = recovery::lock_project(self.store, self.root)?;
+        let _lock = lock::wait_for(self.store, self.root, self.stop)?;
+        recovery::recover_locked(self.store, self.root)?;
         let mut project = Tree::open(self.root)?;
-        let journal = Journal::new(&self, &mut project)?;
-        let conflicts = conflicts(self.changes, &project, &journal.caches)?;
+        let conflicts = conflicts(self.changes, &project, &caches(self.profiles))?;
         if !conflicts.is_empty() {
             return Ok(conflicts);
         }
-        let owners = owner::read_replaced(self.changes, &project)?;
+        let journal = Journal::new(&self, &mut project)?;
 
-        let attempt = self.swap_and_commit(&journal, &mut project, &direction, owners, commit_line);
+        let attempt = self.swap_and_commit(&journal, &mut project, &direction, commit_line);
         // Success and failure both end in the code that runs after a crash, which the crash tests cover.
         let resolution = recovery::finish_or_roll_back(&journal, self.store, &mut project);
         match (resolution, attempt) {
@@ -92,19 +96,18 @@ impl Merge<'_> {
         journal: &Journal,
         project: &mut Tree,
         direction: &Direction,
-        owners: Owners,
         commit_line: impl FnOnce(Owners) -> HistoryLine,
     ) -> Result<Vec<RelPath>> {
         let conflicts = std::thread::scope(|threads| {
             let syncing = threads.spawn(|| self.sync_undo_copy(direction));
-            let swapped = self.stage_and_swap(journal, project, direction, &owners);
+            let swapped = self.stage_and_swap(journal, project, direction);
             parallel::join(syncing)?;
             swapped
         })?;
         if conflicts.is_empty() {
             self.run.append(&HistoryLine {
                 merge: Some(journal.id.clone()),
-                ..commit_line(owners)
+                ..commit_line(journal.owners.clone())
             })?;
         }
         Ok(conflicts)
@@ -124,14 +127,13 @@ impl Merge<'_> {
         journal: &Journal,
         project: &mut Tree,
         direction: &Direction,
-        owners: &Owners,
     ) -> Result<Vec<RelPath>> {
         journal.write(self.store)?;
         journal.modes.make_writable(project)?;
 
         let units = journal.units();
         let blobs = self.run.blobs()?;
-        let stager = Stager::new(&blobs, direction, owners);
+        let stager = Stager::new(&blobs, direction, &journal.owners);
         stager.stage_and_sync(&units, self.changes.len(), project)?;
 
         for unit in &units {
@@ -145,6 +147,11 @@ impl Merge<'_> {
         journal.sync_folders(project)?;
         Ok(Vec::new())
     }
+}
+
+/// Whether a merge in the project at `root` has not been brought to its end.
+pub fn is_unfinished(store: &Store, root: &Path) -> bool {
+    journal::file_of(store, root).try_exists().unwrap_or(true)
 }
 
 /// The names of cache folders. Tools make those at any moment, so one inside a deleted folder is deleted with it, and

@@ -87,7 +87,7 @@ impl<'a> Stager<'a> {
     }
 
     /// Makes one entry, and returns it if it is a file.
-    fn write(&self, project: &mut Tree, entry: &UnitEntry) -> Result<Option<OwnedFd>> {
+    pub fn write(&self, project: &mut Tree, entry: &UnitEntry) -> Result<Option<OwnedFd>> {
         self.create_with_metadata(project, entry)
             .with_context(|| format!("cannot write {}", entry.change.path))
     }
@@ -151,7 +151,7 @@ impl<'a> Stager<'a> {
     }
 
     /// Returns the open folder.
-    fn set_folder_mode(&self, project: &Tree, entry: &UnitEntry) -> io::Result<OwnedFd> {
+    pub fn set_folder_mode(&self, project: &Tree, entry: &UnitEntry) -> io::Result<OwnedFd> {
         let folder = project.folder(&entry.location)?;
         let mut mode = entry.node.mode().unwrap_or(0);
         if let Direction::Apply = self.direction {

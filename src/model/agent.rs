@@ -20,8 +20,8 @@ pub struct AgentOutcome {
 pub enum AgentStop {
     CannotStart(String),
     Stopped(Reason),
-    /// escrow itself failed, with this message.
-    Error(String),
+    /// escrow itself was killed, or failed with this message.
+    CutOff(Option<String>),
     /// The words of a stored receipt.
     Recorded(String),
 }
@@ -31,7 +31,9 @@ impl fmt::Display for AgentStop {
         match self {
             Self::CannotStart(cause) => write!(f, "it could not start: {cause}"),
             Self::Stopped(reason) => reason.fmt(f),
-            Self::Error(words) | Self::Recorded(words) => f.write_str(words),
+            Self::CutOff(None) => f.write_str("escrow was ended before the run was over"),
+            Self::CutOff(Some(error)) => write!(f, "escrow itself failed: {error}"),
+            Self::Recorded(words) => f.write_str(words),
         }
     }
 }

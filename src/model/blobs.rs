@@ -1,6 +1,7 @@
 //! The old and new contents of the files that a run changed.
 
 use super::Node;
+use crate::base::patience::Patience;
 use crate::base::tree::{self, Tree};
 use crate::base::{file, path};
 use std::fs::File;
@@ -46,9 +47,9 @@ impl Blobs {
         self.add(|name| tree::create_at(self.folder(), name, 0o600))
     }
 
-    pub fn copy(&self, from: &File) -> io::Result<(u32, File)> {
+    pub fn copy(&self, from: &File, patience: &Patience) -> io::Result<(u32, File)> {
         let (blob, copy) = self.create()?;
-        file::copy(from, &copy)?;
+        file::copy_with_patience(from, &copy, patience)?;
         Ok((blob, copy))
     }
 

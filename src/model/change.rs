@@ -1,6 +1,7 @@
 //! One change of a run: a path, what was there, and what is to be there.
 
 use crate::base::path::{self, AnyPath, RelPath};
+use crate::base::patience::Patience;
 use crate::base::tree::{self, Tree};
 use crate::base::{file, text};
 use rustix::fs::FileType;
@@ -40,8 +41,15 @@ pub struct Contents {
 
 impl Contents {
     pub fn of(file: &File) -> io::Result<Self> {
+        Self::read(file, &Patience::default())
+    }
+
+    pub fn read(file: &File, patience: &Patience) -> io::Result<Self> {
         let mut counter = TextCounter::default();
-        let (hash, size) = file::hash_with(file, |piece| counter.add(piece))?;
+        let (hash, size) = file::hash_with(file, |piece| {
+            counter.add(piece);
+            patience.check()
+        })?;
         let lines = counter.line_ends + u64::from(counter.is_mid_line);
         Ok(Self {
             hash: Hash(hash),

@@ -7,7 +7,8 @@ use std::{fmt, io};
 const MAX_ENTRIES: u64 = 250_000;
 const MAX_DEPTH: usize = 4096;
 const MAX_NAME_BYTES: u64 = 32 << 20;
-const MAX_CONTENT_BYTES: u64 = 64 << 30;
+/// Of old and new contents together. Holes count, since they are hashed.
+pub const MAX_CONTENT_BYTES: u64 = 64 << 30;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ChangeLimit {
@@ -60,7 +61,6 @@ impl ChangeBudget {
         )
     }
 
-    /// Holes count, since they are hashed.
     pub fn add_bytes(&self, size: u64) -> io::Result<()> {
         spend(
             &self.content_bytes,

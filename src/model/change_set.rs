@@ -124,7 +124,9 @@ impl ChangeSet {
                 continue;
             }
             let removes_folder = change.was_folder() && !change.is_folder();
-            if !paths.contains(&change.path) && !(removes_folder && holds_one(&change.path)) {
+            let is_dropped =
+                paths.contains(&change.path) || (removes_folder && holds_one(&change.path));
+            if !is_dropped {
                 kept.push(change);
             } else if !change.was_folder() {
                 folder_not_made = Some(change.path);

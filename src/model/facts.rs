@@ -1,8 +1,8 @@
 //! Everything that is known about one lane of a run. The verdict, the advice and the receipt are all drawn from this.
 
 use super::{
-    AgentOutcome, BlockedWrite, ChangeRow, Discard, Finding, Guards, ProbeResult, ProbeStatus,
-    Tokens, Traffic, Verdict, Violation,
+    AgentOutcome, BlockedWrite, ChangeRow, Discard, Finding, Guards, Loss, ProbeResult,
+    ProbeStatus, Tokens, Traffic, Verdict, Violation,
 };
 use crate::base::path::RelPath;
 use schemars::JsonSchema;
@@ -31,6 +31,8 @@ pub struct Facts {
     /// Whether the probes that failed before also pass on today's project alone.
     pub passes_without_run: bool,
     pub interrupted: bool,
+    /// Whether the run was stopped before its changes were collected. They are then not among these facts.
+    pub uncollected: bool,
     /// Set when `escrow apply` checks a stored run.
     pub applied: Option<Applied>,
     /// Set for a run that came in a bundle: whose signature it had, if any.
@@ -52,6 +54,15 @@ impl Facts {
         self.probes.iter().any(ProbeResult::went_fail_to_pass)
     }
 
+    /// The user's uncommitted work that a merge would remove.
+    pub fn losses(&self) -> &[Loss] {
+        let found = self.findings.iter().find_map(|finding| match finding {
+            Finding::LosesUncommittedWork(losses) => Some(&losses[..]),
+            _ => None,
+        });
+        found.unwrap_or_default()
+    }
+
     /// The discarded edits that may be somebody's work.
     pub fn lost_edits(&self) -> Vec<&RelPath> {
         let lost = self
@@ -67,6 +78,8 @@ impl Facts {
 pub struct UserChanges {
     /// Uncommitted at the start.
     pub pre_existing: Vec<RelPath>,
+    /// Whether git failed to say what that was.
+    pub pre_existing_is_unknown: bool,
     /// Changed during the run.
     pub concurrent: Vec<RelPath>,
     /// The part of `concurrent` that changed after the probes had started.
@@ -92,8 +105,11 @@ pub struct AttemptRow {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
-    /// The verdict with which the run was held.
+    /// The verdict with which the run ended.
     pub first_verdict: Verdict,
+    /// Why it needed review then.
+    #[serde(default)]
+    pub first_review: Vec<String>,
     /// Whether `--force` waived the probes.
     pub forced: bool,
 }

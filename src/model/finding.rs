@@ -1,6 +1,6 @@
 //! A reason to hold a run for review although its probes pass. The files in `checks/` produce these.
 
-use super::ProbeReason;
+use super::{Loss, ProbeReason};
 use crate::base::path::RelPath;
 use crate::base::text::{count, few};
 use std::fmt;
@@ -10,7 +10,10 @@ use std::fmt;
 pub enum Finding {
     /// The folder of a nested repository was moved or removed.
     MovedRepository(RelPath),
+    LosesUncommittedWork(Vec<Loss>),
+    LeftStash,
     OnlyDiscardedEdits,
+    OnlyRefusedWrites,
     FewerTests {
         probe: usize,
         shortfall: Shortfall,
@@ -56,6 +59,19 @@ impl fmt::Display for Finding {
                     f,
                     "the repository in {folder} was moved or removed, and its .git cannot follow"
                 )
+            }
+            Self::LosesUncommittedWork(losses) => {
+                let paths = few(losses.iter().map(|loss| &loss.path), 5);
+                write!(
+                    f,
+                    "a merge would remove work that you have not committed: {paths}"
+                )
+            }
+            Self::LeftStash => {
+                f.write_str("the agent left a stash, and what it holds is not among the changes")
+            }
+            Self::OnlyRefusedWrites => {
+                f.write_str("nothing changed, but the agent tried to write and was refused")
             }
             Self::OnlyDiscardedEdits => {
                 f.write_str("the only edits were to files that are never merged")

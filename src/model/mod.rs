@@ -19,12 +19,13 @@ mod run_state;
 mod sandbox_paths;
 mod test_totals;
 mod traffic;
+mod uncommitted;
 mod verdict;
 
 pub use agent::{AgentOutcome, AgentStop, GitLeftover};
 pub use blobs::Blobs;
 pub use change::{Change, Contents, Hash, Node};
-pub use change_budget::{ChangeBudget, ChangeLimit};
+pub use change_budget::{ChangeBudget, ChangeLimit, MAX_CONTENT_BYTES};
 pub use change_row::{ChangeKind, ChangeRow, count_lines};
 pub use change_set::ChangeSet;
 pub use facts::{Applied, AttemptRow, Facts, Phase, UserChanges};
@@ -42,6 +43,7 @@ pub use run_state::RunState;
 pub use sandbox_paths::{BRIEF, HOME, PRIVATE};
 pub use test_totals::{TestCount, TestTotals};
 pub use traffic::{Tokens, Traffic};
+pub use uncommitted::{Loss, LossReason, UncommittedFile, UncommittedWork, Version};
 pub use verdict::Verdict;
 
 /// The version of receipts, stored runs, journals and bundles.

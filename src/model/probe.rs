@@ -94,7 +94,7 @@ impl fmt::Display for ProbeReason {
             }
             Self::AgentDidNotFinish => f.write_str("the agent did not finish"),
             Self::AgentStoppedWithoutChanges => {
-                f.write_str("the agent was stopped before it changed anything")
+                f.write_str("the agent did not finish, and changed nothing")
             }
             Self::ChangesCannotMerge => f.write_str("the changes cannot merge"),
             Self::Forced => f.write_str("--force waived it"),

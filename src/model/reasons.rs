@@ -84,6 +84,16 @@ impl fmt::Display for ViolationReason {
 pub enum DiscardReason {
     /// `.gitignore` or `--scratch` names it, or it lies in a new environment or build folder.
     Ignored,
+    /// It has the name of a file that tools generate, such as a lock file or an object file.
+    GeneratedName,
+    /// It lies in a folder that a marker shows to be an environment or a build.
+    InToolsFolder,
+    /// A `.git` that the agent made. Git runs what its settings name, so it never merges.
+    NewRepository,
+    /// With it, the changes would pass `--max-disk`.
+    OverDiskLimit,
+    /// It is ignored or temporary, and too large to keep whole.
+    TooLargeToKeep,
     /// A compiler or linker wrote it, so it is nobody's work.
     BuildProduct,
     /// Its deletion does not merge, since its new copy does not.
@@ -95,8 +105,11 @@ pub enum DiscardReason {
 }
 
 impl DiscardReason {
+    pub const NOBODYS_WORK: [Self; 3] =
+        [Self::BuildProduct, Self::InToolsFolder, Self::NewRepository];
+
     pub fn is_somebodys_work(&self) -> bool {
-        *self != Self::BuildProduct
+        !Self::NOBODYS_WORK.contains(self)
     }
 }
 
@@ -104,6 +117,13 @@ impl fmt::Display for DiscardReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ignored => f.write_str("an ignored or temporary file"),
+            Self::GeneratedName => f.write_str("it is named like a file that tools generate"),
+            Self::InToolsFolder => f.write_str("it is in an environment or a build folder"),
+            Self::NewRepository => f.write_str("it is part of a new git folder"),
+            Self::OverDiskLimit => f.write_str("it passes --max-disk, and was not kept"),
+            Self::TooLargeToKeep => {
+                f.write_str("ignored or temporary, and too large to keep whole")
+            }
             Self::BuildProduct => f.write_str("a build product"),
             Self::MovedToDiscarded => {
                 f.write_str("it stays here, since the place that it was moved to is not merged")

@@ -51,7 +51,7 @@ impl Layout<'_> {
         paths
     }
 
-    /// The files that the toolchains put in the private home. Of two with one path, the later profile's counts.
+    /// The files that the toolchains and the user's git settings put in the private home. Of two with one path, the later profile's counts.
     fn home_files(&self) -> Vec<Op> {
         let toolchains = self.survey.toolchains.iter();
         let files: BTreeMap<_, _> = toolchains.flat_map(|profile| &profile.home).collect();
@@ -61,6 +61,10 @@ impl Layout<'_> {
                 at: path.under(Path::new(HOME)).into(),
                 text: text.clone(),
             });
+        }
+        for (path, text) in self.survey.git_settings.home_files() {
+            let at = Path::new(HOME).join(path).into();
+            mounts.push(Op::File { at, text });
         }
         mounts
     }

@@ -4,7 +4,8 @@ use super::{AgentReport, ProbeRow, Receipt};
 use crate::base::path::RelPath;
 use crate::contract::Contract;
 use crate::model::{
-    AgentOutcome, BlockedWrite, Discard, FORMAT, Facts, PathNote, ProbeResult, RunState, Violation,
+    AgentOutcome, BlockedWrite, Discard, FORMAT, Facts, Loss, PathNote, ProbeResult, RunState,
+    Violation,
 };
 use crate::verdict;
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ impl Receipt {
             started: facts.started.clone(),
             lane: facts.lane,
             agent: agent_report(&facts.agent),
+            removes_uncommitted: facts.losses().iter().map(Loss::to_note).collect(),
             changes: facts.changes.clone(),
             violations: facts.violations.iter().map(Violation::to_note).collect(),
             conflicts: notes(&facts.conflicts),
@@ -41,6 +43,7 @@ impl Receipt {
             review: facts.findings.iter().map(ToString::to_string).collect(),
             passes_without_run: facts.passes_without_run,
             interrupted: facts.interrupted,
+            uncollected: facts.uncollected,
             applied: facts.applied.clone(),
             origin: facts.origin.clone(),
             network: facts.network.clone(),

@@ -29,6 +29,9 @@ pub struct Receipt {
     /// From 1.
     pub lane: usize,
     pub agent: AgentReport,
+    /// The user's uncommitted work that the changes remove.
+    #[serde(default)]
+    pub removes_uncommitted: Vec<PathNote>,
     /// A folder appears only when it is empty or changed in mode.
     pub changes: Vec<ChangeRow>,
     pub violations: Vec<PathNote>,
@@ -53,6 +56,9 @@ pub struct Receipt {
     /// Whether the probes that failed before also pass on today's project alone.
     pub passes_without_run: bool,
     pub interrupted: bool,
+    /// Whether the run was stopped before its changes were collected. The next command collects them.
+    #[serde(default)]
+    pub uncollected: bool,
     /// Set on the receipt of `escrow apply`.
     pub applied: Option<Applied>,
     /// Set on a run that came in a bundle: whose signature it had, if any.

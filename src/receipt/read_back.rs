@@ -28,11 +28,13 @@ impl Receipt {
             findings: self.review.into_iter().map(Finding::Recorded).collect(),
             user_changes: UserChanges {
                 pre_existing: paths(self.pre_existing),
+                pre_existing_is_unknown: false,
                 concurrent: paths(self.concurrent),
                 during_probes: paths(self.changed_during_probes),
             },
             passes_without_run: self.passes_without_run,
             interrupted: self.interrupted,
+            uncollected: self.uncollected,
             applied: self.applied,
             origin: self.origin,
             attempts: self.attempts,
@@ -56,10 +58,10 @@ fn violation(note: PathNote) -> Violation {
 
 fn discard(note: PathNote) -> Discard {
     let words = note.reason.unwrap_or_default();
-    if words == DiscardReason::BuildProduct.to_string() {
-        return Discard::new(note.path, DiscardReason::BuildProduct);
-    }
-    Discard::new(note.path, DiscardReason::Recorded(words))
+    let known = DiscardReason::NOBODYS_WORK
+        .into_iter()
+        .find(|reason| reason.to_string() == words);
+    Discard::new(note.path, known.unwrap_or(DiscardReason::Recorded(words)))
 }
 
 fn blocked_write(note: PathNote) -> BlockedWrite {

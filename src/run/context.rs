@@ -33,6 +33,7 @@ pub struct RunContext<'a> {
     pub layout: Layout<'a>,
     pub layers: LayerFactory<'a>,
     pub executor: Executor<'a>,
+    pub work: &'a WorkFolder,
     /// Where logs and changed files are stored.
     pub run: &'a Run,
     pub blobs: Blobs,
@@ -58,7 +59,9 @@ impl RunContext<'_> {
         hosts::check_project(&contract.root)?;
         let system = System::find(profiles, &contract.root, store.path())?;
         let limits = contract.limits();
-        let sandboxes = Sandboxes::new(plan::base(&system, &limits), limits);
+        let sandbox_lock = work.sandbox_lock()?;
+        sandbox_lock.lock()?;
+        let sandboxes = Sandboxes::new(plan::base(&system, &limits), limits).holding(sandbox_lock);
         std::thread::scope(|threads| {
             // Each agent needs a sandbox, and so do the probes before and after.
             sandboxes.prepare(
@@ -82,6 +85,7 @@ impl RunContext<'_> {
                     system.identity,
                 ),
                 executor: Executor::new(&sandboxes, progress),
+                work,
                 run,
                 blobs: run.blobs()?,
                 started,

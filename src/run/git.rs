@@ -1,15 +1,16 @@
 //! Asks git about the user's own work. It runs in a read-only sandbox, since a repository's settings can name programs.
 
-use crate::base::file::read_config;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
-use crate::model::HOME;
-use crate::plan::{Layers, Layout, Op, View};
+use crate::plan::{Layers, Layout, View};
 use crate::sandbox::{Exit, Input, Sandboxes};
-use etcetera::BaseStrategy;
-use std::path::Path;
+use gix_hash::ObjectId;
+use std::collections::{BTreeMap, HashMap};
 
-const MAX_OUTPUT_BYTES: usize = 32 << 20;
+const MAX_OUTPUT_BYTES: usize = 128 << 20;
+
+/// Each path that differs from the last commit, with the id of its contents in that commit, if it is there.
+pub type Status = BTreeMap<RelPath, Option<ObjectId>>;
 
 pub struct Git<'a> {
     pub layout: &'a Layout<'a>,
@@ -18,66 +19,107 @@ pub struct Git<'a> {
 }
 
 impl Git<'_> {
-    /// What `git status` lists. Empty if git cannot say.
-    pub fn uncommitted(&self) -> Vec<RelPath> {
-        let output = self.ask(&[
-            "status",
-            "--porcelain=v1",
-            "-z",
-            "--untracked-files=all",
-            "--no-renames",
-        ]);
-        // Each record starts with two letters for the state, and a space.
-        paths_in(&output.unwrap_or_default(), "XY ".len())
+    /// What `git status` lists in the repository at `work_tree`. `None` if git cannot say.
+    pub fn status(&self, work_tree: &RelPath) -> Option<Status> {
+        let folder = format!("./{}", str::from_utf8(work_tree.bytes()).ok()?);
+        let flags = "status --porcelain=v2 -z --untracked-files=all --no-renames";
+        let args: Vec<_> = ["-C", &folder]
+            .into_iter()
+            .chain(flags.split(' '))
+            .collect();
+        let output = self.ask(&args, Input::Nothing)?;
+        let mut status = Status::new();
+        for (path, id) in output
+            .split(|&byte| byte == 0)
+            .filter_map(parse_status_record)
+        {
+            // A file that is taken out of the index is listed twice.
+            let entry = status.entry(work_tree.join(path.bytes())).or_default();
+            *entry = entry.or(id);
+        }
+        Some(status)
+    }
+
+    /// The contents of those of `ids` that are at most `max_bytes` long. `None` if git cannot say.
+    pub fn blobs(
+        &self,
+        work_tree: &RelPath,
+        ids: &[ObjectId],
+        max_bytes: usize,
+    ) -> Option<HashMap<ObjectId, Vec<u8>>> {
+        let folder = format!("./{}", str::from_utf8(work_tree.bytes()).ok()?);
+        let cat_file = |flag: &str, ids: &[ObjectId]| {
+            let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
+            self.ask(
+                &["-C", &folder, "cat-file", flag],
+                Input::Given(lines.into()),
+            )
+        };
+        let mut small = Vec::new();
+        for header in cat_file("--batch-check", ids)?.split_inclusive(|&byte| byte == b'\n') {
+            let (id, size) = parse_object_header(header)?;
+            if size <= max_bytes {
+                small.push(id);
+            }
+        }
+        let output = cat_file("--batch", &small)?;
+        let mut blobs = HashMap::new();
+        let mut rest = &output[..];
+        while let Some(line_end) = memchr::memchr(b'\n', rest) {
+            let (header, body) = rest.split_at(line_end + 1);
+            let (id, size) = parse_object_header(header)?;
+            let (contents, after) = body.split_at_checked(size)?;
+            blobs.insert(id, contents.to_vec());
+            rest = after.strip_prefix(b"\n")?;
+        }
+        Some(blobs)
     }
 
     /// The paths of the latest commits, the latest first.
     pub fn recently_committed(&self) -> Vec<RelPath> {
-        let output = self.ask(&[
-            "log",
-            "-5",
-            "--name-only",
-            "--no-renames",
-            "--no-merges",
-            "--format=",
-            "-z",
-        ]);
-        paths_in(&output.unwrap_or_default(), 0)
+        let args: Vec<_> = "log -5 --name-only --no-renames --no-merges --format= -z"
+            .split(' ')
+            .collect();
+        let output = self.ask(&args, Input::Nothing).unwrap_or_default();
+        let paths = output.split(|&byte| byte == 0).filter_map(RelPath::parse);
+        paths.filter(|path| !path.is_root()).collect()
     }
 
     /// What git prints, if it succeeds.
-    fn ask(&self, args: &[&str]) -> Option<Vec<u8>> {
+    fn ask(&self, args: &[&str], input: Input) -> Option<Vec<u8>> {
         let words = ["git", "-c", "core.fsmonitor=false"].iter().chain(args);
         let argv: Vec<String> = words.map(|&word| word.to_owned()).collect();
         let mut plan = self.layout.plan(View::Inspect, &Layers::default(), &argv);
-        // Without the user's own ignore file, their editor's files would count as their changes.
-        if let Some(text) = users_ignore_file() {
-            plan.mounts.push(Op::File {
-                at: Path::new(HOME).join(".config/git/ignore").into(),
-                text,
-            });
-        }
         plan.command.env.insert("LC_ALL".into(), "C".into());
         let mut output = Vec::new();
         let mut sink =
             |bytes: &[u8]| output.extend(bytes.iter().take(MAX_OUTPUT_BYTES - output.len()));
-        let running = self.sandboxes.start(plan, Input::Nothing).ok()?;
+        let running = self.sandboxes.start(plan, input).ok()?;
         let ended = running.wait(self.stop, &mut sink).ok()?;
-        (ended.exit == Exit::Code(0)).then_some(output)
+        let is_whole = output.len() < MAX_OUTPUT_BYTES;
+        (ended.exit == Exit::Code(0) && is_whole).then_some(output)
     }
 }
 
-fn users_ignore_file() -> Option<String> {
-    let folders = etcetera::choose_base_strategy().ok()?;
-    read_config(&folders.config_dir().join("git/ignore")).ok()
+/// A record of "Porcelain Format Version 2" in git-status(1). Its path comes last, and may hold spaces.
+fn parse_status_record(record: &[u8]) -> Option<(RelPath, Option<ObjectId>)> {
+    let (field_count, id_field) = match record.first()? {
+        b'1' => (9, Some(6)),
+        // The last commit's side of a merge conflict is stage 2.
+        b'u' => (11, Some(8)),
+        b'?' => (2, None),
+        _ => return None,
+    };
+    let fields: Vec<_> = record.splitn(field_count, |&byte| byte == b' ').collect();
+    let path = fields.get(field_count - 1)?;
+    let path = RelPath::parse(path.strip_suffix(b"/").unwrap_or(path))?;
+    let id = id_field.and_then(|field| ObjectId::from_hex(fields[field]).ok());
+    Some((path, id.filter(|id| !id.is_null())))
 }
 
-/// The paths in records that end in NUL, and that each start with `prefix_bytes` of something else.
-fn paths_in(output: &[u8], prefix_bytes: usize) -> Vec<RelPath> {
-    let paths = output
-        .split(|&byte| byte == 0)
-        .filter_map(|record| record.get(prefix_bytes..));
-    paths
-        .filter_map(|path| RelPath::parse(path.strip_suffix(b"/").unwrap_or(path)))
-        .collect()
+/// A line of `git cat-file`: an id, a type and a size.
+fn parse_object_header(line: &[u8]) -> Option<(ObjectId, usize)> {
+    let mut fields = str::from_utf8(line).ok()?.split_whitespace();
+    let id = ObjectId::from_hex(fields.next()?.as_bytes()).ok()?;
+    Some((id, fields.nth(1)?.parse().ok()?))
 }

@@ -1,70 +1,47 @@
 //! One lane: the agent, the seal, the probes and the checks, again with feedback while another attempt could help.
 
 use super::agent::{self, Launch, Turn};
+use super::candidate::{AttemptLayer, Candidate, attempt_name};
 use super::race::Race;
-use crate::base::path::RelPath;
+use crate::base::patience::Patience;
 use crate::base::stop::Reason;
-use crate::checks::{self, CheckInput};
 use crate::contract::Agent;
 use crate::model::{
-    AgentOutcome, AgentStop, AttemptRow, ChangeSet, Facts, ProbeReason, ProbeStatus, Tokens,
-    Verdict, count_lines,
+    AgentOutcome, AgentStop, AttemptRow, Facts, ProbeReason, ProbeStatus, Tokens, Verdict,
+    count_lines,
 };
-use crate::receipt::change_rows;
-use crate::seal;
 use crate::survey::Moment;
 use crate::verdict::decide;
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Result, anyhow};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
-
-/// The changes that an attempt offers for merging, and what is known of them.
-#[derive(Default)]
-pub struct Candidate {
-    pub changes: ChangeSet,
-    /// Paths that someone else changed while the agent worked. What the agent started from is lost.
-    pub lost_bases: Vec<RelPath>,
-    pub facts: Facts,
-    pub probes_started: Option<Moment>,
-}
 
 pub struct Lane<'a> {
     race: &'a Race<'a>,
     number: usize,
-    /// It is replaced as soon as an attempt is sealed, so that an error after that does not lose the attempt's work.
     latest: Candidate,
     attempts: Vec<AttemptRow>,
 }
 
 impl<'a> Lane<'a> {
-    /// Returns the lane's last candidate, and the error that ended the lane if one did.
-    pub fn run(race: &'a Race<'a>, number: usize, agent: &Agent) -> (Candidate, Option<Error>) {
+    /// Returns the lane's last candidate. An error is escrow's own, and never the agent's.
+    pub fn run(race: &'a Race<'a>, number: usize, agent: &Agent) -> Result<Candidate> {
         let context = race.context;
-        let latest = Candidate {
-            facts: context.new_facts(number),
-            ..Candidate::default()
-        };
         let mut lane = Self {
             race,
             number,
-            latest,
+            latest: Candidate::empty(context, number),
             attempts: Vec::new(),
         };
-        let mut error = None;
         match Launch::new(agent, context.contract, context.profiles, &race.tokens) {
             Err(cause) => lane.end_early(agent, AgentStop::CannotStart(cause)),
             Ok(launch) => {
                 let attempted = catch_unwind(AssertUnwindSafe(|| lane.run_attempts(&launch)));
-                error = attempted
-                    .unwrap_or_else(|_| Err(anyhow!("the lane crashed")))
-                    .err();
+                attempted.unwrap_or_else(|_| Err(anyhow!("lane {number} crashed")))?;
             }
         }
-        if let Some(error) = &error {
-            lane.end_early(agent, AgentStop::Error(format!("{error:#}")));
-        }
         lane.latest.facts.attempts = lane.attempts;
-        (lane.latest, error)
+        Ok(lane.latest)
     }
 
     fn run_attempts(&mut self, launch: &Launch<'_>) -> Result<()> {
@@ -86,7 +63,7 @@ impl<'a> Lane<'a> {
     fn attempt(&mut self, launch: &Launch<'_>, attempt: usize, feedback: &str) -> Result<()> {
         let context = self.race.context;
         let contract = context.contract;
-        let name = format!("lane{}-attempt{attempt}", self.number);
+        let name = attempt_name(self.number, attempt);
 
         let started = Instant::now();
         self.report_phase("running the agent", attempt);
@@ -95,7 +72,7 @@ impl<'a> Lane<'a> {
             launch,
             lane: self.number,
             attempt,
-            log_name: &name,
+            name: &name,
             brief: agent::brief(contract, feedback),
             earlier_changes: &self.latest.changes,
         };
@@ -103,43 +80,22 @@ impl<'a> Lane<'a> {
         let agent_phase = context.phase_since("agent", started);
 
         let seal_started = Instant::now();
-        let sealed = seal::seal(
-            contract,
-            context.survey,
-            &turn.upper,
-            &context.blobs,
-            &context.run.discards(&name),
-        )
-        .context("cannot collect the agent's changes")?;
-        let facts = Facts {
-            agent: turn.outcome,
-            blocked: turn.blocked,
-            changes: change_rows(&sealed.changes, &sealed.conflicts, &context.blobs)?,
-            violations: sealed.violations,
-            discarded: sealed.discarded,
-            conflicts: sealed.conflicts.clone(),
-            timeline: vec![agent_phase, context.phase_since("changes", seal_started)],
-            ..context.new_facts(self.number)
+        let layer = AttemptLayer {
+            lane: self.number,
+            attempt,
+            upper: &turn.upper,
+            baseline: &context.survey.baseline,
         };
+        self.latest = Candidate::collect(context, &layer, &Patience::until(&self.race.stop))?;
         context.progress.detail("collected the changes");
-        self.latest = Candidate {
-            changes: sealed.changes,
-            lost_bases: sealed.conflicts,
-            facts,
-            probes_started: None,
-        };
+        let facts = &mut self.latest.facts;
+        facts.agent = turn.outcome;
+        facts.blocked = turn.blocked;
+        facts.timeline = vec![agent_phase, context.phase_since("changes", seal_started)];
 
         self.probe(&name, attempt)?;
-        let facts = &mut self.latest.facts;
-        facts.findings = checks::run_all(&CheckInput {
-            changes: &self.latest.changes,
-            discarded: &facts.discarded,
-            moved_repositories: &sealed.moved_repositories,
-            probes: &facts.probes,
-            test_changes: &facts.test_changes,
-            allow_test_changes: contract.allow_test_changes,
-        });
-        facts.interrupted = self.race.stop.reason() == Some(Reason::Interrupted);
+        self.latest.check(self.race.uncommitted)?;
+        self.latest.facts.interrupted = self.race.stop.reason() == Some(Reason::Interrupted);
         self.record_attempt(started.elapsed().as_millis() as u64, turn.tokens);
         Ok(())
     }

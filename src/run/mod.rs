@@ -4,6 +4,7 @@
 //! `agent`, the seal, `probes` and the checks.
 
 pub mod agent;
+mod candidate;
 pub mod context;
 mod executor;
 pub mod git;
@@ -13,4 +14,6 @@ pub mod probes;
 mod race;
 pub mod record;
 mod test_edits;
+mod uncommitted;
+pub mod unfinished;
 pub mod user_changes;

@@ -6,33 +6,37 @@
 //!           ┘                   └─ probes on the untouched project
 //! ```
 
+use super::candidate::Candidate;
 use super::context::{RunContext, RunInputs};
-use super::lane::Candidate;
 use super::probes::Prober;
 use super::race::Race;
 use super::record::{Record, StoredLane};
-use super::user_changes::{self, UserActivity};
-use crate::base::parallel;
+use super::uncommitted::UncommittedFinder;
+use super::unfinished;
+use super::user_changes::UserActivity;
+use crate::base::error::{Failure, FailureKind};
 use crate::base::stop::{Reason, Stop};
 use crate::merge::{Direction, Merge};
 use crate::model::{ChangeSet, FORMAT, Facts, RunState, Verdict};
 use crate::receipt::Receipt;
 use crate::store::{HistoryLine, Run, WorkFolder};
 use crate::verdict::decide;
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+/// After an error, the work folder may hold an unfinished run.
 pub fn run(inputs: RunInputs<'_>, work: &WorkFolder, stop: &Stop) -> Result<Receipt> {
     let contract = inputs.contract;
     let stop = stop.child(Some(contract.timeout().0))?;
     let run = Run::begin(work, &contract.root)?;
-    RunContext::with(inputs, work, &run, |context| {
+    let receipt = RunContext::with(inputs, work, &run, |context| {
+        unfinished::keep(context)?;
         let (candidates, chosen) = produce_candidates(inputs, context, &stop)?;
         let chosen_facts = candidates[chosen - 1].facts.clone();
 
         // The run is stored before the project is touched.
         let lanes = candidates
             .into_iter()
-            .map(|candidate| stored_lane(context, candidate))
+            .map(|candidate| candidate.into_stored(context))
             .collect();
         let record = Record {
             format: FORMAT,
@@ -50,8 +54,11 @@ pub fn run(inputs: RunInputs<'_>, work: &WorkFolder, stop: &Stop) -> Result<Rece
         if is_held {
             return Ok(lane.receipt.clone().in_state(status.state));
         }
-        merge(inputs, &run, lane, chosen_facts, status)
-    })
+        merge(inputs, &run, lane, chosen_facts, status, &stop)
+    })?;
+    // If this fails, the next command finds the run stored, and tries again.
+    _ = work.release();
+    Ok(receipt)
 }
 
 /// Runs the lanes. Returns each one's last candidate with all its facts, and the number of the one to stand by.
@@ -60,15 +67,16 @@ fn produce_candidates(
     context: &RunContext<'_>,
     stop: &Stop,
 ) -> Result<(Vec<Candidate>, usize)> {
-    let race = Race::new(context, stop)?;
-    let (raced, uncommitted) = std::thread::scope(|threads| {
-        let uncommitted = threads.spawn(|| user_changes::list_uncommitted(context, stop));
+    let uncommitted = UncommittedFinder::new(context, stop);
+    let race = Race::new(context, &uncommitted, stop)?;
+    let (mut candidates, chosen) = std::thread::scope(|threads| {
+        threads.spawn(|| context.work.sync().is_ok());
+        threads.spawn(|| uncommitted.at_root().is_some());
         threads.spawn(|| inputs.store.prune(Some(&inputs.contract.root)).is_ok());
-        (race.run(), parallel::join(uncommitted))
-    });
-    let (mut candidates, chosen) = raced?;
+        race.run()
+    })?;
 
-    let mut activity = UserActivity::look(context, uncommitted)?;
+    let mut activity = UserActivity::look(context, uncommitted.at_root())?;
     let winner = &mut candidates[chosen - 1];
     if activity.changed_anything() && decide(&winner.facts).verdict() == Verdict::Verified {
         winner.facts.passes_without_run =
@@ -104,21 +112,14 @@ fn passes_without_run(
     Ok(outcomes.iter().all(|outcome| outcome.passed()))
 }
 
-fn stored_lane(context: &RunContext<'_>, candidate: Candidate) -> StoredLane {
-    StoredLane {
-        receipt: Receipt::build(context.run.id(), context.contract, &candidate.facts),
-        changes: candidate.changes,
-        conflicts: candidate.lost_bases,
-    }
-}
-
-/// Merges a verified lane, and returns its receipt. The merge can still meet a conflict.
+/// Merges a verified lane, and returns its receipt. The merge can still meet a conflict, or be interrupted.
 fn merge(
     inputs: RunInputs<'_>,
     run: &Run,
     lane: &StoredLane,
-    facts: Facts,
+    mut facts: Facts,
     status: HistoryLine,
+    stop: &Stop,
 ) -> Result<Receipt> {
     let RunInputs {
         contract,
@@ -132,20 +133,31 @@ fn merge(
         root: &contract.root,
         changes: &lane.changes,
         profiles,
+        stop,
     };
     let commit_line = |owners| HistoryLine {
         state: RunState::Merged,
         owners,
         ..status.clone()
     };
-    let conflicts = merge
-        .run(Direction::Apply, commit_line)
-        .with_context(|| format!("run {} is verified and kept, but not merged", run.id()))?;
-    if conflicts.is_empty() {
-        progress.detail("merged");
-        return Ok(lane.receipt.clone().in_state(RunState::Merged));
+    match merge.run(Direction::Apply, commit_line) {
+        Ok(conflicts) if conflicts.is_empty() => {
+            progress.detail("merged");
+            return Ok(lane.receipt.clone().in_state(RunState::Merged));
+        }
+        Ok(conflicts) => facts.conflicts = conflicts,
+        Err(error) if Failure::kind_of(&error) == FailureKind::Interrupted => {
+            facts.interrupted = true
+        }
+        Err(error) => {
+            return Err(error.context(format!(
+                "run {} is verified and kept, but not merged",
+                run.id()
+            )));
+        }
     }
-    let receipt = Receipt::build(run.id(), contract, &Facts { conflicts, ..facts });
+    run.sync([&lane.changes])?;
+    let receipt = Receipt::build(run.id(), contract, &facts);
     let receipt_file = run.add_receipt(&receipt)?;
     run.append(&HistoryLine {
         verdict: receipt.verdict,

@@ -1,15 +1,17 @@
 //! Runs a contract's lanes at once, and picks the one that the run stands by. A plain run has one lane.
 
+use super::candidate::Candidate;
 use super::context::RunContext;
-use super::lane::{Candidate, Lane};
+use super::lane::Lane;
 use super::probes::Prober;
+use super::uncommitted::UncommittedFinder;
 use crate::base::parallel;
 use crate::base::stop::{Reason, Stop};
 use crate::contract::{Agent, Pick};
 use crate::gateway::TokenBudget;
 use crate::model::{Verdict, count_lines};
 use crate::verdict::decide;
-use anyhow::{Error, Result};
+use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::sync::{Arc, OnceLock};
 
@@ -21,6 +23,7 @@ const DESCRIPTORS_FOR_A_LARGE_RACE: u64 = 65_536;
 pub struct Race<'a> {
     pub context: &'a RunContext<'a>,
     pub prober: Prober<'a>,
+    pub uncommitted: &'a UncommittedFinder<'a>,
     /// Ends the agents and the probes.
     pub stop: Stop,
     /// Ends the agents alone.
@@ -40,7 +43,11 @@ struct Rank {
 }
 
 impl<'a> Race<'a> {
-    pub fn new(context: &'a RunContext<'a>, whole_run: &Stop) -> Result<Self> {
+    pub fn new(
+        context: &'a RunContext<'a>,
+        uncommitted: &'a UncommittedFinder<'a>,
+        whole_run: &Stop,
+    ) -> Result<Self> {
         if context.contract.lanes().len() > LANES_WITHIN_USUAL_LIMIT {
             let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
             _ = setrlimit(
@@ -60,6 +67,7 @@ impl<'a> Race<'a> {
             )),
             stop,
             stop_agents,
+            uncommitted,
             first_verified: OnceLock::new(),
         })
     }
@@ -81,15 +89,7 @@ impl<'a> Race<'a> {
             finished
         });
 
-        let (mut candidates, errors): (Vec<Candidate>, Vec<Option<Error>>) =
-            finished.into_iter().unzip();
-        let has_nothing = candidates
-            .iter()
-            .all(|candidate| candidate.changes.is_empty());
-        if has_nothing && let Some(mut errors) = errors.into_iter().collect::<Option<Vec<Error>>>()
-        {
-            return Err(errors.swap_remove(0));
-        }
+        let mut candidates = finished.into_iter().collect::<Result<Vec<_>>>()?;
         let all_attempts: Vec<_> = candidates
             .iter()
             .flat_map(|candidate| candidate.facts.attempts.clone())
@@ -104,21 +104,18 @@ impl<'a> Race<'a> {
         Ok((candidates, chosen))
     }
 
-    /// An error ends only its own lane, which keeps its last candidate.
-    fn run_lane(&self, number: usize, agent: &Agent) -> (Candidate, Option<Error>) {
-        let (candidate, error) = Lane::run(self, number, agent);
+    /// An error in one lane lets the others finish their work, and then ends the run.
+    fn run_lane(&self, number: usize, agent: &Agent) -> Result<Candidate> {
+        let progress = self.context.progress;
+        let candidate =
+            Lane::run(self, number, agent).inspect_err(|_| progress.phase(number, "stopped"))?;
         let verdict = decide(&candidate.facts).verdict();
-        let outcome = if error.is_some() {
-            "stopped by an error".to_owned()
-        } else {
-            verdict.to_string()
-        };
-        self.context.progress.phase(number, &outcome);
+        progress.phase(number, &verdict.to_string());
         let is_first = verdict == Verdict::Verified && self.first_verified.set(number).is_ok();
         if is_first && self.context.contract.pick == Pick::First {
             self.stop.fire(Reason::Outrun);
         }
-        (candidate, error)
+        Ok(candidate)
     }
 
     fn rank(&self, candidate: &Candidate) -> Rank {

@@ -20,7 +20,9 @@ impl Record {
     /// Reads a run's record, with the last line of its history.
     pub fn load(run: &Run) -> Result<(Self, HistoryLine)> {
         let status = run.status()?;
-        let record: Self = run.read_record()?;
+        let mut record: Self = run.read_record()?;
+        // The history knows if the project has moved.
+        record.contract.root = status.root.clone();
         let has_lane = record.lane(status.lane).is_ok();
         ensure!(
             has_lane,
@@ -67,7 +69,21 @@ impl Record {
             applied: None,
             receipt: None,
             owners: Owners::new(),
+            removes_uncommitted: self
+                .lanes
+                .iter()
+                .any(|lane| !lane.receipt.removes_uncommitted.is_empty()),
         }
+    }
+
+    /// The run's changes that are in the project. After `--only`, those are not all of them.
+    pub fn merged_changes(&self, status: &HistoryLine) -> Result<ChangeSet> {
+        let changes = &self.lane(status.lane)?.changes;
+        let merged = changes.part(|change| match &status.applied {
+            Some(applied) => applied.binary_search(&change.path).is_ok(),
+            None => status.state.is_merged(),
+        })?;
+        Ok(merged)
     }
 
     /// Lanes count from 1.

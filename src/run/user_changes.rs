@@ -1,47 +1,23 @@
 //! The user's own changes, from before and during a run. They are listed apart, and only a conflict sets the verdict.
 
 use super::context::RunContext;
-use super::git::Git;
+use super::uncommitted::Listing;
 use crate::base::path::RelPath;
-use crate::base::stop::Stop;
 use crate::base::tree::Tree;
 use crate::model::{ChangeSet, UserChanges};
 use crate::survey::{Moment, changes};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// What `git status` listed.
-pub struct Uncommitted {
-    paths: Vec<RelPath>,
-    finished: Moment,
-}
-
-/// Runs `git status`, which is meant to happen while the agent works. `None` if the project is no repository.
-pub fn list_uncommitted(context: &RunContext<'_>, stop: &Stop) -> Option<Uncommitted> {
-    if !context.layout.is_repository() {
-        return None;
-    }
-    let git = Git {
-        layout: &context.layout,
-        sandboxes: context.executor.sandboxes,
-        stop,
-    };
-    let paths = git.uncommitted();
-    Some(Uncommitted {
-        paths,
-        finished: Moment::now(),
-    })
-}
-
 /// What the user, or any program but the agent, has done to the project.
-pub struct UserActivity {
-    uncommitted: Option<Uncommitted>,
+pub struct UserActivity<'a> {
+    uncommitted: Option<&'a Listing>,
     /// Each path that has changed since the run started, and when it last did.
     changed: BTreeMap<RelPath, Moment>,
 }
 
-impl UserActivity {
-    pub fn look(context: &RunContext<'_>, uncommitted: Option<Uncommitted>) -> Result<Self> {
+impl<'a> UserActivity<'a> {
+    pub fn look(context: &RunContext<'_>, uncommitted: Option<&'a Listing>) -> Result<Self> {
         let mut activity = Self {
             uncommitted,
             changed: BTreeMap::new(),
@@ -70,6 +46,9 @@ impl UserActivity {
             .filter(|(_, when)| is_during_probes(when));
         UserChanges {
             pre_existing: self.pre_existing(context),
+            pre_existing_is_unknown: self
+                .uncommitted
+                .is_some_and(|listing| listing.status.is_none()),
             concurrent: self.changed.keys().cloned().collect(),
             during_probes: during_probes.map(|(path, _)| path.clone()).collect(),
         }
@@ -77,7 +56,11 @@ impl UserActivity {
 
     /// `git status` runs while the agent works, so it may also list changes from this run's time. Those are left out.
     fn pre_existing(&self, context: &RunContext<'_>) -> Vec<RelPath> {
-        let Some(uncommitted) = &self.uncommitted else {
+        let Some(Listing {
+            status: Some(status),
+            finished,
+        }) = self.uncommitted
+        else {
             return Vec::new();
         };
         let existed_at_start = |path: &RelPath| {
@@ -86,14 +69,9 @@ impl UserActivity {
         };
         let is_from_before = |path: &&RelPath| match self.changed.get(path) {
             None => true,
-            Some(when) => *when > uncommitted.finished && existed_at_start(path),
+            Some(when) => when > finished && existed_at_start(path),
         };
-        uncommitted
-            .paths
-            .iter()
-            .filter(is_from_before)
-            .cloned()
-            .collect()
+        status.keys().filter(is_from_before).cloned().collect()
     }
 
     /// The conflicts that are `known`, and the paths of `changes` that others have changed too, sorted.
@@ -104,7 +82,8 @@ impl UserActivity {
         known: &[RelPath],
     ) -> Result<Vec<RelPath>> {
         let mut conflicts: BTreeSet<RelPath> = known.iter().cloned().collect();
-        // Whatever could be a conflict shows among the user's changes, at the path itself or around it.
+        conflicts.extend(in_replaced_scopes(context, changes)?);
+        // Whatever else could be a conflict shows among the user's changes, at the path itself or around it.
         if self.changed_anything() {
             let mut project = open_project(context)?;
             for change in changes.iter() {
@@ -120,6 +99,30 @@ impl UserActivity {
         }
         Ok(conflicts.into_iter().collect())
     }
+}
+
+/// Each scope is a mount in the sandboxes, and the kernel drops a mount whose folder is removed. From then on the agent
+/// and the probes see the real project there, and what they did proves nothing.
+fn in_replaced_scopes(context: &RunContext<'_>, changes: &ChangeSet) -> Result<Vec<RelPath>> {
+    let baseline = &context.survey.baseline;
+    let project = open_project(context)?;
+    let scopes = context.contract.scope.iter();
+    let folders: BTreeSet<_> = scopes
+        .filter_map(|scope| Some(baseline.nearest_surveyed(scope)?.0))
+        .collect();
+    let mut conflicts = Vec::new();
+    for folder in folders {
+        if !baseline.was_replaced(&project, &folder)? {
+            continue;
+        }
+        let mut inside: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
+        inside.retain(|path| path.starts_with(&folder));
+        if inside.is_empty() {
+            inside.push(folder);
+        }
+        conflicts.extend(inside);
+    }
+    Ok(conflicts)
 }
 
 fn open_project(context: &RunContext<'_>) -> Result<Tree> {

@@ -25,6 +25,7 @@ pub enum SetupStep {
     Privileges,
     Landlock,
     Seccomp,
+    Command,
 }
 
 impl SetupStep {
@@ -41,6 +42,7 @@ impl SetupStep {
             Self::Privileges => "drop privileges",
             Self::Landlock => "enforce Landlock",
             Self::Seccomp => "install the seccomp filter",
+            Self::Command => "start a command",
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What the supervisor and pid 1 tell each other.
 //!
-//! The supervisor sends a `plan::Base` and then an `Order`. Pid 1 answers `Report::Ready` and then `Report::Done`, or
+//! The supervisor sends a `plan::Base` and then an `Order`, and later any `Control`s. Pid 1 answers `Report::Ready` and then `Report::Done`, or
 //! `Report::Fault` alone.
 
 use super::fault::Fault;
@@ -16,13 +16,22 @@ pub const LAUNCHER_NAME: &str = "escrow-init";
 /// Pid 1 and its observer count against the limit on processes, and must not use up the command's share.
 pub const INIT_THREADS: u64 = 2;
 
-/// Sent with the command's standard input, output and error.
+/// Under a smaller limit on the disk than this, its use is measured at every check.
+pub const SMALL_DISK_LIMIT: u64 = 1 << 30;
+
+/// Sent with the command's standard input, output and error, and perhaps a file for pid 1 to hold open.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub plan: Plan,
     pub limits: Limits,
     /// If not, pid 1 holds the limits on memory and processes.
     pub has_cgroup: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Control {
+    Pause,
+    Resume,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -75,6 +84,8 @@ pub enum Resource {
     Memory,
     Processes,
     Disk,
+    /// It has put some of what it wrote out of sight, which counts as too much.
+    HiddenDisk,
 }
 
 impl Resource {
@@ -83,6 +94,10 @@ impl Resource {
             Self::Memory => format!("it used more than {} of memory", limits.memory),
             Self::Processes => format!("it ran {} processes at once", limits.processes),
             Self::Disk => format!("it wrote more than {} to disk", limits.disk),
+            Self::HiddenDisk => format!(
+                "a folder that it made unreadable may hold more than {}",
+                limits.disk
+            ),
         }
     }
 }

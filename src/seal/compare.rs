@@ -1,13 +1,11 @@
 //! Compares one entry of the upper layer with the project's, and stores both sides if they differ.
 
-use super::merged_mode;
 use super::scan::{EntryKind, LayerEntry};
+use super::{Seal, merged_mode};
 use crate::base::file;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
-use crate::contract::Contract;
-use crate::model::{Blobs, ChangeBudget, Contents, Node, ViolationReason};
-use crate::survey::Survey;
+use crate::model::{Contents, Node, ViolationReason};
 use rustix::fs::{self, AtFlags, FileType, Stat};
 use std::fs::File;
 use std::io;
@@ -89,16 +87,14 @@ impl Side {
 type SideOrResult = Result<Side, Comparison>;
 
 pub struct Comparer<'a> {
-    pub contract: &'a Contract,
-    pub survey: &'a Survey<'a>,
-    pub blobs: &'a Blobs,
-    pub budget: &'a ChangeBudget,
+    pub seal: Seal<'a>,
     pub upper: Tree,
     pub project: Tree,
 }
 
 impl Comparer<'_> {
     pub fn compare(&mut self, entry: &LayerEntry) -> io::Result<Comparison> {
+        self.seal.patience.check()?;
         let path = &entry.path;
         let in_project = self.project.stat(path)?;
         let new = match self.read_layer(entry, in_project.as_ref())? {
@@ -114,7 +110,8 @@ impl Comparer<'_> {
         }
         let after =
             new.into_node(|file, stat, mode| self.store_from_layer(path, file, stat, mode))?;
-        let before = old.into_node(|file, _, _| Ok(self.blobs.copy(&file)?.0))?;
+        let before =
+            old.into_node(|file, _, _| Ok(self.seal.blobs.copy(&file, self.seal.patience)?.0))?;
         // This is asked last, so that a save while the old file was being read counts too.
         let now = if in_project.is_some() {
             self.project.stat(path)?
@@ -122,7 +119,7 @@ impl Comparer<'_> {
             None
         };
         let is_conflict = self
-            .survey
+            .seal
             .baseline
             .touched(&mut self.project, path, now.as_ref())?;
         Ok(Comparison::Changed {
@@ -151,7 +148,7 @@ impl Comparer<'_> {
             EntryKind::Folder { mode } => {
                 // The layer has the mode that the folder had when it was copied up. The user may have changed the
                 // real one since, so only a difference from the start is the agent's.
-                let at_start = self.survey.baseline.folders.get(path);
+                let at_start = self.seal.baseline.folders.get(path);
                 let is_as_at_start =
                     at_start.is_none_or(|folder| folder.mode & 0o777 == mode & 0o777);
                 let old_mode = old_mode(FileType::Directory);
@@ -188,7 +185,11 @@ impl Comparer<'_> {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                     return Ok(Err(Comparison::Refused(ViolationReason::UnreadableFile)));
                 }
-                file => self.read_file(file?, stat, mode)?,
+                file => match tree::found(file)? {
+                    Some(file) => self.read_file(file, stat, mode)?,
+                    // Someone removed it just now, which `touched` will find.
+                    None => Side::Absent,
+                },
             },
             _ => {
                 return Ok(Err(Comparison::Refused(
@@ -200,8 +201,7 @@ impl Comparer<'_> {
     }
 
     fn read_file(&self, file: File, stat: Stat, mode: u32) -> io::Result<Side> {
-        self.budget.add_bytes(stat.st_size as u64)?;
-        let contents = Contents::of(&file)?;
+        let contents = Contents::read(&file, self.seal.patience)?;
         Ok(Side::File {
             file,
             stat,
@@ -210,10 +210,12 @@ impl Comparer<'_> {
         })
     }
 
-    /// A build product merges only if `--scope` names it exactly. Outside the scope it is a violation like any file.
+    /// A build product merges only if it is tracked or `--scope` names it exactly. Outside the scope it is a violation
+    /// like any file.
     fn is_discarded_product(&self, path: &RelPath, file: &File) -> bool {
-        let zones = &self.survey.zones;
-        zones.is_build_product(file) && zones.in_scope(path) && !self.contract.scope.contains(path)
+        let zones = self.seal.zones;
+        let is_wanted = || self.seal.contract.scope.contains(path) || zones.is_tracked(path);
+        zones.is_build_product(file) && zones.in_scope(path) && !is_wanted()
     }
 
     /// Stores a file of the layer with nothing of the agent's but its bytes. The layer is never mounted again, so the
@@ -229,7 +231,7 @@ impl Comparer<'_> {
         let is_agents =
             |name: &Vec<u8>| !name.starts_with(b"user.overlay.") && name != b"security.selinux";
         if stat.st_nlink > 1 || attributes.iter().any(is_agents) {
-            let (blob, copy) = self.blobs.copy(&file)?;
+            let (blob, copy) = self.seal.blobs.copy(&file, self.seal.patience)?;
             fs::fchmod(copy, tree::mode(mode))?;
             return Ok(blob);
         }
@@ -242,12 +244,12 @@ impl Comparer<'_> {
             Ok(fs::linkat(
                 &folder,
                 name,
-                self.blobs.folder(),
+                self.seal.blobs.folder(),
                 blob,
                 AtFlags::empty(),
             )?)
         };
-        let (blob, ()) = self.blobs.add(link)?;
+        let (blob, ()) = self.seal.blobs.add(link)?;
         if stat.st_mode & 0o7777 != mode {
             fs::fchmod(file, tree::mode(mode))?;
         }
@@ -256,7 +258,7 @@ impl Comparer<'_> {
 }
 
 /// Opens a file of a layer, whatever mode the agent gave it. The `Stat` has the agent's mode.
-fn open_in_layer(layer: &mut Tree, path: &RelPath) -> io::Result<(File, Stat)> {
+pub(super) fn open_in_layer(layer: &mut Tree, path: &RelPath) -> io::Result<(File, Stat)> {
     let (folder, name) = layer.locate(path)?;
     let stat = tree::stat_at(&folder, name)?.filter(|stat| tree::kind(stat).is_file());
     let stat = stat.ok_or(io::ErrorKind::NotFound)?;

@@ -1,82 +1,127 @@
 //! Names the edits in scope that do not merge, and keeps them where the user can read them.
 
 use super::is_same_file;
+use crate::base::file::allocated_bytes;
 use crate::base::path::RelPath;
+use crate::base::patience::Patience;
 use crate::base::tree::{self, Tree};
 use crate::base::walk::{self, Locked, Step};
-use crate::layers::is_whiteout;
-use crate::model::Discard;
-use rustix::fs::{self, FileType};
+use crate::model::{ChangeBudget, Discard, DiscardReason};
+use crate::survey::Zones;
+use rustix::fs::{self, AtFlags};
+use rustix::io::Errno;
 use std::io;
 use std::path::Path;
 
 /// Past this many files in one discarded folder, the folder is named instead.
 const MAX_NAMED: usize = 20;
 
-/// Moves each of `discards` from the layer to the folder `into`. Returns what was really edited in them, sorted.
-pub fn keep(
-    discards: impl Iterator<Item = Discard>,
-    upper: &mut Tree,
-    project: &mut Tree,
-    into: &Path,
-) -> io::Result<Vec<Discard>> {
-    let mut named = Vec::new();
-    for Discard { path: top, reason } in discards {
-        let edited = edited_at(&top, upper, project)?;
-        let has_contents = upper.stat(&top)?.is_some_and(|stat| !is_whiteout(&stat));
-        if !edited.is_empty() && has_contents {
-            move_out(&top, upper, into)?;
-        }
-        named.extend(
-            edited
-                .into_iter()
-                .map(|path| Discard::new(path, reason.clone())),
-        );
-    }
-    named.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(named)
+/// Hard-links discarded files from the layer into a folder of the stored run.
+pub struct Keeper<'a> {
+    pub zones: &'a Zones<'a>,
+    pub upper: Tree,
+    pub project: Tree,
+    pub into: &'a Path,
+    pub patience: &'a Patience,
+    pub budget: ChangeBudget,
+    pub disk_left: u64,
 }
 
-/// The paths at or below `top` that differ from the project's.
-fn edited_at(top: &RelPath, upper: &mut Tree, project: &mut Tree) -> io::Result<Vec<RelPath>> {
-    let layer = upper.clone();
-    let top_kind = upper.kind(top);
-    let mut is_edit = |path: &RelPath, kind: Option<FileType>| match kind {
-        Some(FileType::Directory) => false,
-        Some(FileType::RegularFile) => !is_same_file(path, upper, project),
-        _ => true,
-    };
-    if top_kind != Some(FileType::Directory) {
-        return Ok(if is_edit(top, top_kind) {
-            vec![top.clone()]
-        } else {
-            Vec::new()
-        });
-    }
-    let mut edited = Vec::new();
-    walk::entries(&layer, top, Locked::Unlock, |entry| {
-        if is_edit(&entry.path, Some(entry.kind)) {
-            edited.push(entry.path.clone());
-        }
-        let is_too_deep = entry.path.bytes().len() - top.bytes().len() > libc::PATH_MAX as usize;
-        if edited.len() > MAX_NAMED || is_too_deep {
-            edited = vec![top.clone()];
-            return Ok(Step::Stop);
-        }
-        Ok(Step::Enter)
-    })?;
-    Ok(edited)
+/// What was edited at or below one discarded path.
+#[derive(Default)]
+struct Edits {
+    paths: Vec<RelPath>,
+    is_past_limit: bool,
 }
 
-fn move_out(path: &RelPath, upper: &mut Tree, into: &Path) -> io::Result<()> {
-    std::fs::create_dir_all(into)?;
-    let mut folder = Tree::open(into)?.folder(&RelPath::ROOT)?;
-    for name in path.parent().components() {
-        _ = fs::mkdirat(&folder, name, tree::mode(0o700));
-        folder = tree::folder_at(&folder, name)?;
+impl Keeper<'_> {
+    /// Returns what was really edited at or below each of `discards`.
+    pub fn keep(&mut self, discards: Vec<Discard>) -> io::Result<Vec<Discard>> {
+        let mut named = Vec::new();
+        for Discard { path: top, reason } in discards {
+            let edits = self.keep_tree(&top)?;
+            if edits.is_past_limit {
+                named.push(Discard::new(top, DiscardReason::TooLargeToKeep));
+            } else if edits.paths.len() > MAX_NAMED {
+                named.push(Discard::new(top, reason));
+            } else {
+                let explain = |path| Discard::new(path, reason.clone());
+                named.extend(edits.paths.into_iter().map(explain));
+            }
+        }
+        Ok(named)
     }
-    let (from, name) = upper.locate(path)?;
-    fs::renameat(from, name, folder, name)?;
-    upper.refresh();
-    Ok(())
+
+    fn keep_tree(&mut self, top: &RelPath) -> io::Result<Edits> {
+        let mut edits = Edits::default();
+        if !self.upper.kind(top).is_some_and(|kind| kind.is_dir()) {
+            self.keep_if_edited(top, &mut edits)?;
+            return Ok(edits);
+        }
+        let layer = self.upper.clone();
+        walk::entries(&layer, top, Locked::UnlockToRead, |entry| {
+            self.patience.check()?;
+            let name = entry.path.name();
+            if self.zones.is_cache_name(name) && self.zones.is_well_known(name) {
+                return Ok(Step::Skip);
+            }
+            if self.budget.add_entry(&entry.path).is_err() {
+                edits.is_past_limit = true;
+                return Ok(Step::Stop);
+            }
+            if !entry.kind.is_dir() {
+                self.keep_if_edited(&entry.path, &mut edits)?;
+            }
+            Ok(Step::Enter)
+        })?;
+        Ok(edits)
+    }
+
+    /// A deletion is an edit too, with nothing to keep.
+    fn keep_if_edited(&mut self, path: &RelPath, edits: &mut Edits) -> io::Result<()> {
+        let stat = self.upper.stat(path)?;
+        let kind = stat.as_ref().map(tree::kind);
+        let is_file = kind.is_some_and(|kind| kind.is_file());
+        if is_file && is_same_file(path, &mut self.upper, &mut self.project) {
+            return Ok(());
+        }
+        edits.paths.push(path.clone());
+        if !is_file && !kind.is_some_and(|kind| kind.is_symlink()) {
+            return Ok(());
+        }
+        let size = stat.as_ref().map_or(0, allocated_bytes);
+        let Some(disk_left) = self.disk_left.checked_sub(size) else {
+            edits.is_past_limit = true;
+            return Ok(());
+        };
+        self.disk_left = disk_left;
+        self.link_out(path)
+    }
+
+    fn link_out(&mut self, path: &RelPath) -> io::Result<()> {
+        std::fs::create_dir_all(self.into)?;
+        let kept = Tree::open(self.into)?;
+        let parent = path.parent();
+        let folder = match tree::found(kept.folder(&parent))? {
+            Some(folder) => folder,
+            None => make_folders(&kept, &parent)?,
+        };
+        let (from, name) = self.upper.locate(path)?;
+        match fs::linkat(from, name, folder, name, AtFlags::empty()) {
+            // An earlier seal of this layer was cut off.
+            Ok(()) | Err(Errno::EXIST) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+fn make_folders(kept: &Tree, path: &RelPath) -> io::Result<std::os::fd::OwnedFd> {
+    let mut folder = kept.folder(&RelPath::ROOT)?;
+    for name in path.components() {
+        match fs::mkdirat(&folder, name, tree::mode(0o700)) {
+            Ok(()) | Err(Errno::EXIST) => folder = tree::folder_at(&folder, name)?,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(folder)
 }

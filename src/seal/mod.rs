@@ -1,9 +1,11 @@
 //! Turns the agent's upper layer into a change set, and sets apart what may not merge.
 //!
-//! The layer is hostile: no link in it is followed, and no FIFO is opened.
+//! The layer is hostile: no link in it is followed, and no FIFO is opened. It is left so that a second seal gives
+//! the same result, since the first may be cut off.
 
 mod compare;
 mod discard;
+mod excess;
 mod mode;
 mod scan;
 #[cfg(test)]
@@ -16,17 +18,19 @@ pub use vet::vet;
 
 use crate::base::parallel;
 use crate::base::path::RelPath;
-use crate::base::tree::Tree;
+use crate::base::patience::Patience;
+use crate::base::tree::{self, Tree};
 use crate::contract::Contract;
 use crate::layers;
 use crate::model::{
-    Blobs, Change, ChangeBudget, ChangeLimit, ChangeSet, Discard, DiscardReason, Violation,
-    ViolationReason,
+    Blobs, Change, ChangeBudget, ChangeSet, Contents, Discard, DiscardReason, Hash, Node,
+    Violation, ViolationReason,
 };
-use crate::survey::Survey;
+use crate::survey::{Baseline, Zones};
 use compare::{Comparer, Comparison};
+use discard::Keeper;
 use scan::Scan;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::Path;
 
@@ -43,43 +47,37 @@ pub struct Sealed {
     pub moved_repositories: Vec<RelPath>,
 }
 
-/// Takes what changed from the layer `upper` into `blobs`, and keeps discarded edits in the folder `discards`.
-pub fn seal(
-    contract: &Contract,
-    survey: &Survey,
-    upper: &Path,
-    blobs: &Blobs,
-    discards: &Path,
-) -> io::Result<Sealed> {
-    let (upper, top_mode) = layers::open_upper(upper)?;
-    let mut sealer = Sealer {
-        contract,
-        survey,
-        blobs,
-        upper,
-        top_mode,
-        project: Tree::open(&contract.root)?,
-        budget: ChangeBudget::default(),
-    };
-    sealer.seal(discards).or_else(|error| {
-        let limit = ChangeLimit::in_error(&error).ok_or(error)?;
-        let violation = Violation::new(RelPath::ROOT, ViolationReason::PastLimit(limit));
-        Ok(Sealed {
-            violations: vec![violation],
-            ..Sealed::default()
-        })
-    })
+/// What a layer is judged by, and where its files go.
+#[derive(Clone, Copy)]
+pub struct Seal<'a> {
+    pub contract: &'a Contract,
+    pub zones: &'a Zones<'a>,
+    /// The project as it was when the agent started.
+    pub baseline: &'a Baseline,
+    pub blobs: &'a Blobs,
+    pub patience: &'a Patience,
+}
+
+impl Seal<'_> {
+    /// Takes what changed from the layer `upper`, and keeps discarded edits in the folder `discards`.
+    pub fn run(self, upper: &Path, discards: &Path) -> io::Result<Sealed> {
+        let (upper, top_mode) = layers::open_upper(upper, 0o500)?;
+        let mut sealer = Sealer {
+            seal: self,
+            upper,
+            top_mode,
+            project: Tree::open(&self.contract.root)?,
+        };
+        sealer.seal(discards)
+    }
 }
 
 struct Sealer<'a> {
-    contract: &'a Contract,
-    survey: &'a Survey<'a>,
-    blobs: &'a Blobs,
+    seal: Seal<'a>,
     upper: Tree,
     /// The mode that the agent left on the top of the layer.
     top_mode: u32,
     project: Tree,
-    budget: ChangeBudget,
 }
 
 /// The entries of the layer that differ from the project's.
@@ -93,16 +91,25 @@ struct Differences {
 
 impl Sealer<'_> {
     fn seal(&mut self, discards: &Path) -> io::Result<Sealed> {
-        let scan = scan::scan(
-            &self.survey.zones,
+        let zones = self.seal.zones;
+        let mut scan = scan::scan(
+            zones,
             &self.upper,
             self.top_mode,
             &self.project,
-            &self.budget,
+            self.seal.patience,
         )?;
+        let disk_limit = self.seal.contract.limits().disk.0;
+        let oversized =
+            excess::take_oversized(&mut scan.entries, &self.upper, &self.project, disk_limit)?;
         let differences = self.compare(&scan)?;
-        let half_moved = self.deletions_of_half_moved_files(&scan, &differences);
-        let mut violations = [scan.violations, differences.violations].concat();
+        let half_moved = self.deletions_of_half_moved_files(&scan, &differences)?;
+        let mut violations = [
+            scan.violations,
+            oversized.violations,
+            differences.violations,
+        ]
+        .concat();
 
         let mut left_alone: BTreeSet<RelPath> = violations
             .iter()
@@ -113,6 +120,7 @@ impl Sealer<'_> {
                 .iter()
                 .chain(&differences.build_products)
                 .chain(&half_moved)
+                .chain(oversized.over_disk_limit.iter().map(|found| &found.path))
                 .cloned(),
         );
         let replaced_folders = folders_replaced_by(&differences.changes);
@@ -128,8 +136,8 @@ impl Sealer<'_> {
 
         let (changes, broken_rules) = vet(
             changes,
-            &self.contract.root,
-            &self.survey.zones,
+            &self.seal.contract.root,
+            self.seal.zones,
             &mut self.project,
         );
         violations.extend(broken_rules);
@@ -140,25 +148,25 @@ impl Sealer<'_> {
             .filter(|path| changes.get(path).is_some())
             .collect();
 
-        let ignored = scan
-            .ignored_in_scope
-            .into_iter()
-            .map(|path| Discard::new(path, DiscardReason::Ignored));
-        let built = differences
-            .build_products
-            .into_iter()
-            .map(|path| Discard::new(path, DiscardReason::BuildProduct));
-        let mut discarded = discard::keep(
-            ignored.chain(built),
-            &mut self.upper,
-            &mut self.project,
-            discards,
-        )?;
-        discarded.extend(
-            half_moved
-                .into_iter()
-                .map(|path| Discard::new(path, DiscardReason::MovedToDiscarded)),
-        );
+        let mut to_name = scan.to_name;
+        for path in differences.build_products {
+            to_name.push(Discard::new(path, DiscardReason::BuildProduct));
+        }
+        let mut keeper = Keeper {
+            zones,
+            upper: self.upper.clone(),
+            project: self.project.clone(),
+            into: discards,
+            patience: self.seal.patience,
+            budget: ChangeBudget::default(),
+            disk_left: oversized.disk_left,
+        };
+        let mut discarded = keeper.keep(to_name)?;
+        discarded.extend(oversized.over_disk_limit);
+        for path in half_moved {
+            discarded.push(Discard::new(path, DiscardReason::MovedToDiscarded));
+        }
+        discarded.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Sealed {
             changes,
             violations,
@@ -170,10 +178,7 @@ impl Sealer<'_> {
 
     fn compare(&self, scan: &Scan) -> io::Result<Differences> {
         let new_comparer = || Comparer {
-            contract: self.contract,
-            survey: self.survey,
-            blobs: self.blobs,
-            budget: &self.budget,
+            seal: self.seal,
             upper: self.upper.clone(),
             project: self.project.clone(),
         };
@@ -206,22 +211,39 @@ impl Sealer<'_> {
         Ok(differences)
     }
 
-    /// The new copy of a moved binary is discarded as a build product. Then the old one has to stay.
+    /// A file that was moved to where it is discarded has to stay where it was. Only equal contents show a move.
     fn deletions_of_half_moved_files(
         &mut self,
         scan: &Scan,
         differences: &Differences,
-    ) -> Vec<RelPath> {
-        let discarded = differences.build_products.iter().chain(&scan.scratch);
-        let discarded_files =
-            discarded.filter(|path| self.upper.kind(path).is_some_and(|kind| kind.is_file()));
-        let discarded_names: BTreeSet<&[u8]> = discarded_files.map(RelPath::name).collect();
-        let deletions = differences
-            .changes
-            .iter()
-            .filter(|change| change.after.is_none() && !change.was_folder());
-        let half_moved = deletions.filter(|change| discarded_names.contains(change.path.name()));
-        half_moved.map(|change| change.path.clone()).collect()
+    ) -> io::Result<Vec<RelPath>> {
+        let mut deleted_by_size = HashMap::<u64, Vec<(&RelPath, Hash)>>::new();
+        for change in &differences.changes {
+            if let (Some(Node::File { contents, .. }), None) = (&change.before, &change.after) {
+                let same_size = deleted_by_size.entry(contents.size).or_default();
+                same_size.push((&change.path, contents.hash));
+            }
+        }
+        let mut half_moved = BTreeSet::new();
+        for copy in differences.build_products.iter().chain(&scan.scratch) {
+            let stat = self
+                .upper
+                .stat(copy)?
+                .filter(|stat| tree::kind(stat).is_file());
+            let Some(same_size) = stat.and_then(|stat| deleted_by_size.get(&(stat.st_size as u64)))
+            else {
+                continue;
+            };
+            let (file, _) = compare::open_in_layer(&mut self.upper, copy)?;
+            let contents = Contents::read(&file, self.seal.patience)?;
+            for (path, hash) in same_size {
+                // All empty files are equal, so there the name has to be equal too.
+                if *hash == contents.hash && (contents.size > 0 || path.name() == copy.name()) {
+                    half_moved.insert((*path).clone());
+                }
+            }
+        }
+        Ok(half_moved.into_iter().collect())
     }
 }
 

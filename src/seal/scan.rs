@@ -1,14 +1,19 @@
 //! Lists what an upper layer may have changed, with its whiteouts and opaque folders expanded into deletions.
 
+use super::excess;
 use crate::base::path::RelPath;
+use crate::base::patience::Patience;
 use crate::base::tree::{self, Tree};
 use crate::base::walk::{self, Locked, Step};
 use crate::layers::{is_opaque, is_whiteout};
-use crate::model::{ChangeBudget, Violation, ViolationReason};
+use crate::model::{ChangeBudget, ChangeLimit, Discard, DiscardReason, Violation, ViolationReason};
 use crate::survey::{Scratch, Zones};
 use rustix::fs::FileType;
 use std::collections::HashSet;
 use std::io;
+
+/// Each one costs another scan. Past this many, the whole layer is refused.
+const MAX_REFUSED_FOLDERS: usize = 8;
 
 /// A path that may have changed.
 pub struct LayerEntry {
@@ -31,46 +36,73 @@ pub struct Scan {
     pub violations: Vec<Violation>,
     /// Scratch that was written to or removed. It stays as it is in the project.
     pub scratch: Vec<RelPath>,
-    /// The part of that which is in scope and may be somebody's work.
-    pub ignored_in_scope: Vec<RelPath>,
+    /// The part of that which is in scope, and is no known cache.
+    pub to_name: Vec<Discard>,
     /// The folders of nested repositories that were removed.
     pub moved_repositories: Vec<RelPath>,
 }
 
+/// A folder that takes the changes past a limit is refused, and the scan starts again without it.
 pub fn scan(
     zones: &Zones,
     upper: &Tree,
     top_mode: u32,
     project: &Tree,
-    budget: &ChangeBudget,
+    patience: &Patience,
 ) -> io::Result<Scan> {
-    let mut scanner = Scanner {
-        zones,
-        upper: upper.clone(),
-        project: project.clone(),
-        budget,
-        remade: HashSet::new(),
-        scan: Scan::default(),
-    };
-    scanner.add(RelPath::ROOT, EntryKind::Folder { mode: top_mode })?;
-    walk::entries(upper, &RelPath::ROOT, Locked::Unlock, |entry| {
-        scanner.visit(entry)
-    })?;
-    Ok(scanner.scan)
+    let mut refused: Vec<Violation> = Vec::new();
+    loop {
+        let mut scanner = Scanner {
+            zones,
+            upper: upper.clone(),
+            project: project.clone(),
+            patience,
+            budget: ChangeBudget::default(),
+            refused: refused.iter().map(|found| found.path.clone()).collect(),
+            remade: HashSet::new(),
+            scan: Scan::default(),
+        };
+        let Err(error) = scanner.scan_all(top_mode) else {
+            scanner.scan.violations.extend(refused);
+            return Ok(scanner.scan);
+        };
+        let limit = ChangeLimit::in_error(&error).ok_or(error)?;
+        let reason = ViolationReason::PastLimit(limit);
+        if refused.len() == MAX_REFUSED_FOLDERS {
+            return Ok(Scan {
+                violations: vec![Violation::new(RelPath::ROOT, reason)],
+                ..Scan::default()
+            });
+        }
+        let folder = excess::folder_to_blame(limit, &scanner.scan, &mut scanner.project);
+        refused.push(Violation::new(folder, reason));
+    }
 }
 
 struct Scanner<'a> {
     zones: &'a Zones<'a>,
     upper: Tree,
     project: Tree,
-    budget: &'a ChangeBudget,
+    patience: &'a Patience,
+    budget: ChangeBudget,
+    /// In these folders, only edits to the project's own files are taken.
+    refused: Vec<RelPath>,
     /// Folders that were removed and made again. Only the top of such a tree has the overlay's mark.
     remade: HashSet<RelPath>,
     scan: Scan,
 }
 
 impl Scanner<'_> {
+    fn scan_all(&mut self, top_mode: u32) -> io::Result<()> {
+        self.add(RelPath::ROOT, EntryKind::Folder { mode: top_mode })?;
+        let upper = self.upper.clone();
+        walk::entries(&upper, &RelPath::ROOT, Locked::UnlockToRead, |entry| {
+            self.visit(entry)
+        })
+    }
+
     fn add(&mut self, path: RelPath, kind: EntryKind) -> io::Result<()> {
+        self.patience.check()?;
         self.budget.add_entry(&path)?;
         self.scan.entries.push(LayerEntry { path, kind });
         Ok(())
@@ -90,6 +122,10 @@ impl Scanner<'_> {
             self.leave_alone(path.clone(), scratch);
             return Ok(Step::Skip);
         }
+        let is_refused = path.is_in_any(&self.refused);
+        if is_refused && in_project != Some(entry.kind) {
+            return Ok(Step::Skip);
+        }
         let Some(kind) = kind else {
             self.budget.add_entry(path)?;
             self.scan
@@ -100,6 +136,7 @@ impl Scanner<'_> {
         if was_folder && !entry.kind.is_dir() {
             self.delete_contents(path, false)?;
         } else if was_folder
+            && !is_refused
             && (self.remade.contains(&path.parent()) || is_opaque(self.upper.folder(path)?))
         {
             self.remade.insert(path.clone());
@@ -115,8 +152,8 @@ impl Scanner<'_> {
         is_folder: bool,
         is_in_project: bool,
     ) -> Option<Scratch> {
-        let mut scratch = self.zones.scratch_at(path, is_folder);
-        if scratch.is_none() && is_folder && !is_in_project {
+        let mut scratch = self.zones.untracked_scratch_at(path, is_folder);
+        if scratch.is_none() && is_folder && !is_in_project && !self.zones.is_tracked(path) {
             let exists = |path: &RelPath| {
                 self.upper.kind(path).is_some() || self.project.kind(path).is_some()
             };
@@ -129,10 +166,37 @@ impl Scanner<'_> {
     }
 
     fn leave_alone(&mut self, path: RelPath, scratch: Scratch) {
-        if scratch == Scratch::Named && self.zones.in_scope(&path) {
-            self.scan.ignored_in_scope.push(path.clone());
+        if self.zones.in_scope(&path)
+            && let Some(reason) = self.reason_to_name(&path, scratch)
+        {
+            self.scan.to_name.push(Discard::new(path.clone(), reason));
         }
         self.scan.scratch.push(path);
+    }
+
+    /// `None` for a known cache, which is dropped without a word.
+    fn reason_to_name(&mut self, path: &RelPath, scratch: Scratch) -> Option<DiscardReason> {
+        match scratch {
+            Scratch::Git if self.project.kind(path).is_some() => None,
+            Scratch::Git => Some(DiscardReason::NewRepository),
+            Scratch::Named => Some(DiscardReason::Ignored),
+            _ if self.zones.is_well_known(path.name()) => None,
+            Scratch::Dependency | Scratch::Build => Some(DiscardReason::InToolsFolder),
+            Scratch::Cache if self.is_binary_file(path) => None,
+            Scratch::Cache => Some(DiscardReason::GeneratedName),
+        }
+    }
+
+    /// Goes by the layer's file, or by the project's where the layer has none.
+    fn is_binary_file(&mut self, path: &RelPath) -> bool {
+        // Git looks this far for a zero byte.
+        const HEAD_BYTES: u64 = 8000;
+        let tree = match self.upper.kind(path) {
+            Some(FileType::RegularFile | FileType::Directory) => &mut self.upper,
+            _ => &mut self.project,
+        };
+        tree.read(path, HEAD_BYTES)
+            .is_ok_and(|head| head.contains(&0))
     }
 
     /// Adds the deletion of what the project has below `top`.
@@ -155,7 +219,10 @@ impl Scanner<'_> {
     fn delete(&mut self, entry: &walk::Entry<'_>, folder_stays: bool) -> io::Result<Step> {
         let path = entry.path.clone();
         let is_folder = entry.kind.is_dir();
-        match self.zones.scratch_at(&path, is_folder) {
+        if path.is_in_any(&self.refused) {
+            return Ok(Step::Skip);
+        }
+        match self.zones.untracked_scratch_at(&path, is_folder) {
             // The merge removes a cache folder along with the folder that holds it.
             Some(Scratch::Cache)
                 if !folder_stays && is_folder && self.zones.is_cache_name(path.name()) =>

@@ -3,7 +3,7 @@
 use super::*;
 use crate::layers::OPAQUE;
 use crate::profile::Profiles;
-use crate::survey::System;
+use crate::survey::{Survey, System};
 use std::process::Command;
 
 /// Builds a project and a layer with two shell scripts, and describes the seal of that layer with `src` in scope.
@@ -38,14 +38,18 @@ fn classify(project: &str, layer: &str) -> Vec<String> {
     let system = System::find(&profiles, &contract.root, &path("state")).unwrap();
     let survey = Survey::take(&contract, &profiles, &system).unwrap();
     let blobs = Blobs::open(&path("blobs")).unwrap();
-    let sealed = seal(
-        &contract,
-        &survey,
-        &path("layer"),
-        &blobs,
-        &path("discards"),
-    )
-    .unwrap();
+    let seal = Seal {
+        contract: &contract,
+        zones: &survey.zones,
+        baseline: &survey.baseline,
+        blobs: &blobs,
+        patience: &Patience::default(),
+    };
+    let sealed = seal.run(&path("layer"), &path("discards")).unwrap();
+    let again = seal.run(&path("layer"), &path("discards")).unwrap();
+    assert_eq!(again.discarded, sealed.discarded);
+    assert_eq!(again.violations, sealed.violations);
+    assert_eq!(again.changes.len(), sealed.changes.len());
 
     let mut lines = Vec::new();
     for change in sealed.changes.iter() {

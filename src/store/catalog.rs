@@ -1,6 +1,6 @@
 //! Lists, finds and removes the stored runs.
 
-use super::{Run, Store, WorkFolder, project_key};
+use super::{Run, Store, UnfinishedRun, delete_unused_work, project_key};
 use crate::base::error::Failure;
 use crate::base::path::{self, shown};
 use crate::base::{text, tree};
@@ -9,6 +9,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use std::collections::HashMap;
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 /// A merged run is pruned once it is this old and its project has `KEPT_RUNS` newer runs.
@@ -65,10 +66,24 @@ impl Store {
             let ids = text::few(runs.iter().map(Run::id), SHOWN_MATCHES);
             return Err(Failure::usage(format!("{prefix:?} could be {ids}")).into());
         }
-        runs.pop().ok_or_else(|| {
-            let failure = Failure::usage(format!("there is no run {prefix:?}"));
-            failure.hint("escrow list shows the stored runs").into()
-        })
+        if let Some(run) = runs.pop() {
+            return Ok(run);
+        }
+        let failure = match self.find_unfinished(prefix)? {
+            Some(run) => Failure::refused(format!(
+                "run {} is still running, or its changes could not be collected yet",
+                run.id()
+            )),
+            None => Failure::usage(format!("there is no run {prefix:?}")),
+        };
+        Err(failure.hint("escrow list shows the stored runs").into())
+    }
+
+    /// The only unfinished run whose id starts with `prefix`.
+    pub fn find_unfinished(&self, prefix: &str) -> Result<Option<UnfinishedRun>> {
+        let mut runs = self.unfinished_runs()?;
+        runs.retain(|run| !prefix.is_empty() && run.id().starts_with(prefix));
+        Ok(runs.pop().filter(|_| runs.is_empty()))
     }
 
     /// Removes the old runs of one project or of all, and returns how many. A run that holds work is never pruned.
@@ -87,11 +102,23 @@ impl Store {
         Ok(pruned)
     }
 
-    /// Takes a locked run out of the store in one step. Its files are deleted with the work folder that it moves to.
+    /// Takes a locked run out of the store in one step, and deletes its files. It needs no free space.
     pub fn remove(&self, run: Run) -> Result<()> {
-        let work = WorkFolder::new(self)?;
-        fs::rename(run.path(), work.path().join("removed"))?;
-        Ok(())
+        match fs::rename(run.path(), self.work_folder().join(run.name())) {
+            // Even a rename can need a new block. Cut off, this leaves a damaged run, which can be discarded again.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                ) =>
+            {
+                tree::remove(File::open(self.runs_folder())?, run.name().as_bytes())?;
+            }
+            moved => moved?,
+        }
+        // This unlocks it.
+        drop(run);
+        Ok(delete_unused_work(&self.work_folder())?)
     }
 }
 
@@ -101,6 +128,7 @@ fn is_old(run: &Run) -> bool {
 }
 
 fn holds_no_work(run: &Run) -> bool {
-    run.status()
-        .is_ok_and(|status| matches!(status.state, RunState::Merged | RunState::Empty))
+    run.status().is_ok_and(|status| {
+        matches!(status.state, RunState::Merged | RunState::Empty) && !status.removes_uncommitted
+    })
 }

@@ -32,6 +32,9 @@ pub struct HistoryLine {
     pub receipt: Option<String>,
     /// Of the entries that were replaced, for the undo.
     pub owners: Owners,
+    /// Whether the run's changes remove work that the user had not committed. Such a run is never pruned.
+    #[serde(default)]
+    pub removes_uncommitted: bool,
 }
 
 impl Run {

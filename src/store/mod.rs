@@ -11,7 +11,7 @@ pub use history::HistoryLine;
 pub use json::{line, parse};
 pub use log::Log;
 pub use run::Run;
-pub use work::{WorkFolder, delete_unused_work};
+pub use work::{UnfinishedRun, WorkFolder, delete_unused_work};
 
 use crate::base::error::Failure;
 use crate::base::path::{self, shown};
@@ -123,7 +123,7 @@ impl Store {
         let metadata = self.path.metadata()?;
         let is_ours = metadata.uid() == geteuid().as_raw();
         ensure!(is_ours, "it belongs to another user");
-        if metadata.mode() & (libc::S_IRWXG | libc::S_IRWXO) != 0 {
+        if metadata.mode() & 0o777 != OWNER_ONLY {
             fs::set_permissions(&self.path, fs::Permissions::from_mode(OWNER_ONLY))?;
         }
         Ok(())

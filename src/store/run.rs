@@ -4,8 +4,8 @@ use super::history::HISTORY;
 use super::{HistoryLine, Store, WorkFolder, line, parse, project_key};
 use crate::base::durable::Durable;
 use crate::base::error::{Failure, FailureKind};
-use crate::base::file;
 use crate::base::path::shown;
+use crate::base::{file, tree};
 use crate::model::{Blobs, Change, ChangeSet, Node};
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -53,6 +53,23 @@ impl Run {
         Ok(run)
     }
 
+    /// The run of this name, if it was published.
+    pub fn published(store: &Store, name: &str) -> Result<Option<Self>> {
+        let path = store.runs_folder().join(name);
+        Ok(path.try_exists()?.then(|| Self::at(path)))
+    }
+
+    /// Starts a run that was cut off again, in its work folder. It keeps its logs, and has no stored files.
+    pub fn begin_again(store: &Store, work: &WorkFolder, name: &str) -> Result<Self> {
+        let mut run = Self::at(work.path().join(name));
+        tree::found(fs::rename(store.runs_folder().join(name), run.path()))?;
+        fs::create_dir_all(run.path())?;
+        tree::remove(File::open(run.path())?, FILES.as_bytes())?;
+        fs::create_dir(run.path().join(FILES))?;
+        run.lock()?;
+        Ok(run)
+    }
+
     /// Writes the record and the history, and moves the run to where other commands see it.
     pub fn publish(
         &self,
@@ -80,6 +97,16 @@ impl Run {
             .file_name()
             .and_then(|name| name.to_str())
             .unwrap_or_default()
+    }
+
+    /// Moves a stored run among those of the project at `root`, after that was moved. Its own path is then stale.
+    pub fn file_under(&self, root: &Path) -> io::Result<()> {
+        let old_key = self.project().unwrap_or_default();
+        let name = self.name().replacen(old_key, &project_key(root), 1);
+        if name != self.name() {
+            fs::rename(self.path(), self.path().with_file_name(name))?;
+        }
+        Ok(())
     }
 
     pub fn created(&self) -> Option<Timestamp> {

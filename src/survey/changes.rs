@@ -133,7 +133,7 @@ impl Finder<'_> {
         let zones = &self.survey.zones;
         let mut project = self.project.clone();
         let exists = |path: &RelPath| project.kind(path).is_some();
-        zones.scratch_at(path, is_folder).is_some()
+        zones.untracked_scratch_at(path, is_folder).is_some()
             || (is_folder && zones.new_scratch(path, exists).is_some())
     }
 

@@ -11,8 +11,8 @@ mod visible;
 mod walk;
 mod zones;
 
-pub use baseline::{Baseline, Folder, Moment};
-pub use git::Repository;
+pub use baseline::{Baseline, Folder, Moment, SavedBaseline};
+pub use git::{Repository, UserSettings};
 pub use tools::{HostTools, Program, ToolCache, find_program};
 pub use visible::{System, Visible};
 pub use zones::{Mask, Scratch, Zones};
@@ -25,6 +25,7 @@ use crate::profile::{Profile, Profiles};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use walk::Note;
+use zones::GitRules;
 
 const CANNOT_SURVEY: &str = "cannot survey the project";
 
@@ -37,6 +38,7 @@ pub struct Survey<'a> {
     /// Each manifest, with its profile.
     pub manifests: Vec<(RelPath, &'a Profile)>,
     pub repositories: Vec<Repository>,
+    pub git_settings: UserSettings,
     pub tools: HostTools,
     /// Mount points below the root.
     pub mounts: Vec<RelPath>,
@@ -50,10 +52,25 @@ impl<'a> Survey<'a> {
         let (baseline, notes) = walk::walk(&project, contract, profiles).context(CANNOT_SURVEY)?;
         let manifests = manifests(&notes);
         let toolchains = toolchains::in_use(contract, profiles, &notes);
-        let mut zones = Zones::new(contract, profiles, &toolchains, &notes, &mut project)
-            .context(CANNOT_SURVEY)?;
-        let repositories =
-            git::survey(contract, profiles, &notes, &mut zones).context(CANNOT_SURVEY)?;
+        let mut repositories = git::find_repositories(contract, &notes).context(CANNOT_SURVEY)?;
+        let git_settings = UserSettings::read(&repositories, &notes, &mut project);
+        let git_rules = GitRules::read(
+            &contract.scope,
+            &notes,
+            &repositories,
+            &git_settings,
+            &mut project,
+        );
+        let mut zones = Zones::new(
+            contract,
+            profiles,
+            &toolchains,
+            &notes,
+            git_rules,
+            &mut project,
+        )
+        .context(CANNOT_SURVEY)?;
+        git::mask_history(contract, profiles, &mut repositories, &mut zones);
         let tools = HostTools::find(
             contract,
             profiles,
@@ -70,9 +87,17 @@ impl<'a> Survey<'a> {
             toolchains,
             manifests,
             repositories,
+            git_settings,
             tools,
             mounts: mounts::below(&contract.root)?,
         })
+    }
+
+    /// The innermost repository whose work tree holds `path`.
+    pub fn repository_of(&self, path: &RelPath) -> Option<&Repository> {
+        let repositories = self.repositories.iter();
+        let holders = repositories.filter(|repository| path.is_below(&repository.work_tree));
+        holders.max_by_key(|repository| &repository.work_tree)
     }
 
     /// A folder that the project's repository depends on, and that is not shown on the project's word alone.

@@ -25,6 +25,7 @@ pub enum Note<'a> {
     /// The first name of a protected path.
     Protected(&'a str),
     IgnoreFile,
+    AttributesFile,
     Git,
     /// A socket or a FIFO, with some process of the host's at its other end.
     Channel,
@@ -84,6 +85,7 @@ fn meanings(profiles: &Profiles) -> NameMap<Meaning<'_>> {
     let mut all = vec![
         (".git", Meaning::Note(Note::Git)),
         (".gitignore", Meaning::Note(Note::IgnoreFile)),
+        (".gitattributes", Meaning::Note(Note::AttributesFile)),
     ];
     for profile in profiles.all() {
         let mut lists = vec![

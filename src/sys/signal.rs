@@ -9,11 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static INTERRUPT: OnceLock<OwnedFd> = OnceLock::new();
+static SUSPEND: OnceLock<OwnedFd> = OnceLock::new();
 static RESIZE: OnceLock<OwnedFd> = OnceLock::new();
 
 extern "C" fn handle(signal: libc::c_int) {
     let event = if signal == libc::SIGWINCH {
         &RESIZE
+    } else if signal == libc::SIGTSTP {
+        &SUSPEND
     } else {
         INTERRUPTED.store(true, Ordering::SeqCst);
         &INTERRUPT
@@ -35,8 +38,9 @@ fn catch(event: &'static OnceLock<OwnedFd>, signals: &[Signal]) -> io::Result<Bo
     for &signal in signals {
         // SAFETY: the handler only touches atomics and calls `write`, which is async-signal-safe.
         let old = unsafe { sigaction(signal, &action) }?;
-        if signal == Signal::SIGHUP && matches!(old.handler(), SigHandler::SigIgn) {
-            // SAFETY: this puts back `nohup`'s choice to ignore the signal, which runs no code.
+        let may_stay_ignored = matches!(signal, Signal::SIGHUP | Signal::SIGTSTP);
+        if may_stay_ignored && matches!(old.handler(), SigHandler::SigIgn) {
+            // SAFETY: this puts back the choice, such as `nohup`'s, to ignore the signal, which runs no code.
             unsafe { sigaction(signal, &old) }?;
         }
     }
@@ -62,6 +66,19 @@ pub fn interrupt_event() -> Option<BorrowedFd<'static>> {
 /// A descriptor that is readable after the terminal changes size.
 pub fn catch_resizes() -> io::Result<BorrowedFd<'static>> {
     catch(&RESIZE, &[Signal::SIGWINCH])
+}
+
+/// From here on, Ctrl-Z makes the returned descriptor readable instead of stopping the process.
+pub fn catch_suspend() -> io::Result<BorrowedFd<'static>> {
+    catch(&SUSPEND, &[Signal::SIGTSTP])
+}
+
+/// Stops the process as Ctrl-Z would have, and returns when it is continued.
+pub fn suspend() -> io::Result<()> {
+    restore_defaults(&[Signal::SIGTSTP]);
+    nix::sys::signal::raise(Signal::SIGTSTP)?;
+    catch_suspend()?;
+    Ok(())
 }
 
 /// Gives these signals their default action, where whoever started escrow had them ignored.

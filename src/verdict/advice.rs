@@ -7,7 +7,8 @@ use super::{Decision, decide};
 use crate::base::path::{self, RelPath};
 use crate::base::text;
 use crate::model::{
-    AgentStop, BlockedTarget, Facts, ProbeReason, ProbeResult, ProbeStatus, RunState, Verdict,
+    AgentStop, BlockedTarget, Facts, Finding, ProbeReason, ProbeResult, ProbeStatus, RunState,
+    Verdict,
 };
 use std::collections::BTreeSet;
 
@@ -62,9 +63,9 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
     let mut sentences = vec![adviser.main_step(decision)];
     sentences.extend(adviser.failing_probes());
     // A bundle's list of refused writes is the sender's word.
-    if matches!(decision.verdict(), Verdict::Failed | Verdict::AgentFailed)
-        && facts.origin.is_none()
-    {
+    let may_lack_scope = matches!(decision.verdict(), Verdict::Failed | Verdict::AgentFailed)
+        || (decision == Decision::Doubt && facts.findings.contains(&Finding::OnlyRefusedWrites));
+    if may_lack_scope && facts.origin.is_none() {
         sentences.extend(adviser.wider_scope());
     }
     sentences.join(" ")
@@ -98,6 +99,15 @@ impl Adviser<'_> {
             Decision::NothingChanged => {
                 "check that the goal describes a real gap, and that a probe fails while the gap is there.".into()
             }
+            Decision::Interrupted if self.facts.uncollected => {
+                format!("see how far the agent got with {diff}. {apply} probes and merges that.")
+            }
+            Decision::Doubt if !self.facts.losses().is_empty() => {
+                format!("read {diff}. `escrow apply {} --only PATH` merges a part, and leaves the rest of your work as it is.", self.selected)
+            }
+            Decision::Doubt if !has_changes && !self.facts.findings.contains(&Finding::OnlyDiscardedEdits) => {
+                format!("see what the agent tried with {logs}.")
+            }
             Decision::Doubt if has_changes => {
                 format!("read {diff}, with the reasons above in mind. If that is right, merge with {apply}.")
             }
@@ -106,7 +116,7 @@ impl Adviser<'_> {
                 None => "if the discarded edits are the fix, run again with a --scope that names them.".into(),
             },
             Decision::Conflict => {
-                format!("run it again on the project as it is now. {diff} shows the rest of this run's work.")
+                format!("run it again on the project as it is now. {diff} shows this run's work, or says where it is kept.")
             }
             Decision::Violation if has_changes => {
                 format!("read {diff}, which leaves the violations out. {apply} probes and merges only that.")
@@ -151,7 +161,7 @@ impl Adviser<'_> {
             return format!("run again with `{}`.", flags.join(" "));
         }
         if any_reason(|reason| matches!(reason, ProbeReason::CannotStart { .. })) {
-            return "install the program of the probe that could not start, or correct its name, and run again.".into();
+            return "check that the probe's program is installed, executable and spelled right, and run again.".into();
         }
         "correct what kept the probe from running, which is given above, and run again.".into()
     }

@@ -121,11 +121,13 @@ fn the_agents_exit_counts_only_if_nothing_was_fixed_and_nobody_applied_the_run()
     assert_eq!(decide(&facts), Decision::AgentGaveUp);
     facts.applied = Some(Applied {
         first_verdict: Verdict::AgentFailed,
+        first_review: Vec::new(),
         forced: false,
     });
     assert_eq!(decide(&facts), Decision::ProbesPassed);
     facts.applied = Some(Applied {
         first_verdict: Verdict::AgentFailed,
+        first_review: Vec::new(),
         forced: true,
     });
     assert_eq!(decide(&facts).verdict(), Verdict::Unverified);

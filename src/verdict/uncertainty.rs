@@ -12,6 +12,9 @@ pub fn uncertainty(facts: &Facts) -> Vec<String> {
     lines.extend(about_probes(facts));
     lines.extend(about_agent(&facts.agent));
     lines.extend(about_changes(facts));
+    if facts.user_changes.pre_existing_is_unknown {
+        lines.push("git status failed, so your uncommitted changes are unknown".into());
+    }
     if let Some(guards) = &facts.guards {
         lines.extend(about_guards(guards));
     }

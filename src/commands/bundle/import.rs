@@ -218,7 +218,7 @@ fn is_build_product(change: &Change, zones: &Zones<'_>, blobs: &Blobs) -> bool {
     };
     blobs
         .file(*blob)
-        .is_ok_and(|file| zones.is_build_product(&file))
+        .is_ok_and(|file| zones.is_build_product(&file) && !zones.is_tracked(&change.path))
 }
 
 fn is_too_long(change: &Change) -> bool {

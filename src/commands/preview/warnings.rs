@@ -34,7 +34,14 @@ fn about_missing_parts(contract: &Contract) -> Vec<String> {
         warnings.push(warning.to_owned());
     }
     for path in &contract.scope {
-        if path.under(&contract.root).symlink_metadata().is_err() {
+        if path.under(&contract.root).symlink_metadata().is_ok() {
+            continue;
+        }
+        if path.bytes().iter().any(|byte| b",*?[{".contains(byte)) {
+            warnings.push(format!(
+                "{path} does not exist, and is taken as one name. --scope takes no list or glob: repeat it for each path"
+            ));
+        } else {
             warnings.push(format!(
                 "{path} does not exist yet; the agent may create it"
             ));

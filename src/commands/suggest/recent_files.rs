@@ -20,7 +20,12 @@ pub struct RecentFiles {
 /// Takes the first source that yields anything. `git` is `None` outside a repository.
 pub fn find(project: &SurveyedProject, git: Option<&Git>) -> RecentFiles {
     if let Some(git) = git {
-        let files = worth_offering(project, latest_first(&project.tree, git.uncommitted()));
+        let uncommitted = git
+            .status(&RelPath::ROOT)
+            .unwrap_or_default()
+            .into_keys()
+            .collect();
+        let files = worth_offering(project, latest_first(&project.tree, uncommitted));
         if !files.is_empty() {
             let based_on = "uncommitted changes";
             return RecentFiles { based_on, files };

@@ -1,6 +1,6 @@
 //! Removes what a committed merge displaced.
 
-use super::{Side, Unit, UnitEntry, unlink};
+use super::{CHANGED_MEANWHILE, Side, Unit, UnitEntry, unlink};
 use crate::base::tree::{self, Tree};
 use crate::merge::folder_modes::{OWNER_ACCESS, has_owner_access};
 use crate::model::Node;
@@ -12,8 +12,26 @@ impl Unit<'_> {
     /// Removes only the entries that the swap checked, and caches. Whatever has appeared among them since is kept.
     pub fn clear_away(&self, project: &mut Tree) -> io::Result<()> {
         self.unlock_displaced_folders(project)?;
+        let mut first_refusal = None;
         for entry in self.entries(self.aside(), Side::Old).rev() {
-            self.remove_displaced(project, &entry)?;
+            match self.remove_displaced(project, &entry) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    let path = &entry.change.path;
+                    first_refusal.get_or_insert(format!(
+                        "could not be removed whole: you have no permission to remove {path}"
+                    ));
+                }
+                // A program that had the folder open wrote to it after the check, or a part of it was refused.
+                Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
+                removed => removed?,
+            }
+        }
+        project.refresh();
+        if self.has(Side::Old) && project.stat(&self.aside())?.is_some() {
+            self.save_aside(
+                project,
+                first_refusal.as_deref().unwrap_or(CHANGED_MEANWHILE),
+            )?;
         }
         Ok(())
     }
@@ -43,14 +61,6 @@ impl Unit<'_> {
         };
         match unlink(parent, name, entry.node) {
             Ok(()) | Err(Errno::NOENT) => Ok(()),
-            // A program that had the folder open wrote to it after the check, or a part of it is someone else's. The
-            // top comes last, and is saved with all that is left in it.
-            Err(Errno::NOTEMPTY | Errno::ACCESS | Errno::PERM) => {
-                if entry.location == self.aside() {
-                    self.save_aside(project)?;
-                }
-                Ok(())
-            }
             Err(error) => Err(error.into()),
         }
     }

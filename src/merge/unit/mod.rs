@@ -10,6 +10,7 @@
 
 mod clear_away;
 mod compare;
+mod restore;
 mod roll_back;
 mod swap;
 
@@ -23,6 +24,8 @@ use rustix::fs::{self, AtFlags, FileType, RenameFlags};
 use rustix::io::Errno;
 use std::io;
 use std::os::fd::AsFd;
+
+const CHANGED_MEANWHILE: &str = "was changed in the middle of a merge";
 
 /// The state before a change, or after it.
 #[derive(Clone, Copy)]
@@ -112,6 +115,10 @@ impl<'a> Unit<'a> {
         self.temporary_path("swap")
     }
 
+    pub fn has_temporary_entry(&self, project: &mut Tree) -> bool {
+        project.kind(&self.staged()).is_some() || project.kind(&self.aside()).is_some()
+    }
+
     fn temporary_path(&self, ending: &str) -> RelPath {
         let name = format!(".escrow-{}-{}.{ending}", self.merge_id, self.number);
         self.path().parent().join(name.as_bytes())
@@ -143,8 +150,8 @@ impl<'a> Unit<'a> {
         Ok(())
     }
 
-    /// Keeps what is aside under a name that the user will see, since it holds their work and the path is taken.
-    fn save_aside(&self, project: &mut Tree) -> io::Result<()> {
+    /// Keeps what is aside under a name that the user will see, and tells them `why`.
+    fn save_aside(&self, project: &mut Tree, why: &str) -> io::Result<()> {
         // This leaves room for the ending within the 255 bytes that a name may have.
         const MAX_STEM_BYTES: usize = 200;
         let path = self.path();
@@ -154,7 +161,7 @@ impl<'a> Unit<'a> {
         let saved = path.parent().join(&name);
         rename(project, &self.aside(), &saved, RenameFlags::NOREPLACE)?;
         note(&format!(
-            "note: {path} was changed in the middle of a merge; that version is kept as {saved}"
+            "note: {path} {why}; that version is kept as {saved}"
         ));
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! The user may have worked in the project since the crash, so the path is touched only while it holds what the merge
 //! put there. A rollback may itself be cut off. Each step therefore leaves a state from which it can start again.
 
-use super::{Side, Unit, rename, unlink};
+use super::{CHANGED_MEANWHILE, Side, Unit, rename, unlink};
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use rustix::fs::RenameFlags;
@@ -78,7 +78,7 @@ impl Unit<'_> {
         if self.has(Side::Old) && self.is_at(project, &aside, Side::Old)? {
             return self.mark_aside_for_removal(project);
         }
-        self.save_aside(project)
+        self.save_aside(project, CHANGED_MEANWHILE)
     }
 
     /// Gives what is aside the staged name. Left half removed under the aside name, it would pass for the user's work.
@@ -93,7 +93,7 @@ impl Unit<'_> {
         Ok(())
     }
 
-    fn remove_staged(&self, project: &mut Tree) -> io::Result<()> {
+    pub(super) fn remove_staged(&self, project: &mut Tree) -> io::Result<()> {
         project.refresh();
         match tree::found(project.locate(&self.staged()))? {
             Some((parent, name)) => tree::remove(parent, name),
@@ -101,7 +101,7 @@ impl Unit<'_> {
         }
     }
 
-    fn is_new_at(&self, project: &mut Tree, location: &RelPath) -> io::Result<bool> {
+    pub(super) fn is_new_at(&self, project: &mut Tree, location: &RelPath) -> io::Result<bool> {
         // The folder that the tree keeps open may just have been renamed.
         project.refresh();
         Ok(self.has(Side::New) && self.is_at(project, location, Side::New)?)

@@ -203,7 +203,10 @@ fn git_id(blobs: &Blobs, node: Option<&Node>) -> io::Result<String> {
     match node {
         Some(Node::File { contents, blob, .. }) => {
             hasher.update(format!("blob {}\0", contents.size));
-            file::hash_with(&blobs.file(*blob)?, |piece| hasher.update(piece))?;
+            file::hash_with(&blobs.file(*blob)?, |piece| {
+                hasher.update(piece);
+                Ok(())
+            })?;
         }
         Some(Node::Link { target }) => {
             let target = path::bytes(target);

@@ -27,6 +27,10 @@ pub fn sections(receipt: &Receipt, max_changes: usize) -> Vec<Section> {
     };
     let probes = receipt.probes.iter().map(probe_row);
     let mut sections = vec![
+        problems(
+            "Your uncommitted work that this run removes",
+            &receipt.removes_uncommitted,
+        ),
         changes(receipt, max_changes),
         paths("Discarded", &receipt.discarded),
         paths(
@@ -70,7 +74,9 @@ fn why_no_changes(receipt: &Receipt) -> &'static str {
     let has_other_edits = !receipt.violations.is_empty()
         || !receipt.discarded.is_empty()
         || !receipt.conflicts.is_empty();
-    if has_other_edits {
+    if receipt.uncollected {
+        "not collected yet: they are kept, and the next escrow command collects them"
+    } else if has_other_edits {
         "none that can be merged"
     } else if receipt.verdict == Verdict::AlreadySatisfied {
         "none: the agent changed nothing, and the probes already pass"
@@ -119,8 +125,11 @@ fn history(receipt: &Receipt) -> Vec<String> {
         let verdict = applied.first_verdict;
         let flag = if applied.forced { " --force" } else { "" };
         lines.push(format!(
-            "held as {verdict}, then checked by `escrow apply{flag}`"
+            "the run ended as {verdict}, and this is the receipt of `escrow apply{flag}`"
         ));
+        for reason in &applied.first_review {
+            lines.push(format!("accepted by applying it: {reason}"));
+        }
     }
     lines
 }

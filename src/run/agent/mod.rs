@@ -14,6 +14,7 @@ use super::context::RunContext;
 use crate::base::lines::Lines;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
+use crate::base::text;
 use crate::gateway::Rules;
 use crate::layers::Files;
 use crate::model::{
@@ -35,8 +36,8 @@ pub struct Turn<'a> {
     pub launch: &'a Launch<'a>,
     pub lane: usize,
     pub attempt: usize,
-    /// The start of the log's name.
-    pub log_name: &'a str,
+    /// The name of the attempt's layer, and the start of its log's.
+    pub name: &'a str,
     pub brief: String,
     pub earlier_changes: &'a ChangeSet,
 }
@@ -61,10 +62,14 @@ impl Turn<'_> {
         context.layers.make_uppers(&plan, &layers, |upper| {
             upper.apply(self.earlier_changes, &context.blobs, Files::Copied)
         })?;
+        context
+            .work
+            .name_layer(self.name, &Layers::upper(&layers.slot))?;
+        let program = text::command(&plan.command.argv[..1]);
         let (ended, traffic) = self.execute(plan, stop)?;
 
         let stopped = match &ended.exit {
-            Exit::NotStarted(cause) => Some(AgentStop::CannotStart(cause.clone())),
+            Exit::NotStarted(cause) => Some(AgentStop::CannotStart(format!("{program}: {cause}"))),
             // The provider may refuse the key, and the agent exit, before the supervisor has looked at `stop`.
             _ => ended
                 .stopped
@@ -126,7 +131,7 @@ impl Turn<'_> {
         let RunContext {
             contract, progress, ..
         } = self.context;
-        let log_path = self.context.run.log(&format!("{}-agent", self.log_name));
+        let log_path = self.context.run.log(&format!("{}-agent", self.name));
         let mut log = Log::new(log_path, contract.max_log());
         let mut lines = Lines::long();
         let has_terminal = plan.terminal;

@@ -16,14 +16,19 @@ fn walk_layer(
     upper: &Path,
     mut visit: impl FnMut(&mut Tree, &Entry<'_>) -> io::Result<Step>,
 ) -> io::Result<()> {
-    let Some((mut layer, _)) = tree::found(open_upper(upper))? else {
+    let Some((mut layer, _)) = tree::found(open_upper(upper, 0o700))? else {
         return Ok(());
     };
     let budget = ChangeBudget::default();
-    walk::entries(&layer.clone(), &RelPath::ROOT, Locked::Unlock, |entry| {
-        budget.add_entry(&entry.path)?;
-        visit(&mut layer, entry)
-    })
+    walk::entries(
+        &layer.clone(),
+        &RelPath::ROOT,
+        Locked::UnlockToWrite,
+        |entry| {
+            budget.add_entry(&entry.path)?;
+            visit(&mut layer, entry)
+        },
+    )
 }
 
 /// A file of the project or of the `candidate` layer, not scratch, that the layer `upper` changes or removes.

@@ -13,6 +13,7 @@ mod observer;
 mod reaper;
 mod rename;
 mod root;
+mod usage;
 
 use super::channel;
 use super::fault::{During, Fault, SetupStep};
@@ -29,6 +30,8 @@ use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::time::Instant;
+
+const STANDARD_STREAMS: usize = 3;
 
 /// Returning ends pid 1, and the kernel then kills whatever is left in the namespace.
 fn main(supervisor: &UnixStream) -> io::Result<()> {
@@ -52,13 +55,14 @@ fn serve(supervisor: &UnixStream) -> Result<Done, Fault> {
     let mut root = Root::new(&base)?;
 
     let (order, mut stdio) = channel::receive::<Order>(supervisor).during(SetupStep::Mount)?;
+    let _held_open = stdio.split_off(STANDARD_STREAMS.min(stdio.len()));
     let plan = order.plan;
     root.mount_plan(&plan)?;
     root.enter()?;
     let (ports, listeners) = listen(&plan.ports).during(SetupStep::Network)?;
 
-    let limits =
-        LimitKeeper::apply(order.limits, order.has_cgroup).during(SetupStep::Privileges)?;
+    let limits = LimitKeeper::apply(order.limits, order.has_cgroup, &plan.writable)
+        .during(SetupStep::Privileges)?;
     confine::drop_privileges(base.identity)?;
     let mut handed_over = Vec::new();
     if plan.terminal {
@@ -82,6 +86,7 @@ fn serve(supervisor: &UnixStream) -> Result<Done, Fault> {
         Ok(command) => {
             reaper::wait_for_all(command, supervisor, &limits).during(SetupStep::Namespaces)?
         }
+        Err(error) if is_shortage(&error) => return Err(error).during(SetupStep::Command),
         Err(error) => (Exit::NotStarted(error.to_string()), None),
     };
     let blocked = observer.map(ObserverThread::finish).unwrap_or_default();
@@ -91,6 +96,14 @@ fn serve(supervisor: &UnixStream) -> Result<Done, Fault> {
         blocked,
         exceeded,
     })
+}
+
+/// Running out of descriptors or memory is no fault of the command's.
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+    )
 }
 
 /// The launcher has made the user and pid namespaces. This makes the rest.

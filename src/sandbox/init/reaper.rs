@@ -1,7 +1,8 @@
 //! Waits for the command, then ends and waits for all that it left behind.
 
 use super::limits::LimitKeeper;
-use crate::sandbox::messages::{Exit, Resource};
+use crate::sandbox::channel;
+use crate::sandbox::messages::{Control, Exit, Resource};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
@@ -12,6 +13,8 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+/// A process can have a timer continue it, so a pause is renewed this often.
+const PAUSE_INTERVAL: Duration = Duration::from_millis(20);
 
 /// To `kill`, this means every process in the namespace but pid 1.
 const EVERY_PROCESS: Pid = Pid::from_raw(-1);
@@ -42,20 +45,28 @@ pub fn wait_for_all(
     let mut exit = None;
     let mut exceeded = None;
     let mut is_ending = false;
+    let mut is_paused = false;
     let mut next_check = Instant::now() + LIMIT_CHECK_INTERVAL;
     loop {
         if is_ending {
             _ = kill(EVERY_PROCESS, Signal::SIGKILL);
+        } else if is_paused {
+            _ = kill(EVERY_PROCESS, Signal::SIGSTOP);
         }
         // Only one child is reaped in each round, so the channel and the limits get their turn however fast they die.
         let mut patience = Duration::ZERO;
         match reap_one(command) {
-            Reaped::NoChildLeft => return Ok((exit.unwrap_or(Exit::KILLED), exceeded)),
+            Reaped::NoChildLeft => {
+                // A command can fill the private folders and exit between two checks.
+                let exceeded = exceeded.or_else(|| limits.exceeded());
+                return Ok((exit.unwrap_or(Exit::KILLED), exceeded));
+            }
             Reaped::Command(status) => {
                 exit.get_or_insert(status);
                 is_ending = true;
             }
             Reaped::AnotherChild => {}
+            Reaped::Nothing if is_paused => patience = PAUSE_INTERVAL,
             Reaped::Nothing => patience = next_check.saturating_duration_since(Instant::now()),
         }
 
@@ -64,9 +75,19 @@ pub fn wait_for_all(
             watched.push(PollFd::new(supervisor, PollFlags::IN));
         }
         _ = poll(&mut watched, patience.try_into().ok().as_ref());
-        is_ending |= watched
+        let has_message = watched
             .get(1)
             .is_some_and(|channel| !channel.revents().is_empty());
+        if has_message {
+            match channel::receive(supervisor) {
+                Ok((Control::Pause, _)) => is_paused = true,
+                Ok((Control::Resume, _)) => {
+                    is_paused = false;
+                    _ = kill(EVERY_PROCESS, Signal::SIGCONT);
+                }
+                Err(_) => is_ending = true,
+            }
+        }
         _ = deaths.read_signal();
 
         if Instant::now() >= next_check {

@@ -1,17 +1,25 @@
 //! Measures what a sandbox has written to its upper layers.
 
+use crate::base::file::allocated_bytes;
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
 use crate::base::units::Size;
 use crate::base::walk::{self, Locked, Step};
+use crate::layers::open_upper;
 use crate::plan::Plan;
+use crate::sandbox::messages::{Resource, SMALL_DISK_LIMIT};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Under a smaller limit than this, the layers are measured at every check.
-const SMALL_LIMIT: u64 = 1 << 30;
 /// Other programs free space too, so now and then the layers are measured whatever the filesystem says.
 const CHECKS_BETWEEN_WALKS: u32 = 150;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Writers {
+    Running,
+    /// Nothing can notice a change of mode any more, so closed folders are opened.
+    Gone,
+}
 
 pub struct DiskMeter {
     uppers: Vec<PathBuf>,
@@ -19,6 +27,7 @@ pub struct DiskMeter {
     /// While the filesystem has more free bytes than this, the limit cannot have been passed by writing alone.
     safe_above: u64,
     checks: u32,
+    was_hidden: bool,
 }
 
 impl DiskMeter {
@@ -33,26 +42,29 @@ impl DiskMeter {
             limit: limit.0,
             safe_above: 0,
             checks: 0,
+            was_hidden: false,
         };
         meter.safe_above = meter.free_bytes().saturating_sub(limit.0);
         meter
     }
 
-    pub fn is_over_limit(&mut self) -> bool {
+    pub fn exceeded(&mut self, writers: Writers) -> Option<Resource> {
         self.checks += 1;
         let free = self.free_bytes();
-        let is_walk_due =
-            self.limit < SMALL_LIMIT || self.checks.is_multiple_of(CHECKS_BETWEEN_WALKS);
-        if free >= self.safe_above && !is_walk_due {
-            return false;
+        let may_be_over = self.limit < SMALL_DISK_LIMIT || free < self.safe_above;
+        if !may_be_over && !self.checks.is_multiple_of(CHECKS_BETWEEN_WALKS) {
+            return None;
         }
-        let used: u64 = self
-            .uppers
-            .iter()
-            .map(|upper| bytes_in(upper).unwrap_or(0))
-            .sum();
+        let layers = self.uppers.iter().map(|upper| bytes_in(upper, writers));
+        let Ok(used) = layers.sum::<io::Result<u64>>() else {
+            // A test may close a folder for a moment, so it has to stay closed from one check to the next.
+            let is_lasting = self.was_hidden || writers == Writers::Gone;
+            self.was_hidden = true;
+            return (may_be_over && is_lasting).then_some(Resource::HiddenDisk);
+        };
+        self.was_hidden = false;
         self.safe_above = free.saturating_sub(self.limit.saturating_sub(used));
-        used > self.limit
+        (used > self.limit).then_some(Resource::Disk)
     }
 
     fn free_bytes(&self) -> u64 {
@@ -64,12 +76,15 @@ impl DiskMeter {
     }
 }
 
-fn bytes_in(layer: &Path) -> io::Result<u64> {
+fn bytes_in(upper: &Path, writers: Writers) -> io::Result<u64> {
+    let (layer, locked) = match writers {
+        Writers::Running => (Tree::open(upper)?, Locked::Fail),
+        Writers::Gone => (open_upper(upper, 0o500)?.0, Locked::UnlockToRead),
+    };
     let mut bytes = 0;
-    walk::entries(&Tree::open(layer)?, &RelPath::ROOT, Locked::Skip, |entry| {
-        if let Ok(Some(stat)) = tree::stat_at(entry.parent, entry.path.name()) {
-            bytes += stat.st_blocks as u64 * 512;
-        }
+    walk::entries(&layer, &RelPath::ROOT, locked, |entry| {
+        let stat = tree::stat_at(entry.parent, entry.path.name())?;
+        bytes += stat.as_ref().map_or(0, allocated_bytes);
         Ok(Step::Enter)
     })?;
     Ok(bytes)

@@ -46,7 +46,9 @@ impl Launcher {
 
 impl Drop for Launcher {
     fn drop(&mut self) {
+        // Either of these ends it, so the wait ends even if one fails.
         _ = self.requests.shutdown(Shutdown::Both);
+        _ = self.process.kill();
         _ = self.process.wait();
     }
 }

@@ -8,19 +8,21 @@ mod launcher;
 mod process;
 mod running;
 mod streams;
+mod suspend;
 mod terminal;
 
 pub use launcher::Launcher;
 pub use running::{Ended, Enforced, Running};
 pub use streams::Input;
 
-use super::fault::Fault;
+use super::fault::{During, Fault, SetupStep};
 use crate::base::lock;
 use crate::model::Limits;
 use crate::plan::{Base, Plan};
 use anyhow::Result;
 use process::InitProcess;
 use std::collections::VecDeque;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread::Scope;
@@ -34,6 +36,8 @@ pub struct Sandboxes {
     base: Base,
     limits: Limits,
     cgroup_parent: Option<PathBuf>,
+    /// Each pid 1 holds this open until its last process is gone.
+    held_file: Option<File>,
     spares: Mutex<Spares>,
     spare_arrived: Condvar,
     /// Sandboxes that have reported their end. The kernel takes them down while the run goes on.
@@ -59,9 +63,20 @@ impl Sandboxes {
             base,
             limits,
             cgroup_parent: cgroup::delegated_cgroup(),
+            held_file: None,
             spares: Mutex::default(),
             spare_arrived: Condvar::new(),
             finished: Mutex::default(),
+        }
+    }
+
+    /// Has each pid 1 hold `file` open. A lock on it then lasts until no sandbox can write any more, even if escrow is
+    /// killed.
+    #[must_use]
+    pub fn holding(self, file: File) -> Self {
+        Self {
+            held_file: Some(file),
+            ..self
         }
     }
 
@@ -116,7 +131,7 @@ impl Sandboxes {
         if let Some(parent) = &self.cgroup_parent {
             init.enter_cgroup(parent, &self.limits);
         }
-        init.send(&self.base, &[]);
+        init.send(&self.base, &[]).during(SetupStep::Namespaces)?;
         Ok(init)
     }
 

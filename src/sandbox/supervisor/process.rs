@@ -10,16 +10,17 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 use serde::Serialize;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::Shutdown;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::Arc;
 
 /// Dropping this kills the sandbox, and waits until the kernel has ended every process in it.
 pub struct InitProcess {
     pid: Pid,
-    pub channel: UnixStream,
+    pub channel: Arc<UnixStream>,
     pub cgroup: Option<Cgroup>,
 }
 
@@ -27,7 +28,7 @@ impl InitProcess {
     pub fn new(pid: Pid, channel: UnixStream) -> Self {
         Self {
             pid,
-            channel,
+            channel: Arc::new(channel),
             cgroup: None,
         }
     }
@@ -49,9 +50,19 @@ impl InitProcess {
         self.cgroup = Cgroup::new(parent, limits, self.pid).ok();
     }
 
-    /// A message cannot be sent if pid 1 has failed, and then its report is waiting to be read.
-    pub fn send(&self, message: &impl Serialize, descriptors: &[BorrowedFd<'_>]) {
-        _ = channel::send(&self.channel, message, descriptors);
+    pub fn send(&self, message: &impl Serialize, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+        match channel::send(&self.channel, message, descriptors) {
+            // Pid 1 has failed, and its report is waiting to be read.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+                ) =>
+            {
+                Ok(())
+            }
+            sent => sent,
+        }
     }
 
     pub fn receive(&self) -> io::Result<(Report, Vec<OwnedFd>)> {
@@ -71,6 +82,8 @@ impl InitProcess {
 
 impl Drop for InitProcess {
     fn drop(&mut self) {
+        // Either of these ends it, so the wait ends even if one fails.
+        self.ask_to_end();
         self.kill();
         while waitpid(self.pid, None) == Err(nix::Error::EINTR) {}
     }

@@ -1,9 +1,9 @@
 //! A sandbox whose command has started.
 
-use super::disk::DiskMeter;
+use super::disk::{DiskMeter, Writers};
 use super::process::InitProcess;
 use super::streams::{Input, Streams};
-use super::{Sandboxes, hosts};
+use super::{Sandboxes, hosts, suspend};
 use crate::base::path::RelPath;
 use crate::base::stop::{Reason, Stop};
 use crate::plan::Plan;
@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -75,14 +76,11 @@ impl<'a> Running<'a> {
             limits: sandboxes.limits,
             has_cgroup,
         };
-        init.send(
-            &order,
-            &[
-                inner.input.as_fd(),
-                inner.output.as_fd(),
-                inner.output.as_fd(),
-            ],
-        );
+        let output = inner.output.as_fd();
+        let mut descriptors = vec![inner.input.as_fd(), output, output];
+        descriptors.extend(sandboxes.held_file.as_ref().map(AsFd::as_fd));
+        suspend::with_escrow(&init.channel, || init.send(&order, &descriptors))
+            .context("cannot start a sandbox")?;
         drop(inner);
 
         let (report, handed_over) = init
@@ -130,9 +128,12 @@ impl<'a> Running<'a> {
         let report = self.init.receive();
         while self.streams.pass_output(sink) {}
         // A command can pass a limit and exit between two checks.
-        stopped = stopped.or_else(|| self.exceeded_limit());
+        stopped = stopped.or_else(|| self.exceeded_limit(Writers::Gone));
 
         let guards = self.guards;
+        if let Ok((Report::Fault(fault), _)) = &report {
+            bail!(hosts::explain(fault));
+        }
         if let Ok((Report::Done(done), _)) = report {
             let stopped = stopped.or(done.exceeded.map(|resource| self.describe(resource)));
             self.sandboxes.retire(self.init);
@@ -143,6 +144,14 @@ impl<'a> Running<'a> {
                 stopped,
                 guards,
             });
+        }
+        if let Err(error) = report
+            && !matches!(
+                error.kind(),
+                ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset
+            )
+        {
+            return Err(error).context("cannot read the sandbox's report");
         }
         // Pid 1 was killed. Dropping it waits until the kernel has ended the rest.
         drop(self.init);
@@ -167,7 +176,7 @@ impl<'a> Running<'a> {
                 return Ok(Some(reason));
             }
             if Instant::now() >= next_check {
-                if let Some(reason) = self.exceeded_limit() {
+                if let Some(reason) = self.exceeded_limit(Writers::Running) {
                     return Ok(Some(reason));
                 }
                 next_check = Instant::now() + LIMIT_CHECK_INTERVAL;
@@ -236,7 +245,7 @@ impl<'a> Running<'a> {
     }
 
     /// Checks the limits that can be seen from outside.
-    fn exceeded_limit(&mut self) -> Option<Reason> {
+    fn exceeded_limit(&mut self, writers: Writers) -> Option<Reason> {
         if let Some(resource) = self
             .init
             .cgroup
@@ -245,9 +254,8 @@ impl<'a> Running<'a> {
         {
             return Some(self.describe(resource));
         }
-        self.disk
-            .is_over_limit()
-            .then(|| self.describe(Resource::Disk))
+        let resource = self.disk.exceeded(writers)?;
+        Some(self.describe(resource))
     }
 
     fn describe(&self, exceeded: Resource) -> Reason {

@@ -12,11 +12,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// What the command reads. With `Plan::terminal` it is the user's keys, whatever this says.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Input {
     Nothing,
     /// A copy of escrow's own standard input.
     Piped,
+    Given(Vec<u8>),
 }
 
 /// The ends that the command gets.
@@ -33,6 +34,8 @@ pub struct Streams {
     input: Option<OwnedFd>,
     /// Input that was read and is not yet delivered.
     undelivered: Vec<u8>,
+    /// Whether the input ends with what is undelivered.
+    is_given: bool,
     relay: Option<Relay>,
     buffer: Vec<u8>,
 }
@@ -45,12 +48,17 @@ impl Streams {
     ) -> io::Result<(Self, InnerEnds)> {
         let (output, inner_output) = pipe(identity)?;
         rustix::io::ioctl_fionbio(&output, true)?;
+        let given = match &input {
+            Input::Given(bytes) => bytes.clone(),
+            Input::Nothing | Input::Piped => Vec::new(),
+        };
         let (inner_input, input) = match input {
             // Pid 1 copies this terminal's size and modes, and closes it before the command starts.
             _ if has_terminal => (stdin().try_clone_to_owned()?, None),
             // The host's /dev/null would do, but root could change its mode through the descriptor.
             Input::Nothing => (pipe(identity)?.0, None),
-            Input::Piped => {
+            Input::Given(_) if given.is_empty() => (pipe(identity)?.0, None),
+            Input::Piped | Input::Given(_) => {
                 let (inner, outer) = pipe(identity)?;
                 rustix::io::ioctl_fionbio(&outer, true)?;
                 (inner, Some(outer))
@@ -59,7 +67,8 @@ impl Streams {
         let streams = Self {
             output: Some(output),
             input,
-            undelivered: Vec::new(),
+            is_given: !given.is_empty(),
+            undelivered: given,
             relay: None,
             buffer: vec![0; BUFFER_BYTES],
         };
@@ -132,6 +141,9 @@ impl Streams {
             Ok(0) | Err(_) => self.input = None,
             Ok(length) if is_reading => self.undelivered.extend(&self.buffer[..length]),
             Ok(length) => drop(self.undelivered.drain(..length)),
+        }
+        if self.is_given && self.undelivered.is_empty() {
+            self.input = None;
         }
     }
 

@@ -4,8 +4,10 @@
 //! changes it, renames it into place or links it also moves its ctime, which no user can set back.
 
 mod moment;
+mod saved;
 
 pub use moment::Moment;
+pub use saved::SavedBaseline;
 
 use crate::base::path::RelPath;
 use crate::base::tree::{self, PERMISSION_BITS, Tree};
@@ -101,8 +103,19 @@ impl Baseline {
         }
     }
 
+    /// Whether the surveyed folder at `path` was removed, even if another now stands there under the same inode number.
+    pub fn was_replaced(&self, project: &Tree, path: &RelPath) -> io::Result<bool> {
+        let Some(folder) = self.folders.get(path) else {
+            return Ok(false);
+        };
+        let Some(now) = tree::found(project.folder(path))? else {
+            return Ok(true);
+        };
+        Ok(!folder.is(&rustix::fs::fstat(&now)?) || self.start.saw_birth(&now)?)
+    }
+
     /// The deepest surveyed folder at or above `path`.
-    fn nearest_surveyed(&self, path: &RelPath) -> Option<(RelPath, &Folder)> {
+    pub fn nearest_surveyed(&self, path: &RelPath) -> Option<(RelPath, &Folder)> {
         let surveyed = |path: RelPath| self.folders.get(&path).map(|folder| (path, folder));
         surveyed(path.clone()).or_else(|| {
             // Searching from the root ends early, however deep a new tree below it is.

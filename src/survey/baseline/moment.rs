@@ -1,7 +1,8 @@
 //! Compares the clock with the stamps on files, which are coarser.
 
-use rustix::fs::{self, Stat, Timespec, Timestamps, UTIME_NOW};
+use rustix::fs::{self, AtFlags, Stat, StatxFlags, Timespec, Timestamps, UTIME_NOW};
 use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
@@ -16,7 +17,7 @@ const ROUNDS_WITHOUT_PAUSE: usize = 2;
 const PAUSE: Duration = Duration::from_micros(300);
 
 /// A time as file stamps give it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Moment {
     seconds: i64,
     nanoseconds: i64,
@@ -55,8 +56,26 @@ impl Moment {
     /// Whether the entry changed between this moment and now. A stamp from the future is from before the clock was
     /// set back.
     pub fn saw_change(self, stat: &Stat) -> bool {
-        let change = Self::of_change(stat);
-        change > self && change.seconds <= Self::now().seconds + MAX_SKEW_SECONDS
+        self.is_before(Self::of_change(stat))
+    }
+
+    /// Whether an entry is known to have been made between this moment and now.
+    pub fn saw_birth(self, entry: impl AsFd) -> io::Result<bool> {
+        // overlayfs gives a folder a new birth time when it copies it up.
+        if fs::fstatfs(&entry)?.f_type == libc::OVERLAYFS_SUPER_MAGIC {
+            return Ok(false);
+        }
+        let stat = fs::statx(entry, "", AtFlags::EMPTY_PATH, StatxFlags::BTIME)?;
+        let birth = Self {
+            seconds: stat.stx_btime.tv_sec,
+            nanoseconds: stat.stx_btime.tv_nsec.into(),
+        };
+        let is_recorded = stat.stx_mask & StatxFlags::BTIME.bits() != 0;
+        Ok(is_recorded && self.is_before(birth))
+    }
+
+    fn is_before(self, stamp: Self) -> bool {
+        stamp > self && stamp.seconds <= Self::now().seconds + MAX_SKEW_SECONDS
     }
 
     /// Returns once every new stamp is later than this moment. Stamps come from a clock that lags by up to a tick,

@@ -28,6 +28,38 @@ pub fn read_scrubbed(file: &Path) -> Option<Scrubbed> {
     Some(scrub_config(&bytes))
 }
 
+/// The settings that `is_wanted` picks by section, subsection and key, without credentials. Names are in lower case.
+pub(super) fn excerpt(
+    bytes: &[u8],
+    is_wanted: impl Fn(&str, Option<&str>, &str) -> bool,
+) -> String {
+    let items = without_credentials(&parse(bytes).unwrap_or_default());
+    let mut text = String::new();
+    let mut header = None;
+    for item in &items {
+        let Item::Setting { key, .. } = item else {
+            header = Some(item);
+            continue;
+        };
+        if let Some(
+            header @ Item::Header {
+                section,
+                subsection,
+            },
+        ) = header
+            && is_wanted(
+                &section.to_lowercase(),
+                subsection.as_deref(),
+                &key.to_lowercase(),
+            )
+        {
+            text += &header.to_line();
+            text += &item.to_line();
+        }
+    }
+    text
+}
+
 fn scrub_config(bytes: &[u8]) -> Scrubbed {
     let Ok(original) = parse(bytes) else {
         // There is no telling which parts are secret, so none is shown.

@@ -1,6 +1,6 @@
 //! Masks the ways around a mask that git offers: its history, and the same file in another worktree.
 
-use super::{Repository, index};
+use super::Repository;
 use crate::base::names::NameMap;
 use crate::base::path::RelPath;
 use crate::contract::Contract;
@@ -126,11 +126,12 @@ impl HistoryJudge<'_> {
             Some(secret) => Some(work_tree.join(secret.bytes())),
             None => self.absent_secret(work_tree, tracked),
         };
-        match index::find_map(&repository.own, &repository.common, secret_at) {
-            Ok(found) => found,
-            // An index that cannot be read is taken to list every secret.
-            Err(_) => present.first().map(|secret| work_tree.join(secret.bytes())),
+        let found = repository.index.paths().find_map(secret_at);
+        if found.is_some() || repository.index.is_complete {
+            return found;
         }
+        // An index that cannot be read is taken to list every secret.
+        present.first().map(|secret| work_tree.join(secret.bytes()))
     }
 
     /// Git still has a secret that was deleted from the work tree, or left out of a sparse one.

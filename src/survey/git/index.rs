@@ -29,32 +29,69 @@ const FLAG_EXTENDED: u16 = 0x4000;
 const FLAG_PATH_LENGTH: u16 = 0x0fff;
 const ENTRY_ALIGNMENT: usize = 8;
 
-/// The first thing that `find` makes of a tracked path. An error means that it made nothing of those that could be
-/// read, and that there may be more.
-///
-/// A split index keeps most paths in a `sharedindex.*` file. Each of those is searched by itself, in use or not.
-pub(super) fn find_map<T>(
-    own: &Path,
-    common: &Path,
-    find: impl Fn(&[u8]) -> Option<T>,
-) -> io::Result<Option<T>> {
-    let hashes = possible_hashes(common);
-    let mut outcome = Ok(None);
-    for entry in own.read_dir()? {
-        let entry = entry?;
-        let name = entry.file_name();
-        if name != "index" && !name.as_encoded_bytes().starts_with(b"sharedindex.") {
-            continue;
+/// The paths that a repository tracks.
+pub struct Index {
+    /// A split index keeps most paths in a `sharedindex.*` file. Each of those counts, in use or not.
+    files: Vec<State>,
+    /// If not, some of it could not be read, and it may list more.
+    pub is_complete: bool,
+}
+
+impl Index {
+    pub(super) fn read(own: &Path, common: &Path) -> Self {
+        let mut index = Self {
+            files: Vec::new(),
+            is_complete: true,
+        };
+        if index.add_files(own, common).is_err() {
+            index.is_complete = false;
         }
-        for &hash in hashes {
-            match find_in_file(&entry.path(), hash, &find) {
-                Ok(Some(found)) => return Ok(Some(found)),
-                Ok(None) => {}
-                Err(error) => outcome = Err(error),
+        index
+    }
+
+    fn add_files(&mut self, own: &Path, common: &Path) -> io::Result<()> {
+        let hashes = possible_hashes(common);
+        for entry in own.read_dir()? {
+            let entry = entry?;
+            let name = entry.file_name();
+            if name != "index" && !name.as_encoded_bytes().starts_with(b"sharedindex.") {
+                continue;
+            }
+            for &hash in hashes {
+                match read_file(&entry.path(), hash) {
+                    Ok((state, is_complete)) => {
+                        self.files.push(state);
+                        self.is_complete &= is_complete;
+                    }
+                    Err(_) => self.is_complete = false,
+                }
             }
         }
+        Ok(())
     }
-    outcome
+
+    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
+        self.files.iter().flat_map(|state| {
+            let entries = state.entries().iter();
+            entries.map(move |entry| &**entry.path(state))
+        })
+    }
+
+    /// Whether `path` is tracked, or is a folder that holds something tracked.
+    pub fn covers(&self, path: &[u8]) -> bool {
+        let as_folder = [path, b"/"].concat();
+        self.files.iter().any(|state| {
+            first_from(state, path) == Some(path)
+                || first_from(state, &as_folder).is_some_and(|first| first.starts_with(&as_folder))
+        })
+    }
+}
+
+/// The first path that does not sort before `start`.
+fn first_from<'a>(state: &'a State, start: &[u8]) -> Option<&'a [u8]> {
+    let entries = state.entries();
+    let position = entries.partition_point(|entry| &**entry.path(state) < start);
+    Some(entries.get(position)?.path(state))
 }
 
 /// An index does not say how long its hashes are. Only the repository's configuration does.
@@ -66,11 +103,8 @@ fn possible_hashes(common: &Path) -> &'static [HashKind] {
     }
 }
 
-fn find_in_file<T>(
-    index: &Path,
-    hash: HashKind,
-    find: impl Fn(&[u8]) -> Option<T>,
-) -> io::Result<Option<T>> {
+/// Returns the entries that could be read, and whether they are all.
+fn read_file(index: &Path, hash: HashKind) -> io::Result<(State, bool)> {
     let mut bytes = file::head_of_regular(index, MAX_INDEX_BYTES)?;
     let extent = measure(&bytes, hash).ok_or(io::ErrorKind::InvalidData)?;
 
@@ -85,15 +119,7 @@ fn find_in_file<T>(
     let (state, _checksum) =
         State::from_bytes(&bytes, SystemTime::UNIX_EPOCH.into(), hash, options)
             .map_err(|_| io::ErrorKind::InvalidData)?;
-
-    let found = state
-        .entries()
-        .iter()
-        .find_map(|entry| find(entry.path(&state)));
-    if found.is_none() && !extent.is_complete {
-        return Err(io::ErrorKind::InvalidData.into());
-    }
-    Ok(found)
+    Ok((state, extent.is_complete))
 }
 
 /// The entries of an index that are whole and within the limits.
@@ -174,10 +200,13 @@ mod tests {
     use std::process::Command;
 
     fn lists(git_folder: &Path, wanted: &str) -> io::Result<bool> {
-        let found = find_map(git_folder, git_folder, |path| {
-            (path == wanted.as_bytes()).then_some(())
-        })?;
-        Ok(found.is_some())
+        let index = Index::read(git_folder, git_folder);
+        let is_listed = index.paths().any(|path| path == wanted.as_bytes());
+        assert_eq!(index.covers(wanted.as_bytes()), is_listed);
+        if !is_listed && !index.is_complete {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        Ok(is_listed)
     }
 
     fn git(work_tree: &Path, arguments: &str) {

@@ -5,8 +5,11 @@ mod history;
 mod index;
 mod locate;
 mod settings;
+mod user;
 
+pub(super) use index::Index;
 pub(super) use locate::read_pointer;
+pub use user::UserSettings;
 
 use super::walk::Note;
 use super::zones::Zones;
@@ -15,9 +18,9 @@ use crate::contract::Contract;
 use crate::profile::Profiles;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// A work tree in the project, and its git folders.
-#[derive(Debug)]
 pub struct Repository {
     /// The folder that holds `.git`.
     pub work_tree: RelPath,
@@ -29,6 +32,7 @@ pub struct Repository {
     pub hidden: bool,
     /// The files in `common` that may hold a login.
     pub(super) settings: Vec<PathBuf>,
+    pub(super) index: Arc<Index>,
 }
 
 impl Repository {
@@ -37,12 +41,10 @@ impl Repository {
     }
 }
 
-/// Finds the repositories, and masks in `zones` whatever would show a secret or a holdout.
-pub(super) fn survey(
+/// The repositories in the project, in the order of their `.git` entries.
+pub(super) fn find_repositories(
     contract: &Contract,
-    profiles: &Profiles,
     notes: &[(RelPath, Note)],
-    zones: &mut Zones,
 ) -> io::Result<Vec<Repository>> {
     let mut repositories = Vec::new();
     for (path, note) in notes {
@@ -52,13 +54,23 @@ pub(super) fn survey(
             repositories.push(Repository {
                 work_tree: path.parent(),
                 settings: settings::find(&folders.common)?,
+                index: Arc::new(Index::read(&folders.own, &folders.common)),
                 own: folders.own,
                 common: folders.common,
                 hidden: false,
             });
         }
     }
-    history::mask_other_worktrees(contract, &repositories, zones);
-    history::mask_git_folders(contract, profiles, &mut repositories, zones);
     Ok(repositories)
+}
+
+/// Masks in `zones` whatever of the repositories would show a secret or a holdout.
+pub(super) fn mask_history(
+    contract: &Contract,
+    profiles: &Profiles,
+    repositories: &mut [Repository],
+    zones: &mut Zones,
+) {
+    history::mask_other_worktrees(contract, repositories, zones);
+    history::mask_git_folders(contract, profiles, repositories, zones);
 }

@@ -3,12 +3,13 @@
 //! Scratch is writable and thrown away. A protected path is read-only, even in the scope. A masked one is unreadable.
 
 mod copies;
-mod ignored;
+mod git_rules;
 mod masks;
 mod missing;
 mod protected;
 mod scratch;
 
+pub(super) use git_rules::GitRules;
 pub use masks::Mask;
 pub(super) use masks::is_secret;
 pub use scratch::Scratch;
@@ -19,7 +20,6 @@ use crate::base::path::{self, RelPath};
 use crate::base::tree::Tree;
 use crate::contract::Contract;
 use crate::profile::{Profile, Profiles};
-use ignored::Ignored;
 use scratch::Throwaway;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -41,7 +41,7 @@ pub struct Zones<'a> {
     /// Copies of masked files that a build has made.
     pub copies: Vec<RelPath>,
     throwaway_names: NameMap<Throwaway>,
-    ignored: Ignored<'a>,
+    git_rules: GitRules,
 }
 
 impl<'a> Zones<'a> {
@@ -50,6 +50,7 @@ impl<'a> Zones<'a> {
         profiles: &'a Profiles,
         toolchains: &[&'a Profile],
         notes: &[(RelPath, Note)],
+        git_rules: GitRules,
         project: &mut Tree,
     ) -> io::Result<Self> {
         let products = toolchains.iter().flat_map(|profile| &profile.products);
@@ -63,7 +64,7 @@ impl<'a> Zones<'a> {
             products: products.collect(),
             copies: Vec::new(),
             throwaway_names: scratch::throwaway_names(profiles),
-            ignored: Ignored::read(&contract.scope, notes, project),
+            git_rules,
         };
         zones.copies = copies::find(&zones, toolchains, project)?;
         Ok(zones)

@@ -79,7 +79,7 @@ pub(super) fn existing(notes: &[(RelPath, Note)]) -> BTreeMap<RelPath, Scratch> 
 }
 
 impl Zones<'_> {
-    /// Whether `path` itself is scratch. The folders above it are not looked at, so this is for a walk from the root
+    /// Whether `path` itself is scratch by its name and place, tracked or not. The folders above it are not looked at, so this is for a walk from the root
     /// that stops at the first scratch it meets.
     pub fn scratch_at(&self, path: &RelPath, is_folder: bool) -> Option<Scratch> {
         // On a filesystem that folds case, git would find its folder under any spelling.
@@ -95,15 +95,50 @@ impl Zones<'_> {
         if self.throwaway_names.has(path.name()) {
             return Some(Scratch::Cache);
         }
-        self.ignored
-            .names(path, is_folder)
+        self.git_rules
+            .ignores(path, is_folder)
             .then_some(Scratch::Named)
     }
 
-    /// Whether `path` is scratch, or lies in scratch.
+    /// Like `scratch_at`, for deciding what merges. What git tracks is source, wherever it lies, so a walk goes on
+    /// into a scratch folder that holds any. The other entries of that folder are scratch like the folder.
+    pub fn untracked_scratch_at(&self, path: &RelPath, is_folder: bool) -> Option<Scratch> {
+        let own = self.scratch_at(path, is_folder);
+        if own == Some(Scratch::Git) {
+            return own;
+        }
+        if self.is_tracked(path) || self.leads_to_scope(path) {
+            return None;
+        }
+        let parent = path.parent();
+        if own.is_some() || !self.is_tracked(&parent) {
+            return own;
+        }
+        parent
+            .descent()
+            .find_map(|above| self.scratch_at(&above, true))
+    }
+
+    /// Whether `path` is tracked by git, or is a folder that holds something tracked.
+    pub fn is_tracked(&self, path: &RelPath) -> bool {
+        self.git_rules.tracks(path)
+    }
+
+    /// Whether `path` is scratch or lies in scratch, and is not tracked.
     pub fn scratch_over(&self, path: &RelPath, is_folder: bool) -> Option<Scratch> {
         path.descent()
-            .find_map(|step| self.scratch_at(&step, is_folder || step != *path))
+            .find_map(|step| self.untracked_scratch_at(&step, is_folder || step != *path))
+    }
+
+    /// Whether a profile spells out `name` as that of a cache, a build folder or a folder of packages.
+    ///
+    /// A pattern such as `*.lo` is no such word: somebody's notes can match it too.
+    pub fn is_well_known(&self, name: &[u8]) -> bool {
+        self.profiles.all().into_iter().any(|profile| {
+            let lists = [&profile.caches, &profile.builds, &profile.dependencies];
+            let mut patterns = lists.into_iter().flatten();
+            patterns.any(|pattern| pattern.as_str().as_bytes() == name)
+        })
     }
 
     /// Whether a folder that a run has just made is scratch, by what it holds or by a manifest beside it.
@@ -158,7 +193,7 @@ impl Zones<'_> {
     }
 
     pub fn has_ignore_files(&self) -> bool {
-        !self.ignored.is_empty()
+        !self.git_rules.ignores_nothing()
     }
 }
 

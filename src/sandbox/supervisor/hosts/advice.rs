@@ -14,7 +14,7 @@ pub fn explain(fault: &Fault) -> Failure {
     if is_disk_full
         || matches!(
             fault.errno,
-            Some(libc::EDQUOT | libc::EIO | libc::EMFILE | libc::ENOMEM)
+            Some(libc::EDQUOT | libc::EIO | libc::EMFILE | libc::ENFILE | libc::ENOMEM)
         )
     {
         return Failure::new(FailureKind::Io, fault);
@@ -29,7 +29,7 @@ pub fn explain(fault: &Fault) -> Failure {
 
 fn doctors_check(step: SetupStep) -> &'static str {
     match step {
-        SetupStep::UserNamespace | SetupStep::Namespaces => "namespaces",
+        SetupStep::UserNamespace | SetupStep::Namespaces | SetupStep::Command => "namespaces",
         SetupStep::IdMaps => "id maps",
         SetupStep::Proc => "/proc",
         SetupStep::Mount | SetupStep::Network | SetupStep::Terminal | SetupStep::Privileges => {
