@@ -24,15 +24,15 @@ const AGENT: &str = "
     chmod 755 shut; echo 2 > shut/d; chmod 500 shut";
 
 /// A stored run that is not merged, and the project without and with its changes.
-struct Held {
-    world: World,
+pub struct Held {
+    pub world: World,
     stepper: Stepper,
-    old: Snapshot,
+    pub old: Snapshot,
     new: Snapshot,
 }
 
 impl Held {
-    fn new(state_on: Option<&str>) -> Self {
+    pub fn new(state_on: Option<&str>) -> Self {
         let mut world = World::new();
         if let Some(parent) = state_on {
             let state = world.folder_in(parent);
@@ -60,7 +60,7 @@ impl Held {
     /// Lets the next command recover, checks that the project is whole and is what the run says,
     /// and returns whether the run is merged.
     #[track_caller]
-    fn settle(&self, when: &str) -> bool {
+    pub fn settle(&self, when: &str) -> bool {
         let runs = self.world.escrow(&["list", "--json"]).exits(0).json();
         let is_merged = runs[0]["merged"] == true;
         let expected = if is_merged { &self.new } else { &self.old };
@@ -122,7 +122,7 @@ fn an_io_error_at_any_step_of_an_undo() {
 }
 
 /// Kills a merge just before the call that commits it is made, or just after.
-fn kill_at_the_commit(held: &Held, is_after: bool) {
+pub fn kill_at_the_commit(held: &Held, is_after: bool) {
     let fatal_call = if is_after {
         libc::SYS_fdatasync
     } else {

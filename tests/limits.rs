@@ -112,3 +112,79 @@ time.sleep(1000)'";
         .says("more than 10M to disk");
     assert!(world.snapshot().is_empty());
 }
+
+fn python(statements: &str) -> String {
+    let script = format!("import ctypes, mmap, os, time\n{statements}\ntime.sleep(1000)");
+    shlex::try_join(["python3", "-c", &script]).unwrap()
+}
+
+#[test]
+fn shared_memory_and_the_private_folders_count_as_memory() {
+    let world = World::new();
+    let fill = "for _ in range(300): target.write(b'x' * 2**20)";
+    let system_v = "libc = ctypes.CDLL(None); libc.shmat.restype = ctypes.c_void_p
+for _ in range(6):
+    at = ctypes.c_void_p(libc.shmat(libc.shmget(0, 50 << 20, 0o600), 0, 0)); ctypes.memset(at, 1, 50 << 20); libc.shmdt(at)";
+    for hog in [
+        python(&format!("target = mmap.mmap(-1, 300 << 20)\n{fill}")),
+        python(&format!("target = open(os.memfd_create('m'), 'wb')\n{fill}")),
+        python(system_v),
+        "for folder in /tmp /var/tmp /dev/shm $HOME; do head -c 90M /dev/zero > $folder/large; done".to_owned(),
+    ] {
+        world
+            .fix("--scope . --probe true --max-memory 200M", &hog)
+            .is("agent-failed")
+            .says("more than 200M of memory");
+    }
+}
+
+#[test]
+fn memory_that_several_processes_share_counts_once() {
+    let sharing = "import mmap, os, time
+shared = mmap.mmap(-1, 80 << 20)
+for _ in range(80): shared.write(b'x' * 2**20)
+for _ in range(4):
+    if os.fork() == 0: sum(shared[::4096]); time.sleep(1); os._exit(0)
+for _ in range(4): os.wait()";
+    let world = World::with(&[("share.py", sharing)]);
+    world
+        .fix(
+            "--scope . --probe true --max-memory 200M",
+            "python3 share.py",
+        )
+        .is("already-satisfied");
+}
+
+#[test]
+fn no_way_of_writing_escapes_the_disk_limit_and_the_excess_is_not_stored() {
+    let write = "f.write(b'x' * (40 << 20)); f.flush()";
+    let deep = "for _ in range(600): os.mkdir('level-name'); os.chdir('level-name')";
+    for hog in [
+        python(&format!(
+            "f = open('large', 'wb'); os.unlink('large'); {write}"
+        )),
+        python(&format!(
+            "os.mkdir('shut'); f = open('shut/large', 'wb'); os.chmod('shut', 0); {write}"
+        )),
+        python(&format!("{deep}\nf = open('large', 'wb'); {write}")),
+        "fallocate -l 300M large".to_owned(),
+        "mkdir ignored; fallocate -l 300M ignored/large".to_owned(),
+    ] {
+        let world = World::with(&[(".gitignore", "ignored\n")]);
+        let ran = world
+            .fix(
+                "--scope . --probe true --max-disk 20M",
+                &format!("echo fixed > bug; {hog}"),
+            )
+            .is("agent-failed")
+            .says("more than 20M");
+        assert!(
+            ran.column("changes", "path").contains(&"bug".into()),
+            "{ran}"
+        );
+        world.sh(&format!(
+            "test $(du -sm {} | cut -f1) -lt 21",
+            world.state().display()
+        ));
+    }
+}

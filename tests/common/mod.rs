@@ -209,6 +209,16 @@ impl World {
             .map_or(self.home.join(".local/state/escrow"), PathBuf::from)
     }
 
+    /// Takes the lock that a merge in the project needs. The state folder must exist.
+    pub fn hold_project_lock(&self) -> fs::File {
+        let name = escrow::store::project_key(&self.project);
+        let path = self.state().join("locks").join(name);
+        self.write(&path, "");
+        let lock = fs::File::open(path).unwrap();
+        lock.lock().unwrap();
+        lock
+    }
+
     pub fn make_folder(&self, folder: &Path) {
         if !folder.exists() {
             self.make_folder(folder.parent().unwrap());

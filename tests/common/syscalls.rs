@@ -12,11 +12,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::{fs, io, thread};
 
-/// A filter that takes `action` on each of `calls`, and allows the rest.
-fn filter(calls: &[i64], action: SeccompAction) -> BpfProgram {
+/// A filter that takes `action` on each of `calls`, and `otherwise` on the rest.
+fn filter(calls: &[i64], action: SeccompAction, otherwise: SeccompAction) -> BpfProgram {
     let rules = calls.iter().map(|&call| (call, Vec::new())).collect();
     let arch = std::env::consts::ARCH.try_into().unwrap();
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, action, arch).unwrap();
+    let filter = SeccompFilter::new(rules, otherwise, action, arch).unwrap();
     filter.try_into().unwrap()
 }
 
@@ -24,17 +24,24 @@ fn filter(calls: &[i64], action: SeccompAction) -> BpfProgram {
 pub fn without(call: i64, errno: i32, command: &mut Command) -> Ran {
     // A filter binds the thread that installs it for good.
     let run = || {
-        seccompiler::apply_filter(&filter(&[call], SeccompAction::Errno(errno as u32))).unwrap();
+        seccompiler::apply_filter(&filter(
+            &[call],
+            SeccompAction::Errno(errno as u32),
+            SeccompAction::Allow,
+        ))
+        .unwrap();
         Ran::of(command)
     };
     thread::scope(|threads| threads.spawn(run).join().unwrap())
 }
 
-/// Sends `calls` to a listener, when this thread or anything that it starts makes them.
-fn listen_to(calls: &[i64]) -> Listener {
-    // seccompiler has no action for a listener, so a tracer's stands in and is replaced.
+/// seccompiler has no action for a listener, so a tracer's stands in and is replaced.
+const LISTEN: SeccompAction = SeccompAction::Trace(0);
+
+/// Sends the calls that `filter` marks with `LISTEN` to a listener, when this thread or anything that it starts makes them.
+fn listen_by(filter: BpfProgram) -> Listener {
     let mut program = Vec::new();
-    for step in filter(calls, SeccompAction::Trace(0)) {
+    for step in filter {
         let is_return = u32::from(step.code) == libc::BPF_RET | libc::BPF_K;
         let is_stand_in = is_return && step.k == libc::SECCOMP_RET_TRACE;
         program.push(libc::sock_filter {
@@ -70,10 +77,31 @@ const STEPS: &[i64] = &[
     libc::SYS_unlink,
 ];
 
+/// The calls for memory, locks and the start and end of threads. The test's own threads need them in order to answer
+/// the others, and where one fails, Rust's runtime aborts. `close` closes whatever it returns.
+const RUNTIME_CALLS: &[i64] = &[
+    libc::SYS_futex,
+    libc::SYS_sched_yield,
+    libc::SYS_brk,
+    libc::SYS_mmap,
+    libc::SYS_munmap,
+    libc::SYS_mremap,
+    libc::SYS_mprotect,
+    libc::SYS_madvise,
+    libc::SYS_clone,
+    libc::SYS_rseq,
+    libc::SYS_set_robust_list,
+    libc::SYS_sigaltstack,
+    libc::SYS_rt_sigprocmask,
+    libc::SYS_rt_sigreturn,
+    libc::SYS_exit,
+    libc::SYS_close,
+];
+
 /// Gives the result of a call in the kernel's place, or `None` to let the call go on.
 type Hook = Box<dyn FnMut(&Call) -> Option<io::Result<()>> + Send>;
 
-/// Stops escrow before each step that it takes while a journal exists.
+/// Stops a command before some of its system calls.
 pub struct Stepper {
     commands: mpsc::Sender<Command>,
     results: mpsc::Receiver<Ran>,
@@ -81,13 +109,28 @@ pub struct Stepper {
 }
 
 impl Stepper {
+    /// Stops escrow before each step that it takes while a journal exists.
     pub fn new(state: &Path) -> Self {
+        let journals = state.join("journals");
+        Self::start(filter(STEPS, LISTEN, SeccompAction::Allow), move |call| {
+            is_step(call, &journals)
+        })
+    }
+
+    /// Stops every process before each of its calls.
+    pub fn at_every_call() -> Self {
+        Self::start(filter(RUNTIME_CALLS, SeccompAction::Allow, LISTEN), |_| {
+            true
+        })
+    }
+
+    fn start(filter: BpfProgram, is_wanted: impl Fn(&Call) -> bool + Send + 'static) -> Self {
         let (commands, command_queue) = mpsc::channel::<Command>();
         let (result_sender, results) = mpsc::channel();
         let (listener_sender, listeners) = mpsc::channel();
         // Commands start on this thread, so that they inherit its filter.
         thread::spawn(move || {
-            listener_sender.send(listen_to(STEPS)).unwrap();
+            listener_sender.send(listen_by(filter)).unwrap();
             for mut command in command_queue {
                 _ = result_sender.send(Ran::of(&mut command));
             }
@@ -96,8 +139,7 @@ impl Stepper {
         let listener = listeners.recv_timeout(PATIENCE).unwrap();
         let hook: Arc<Mutex<Hook>> = Arc::new(Mutex::new(Box::new(|_| None)));
         let weak_hook = Arc::downgrade(&hook);
-        let journals = state.join("journals");
-        thread::spawn(move || answer_calls(&listener, &journals, &weak_hook));
+        thread::spawn(move || answer_calls(&listener, is_wanted, &weak_hook));
         Self {
             commands,
             results,
@@ -144,14 +186,14 @@ impl Stepper {
 }
 
 /// Answers calls until the stepper, which owns the hook, is dropped.
-fn answer_calls(listener: &Listener, journals: &Path, hook: &Weak<Mutex<Hook>>) {
+fn answer_calls(listener: &Listener, is_wanted: impl Fn(&Call) -> bool, hook: &Weak<Mutex<Hook>>) {
     while hook.strong_count() > 0 {
         // It fails when the caller has died in the meantime.
         let Ok(call) = listener.receive() else {
             continue;
         };
         let result = match hook.upgrade() {
-            Some(hook) if is_step(&call, journals) => hook.lock().unwrap()(&call),
+            Some(hook) if is_wanted(&call) => hook.lock().unwrap()(&call),
             _ => None,
         };
         listener.answer(&call, result.map_or(Answer::GoOn, Answer::Done));
