@@ -23,6 +23,7 @@ mod confinement;
 mod conflicts;
 mod crash;
 mod discards;
+mod every_call;
 mod fail_closed;
 mod full_disk;
 mod gateway;
