@@ -82,6 +82,21 @@ fn binary_files_links_deletions_and_modes_count_too() {
 }
 
 #[test]
+fn edits_that_git_status_is_told_to_overlook_count() {
+    for flag in ["--skip-worktree", "--assume-unchanged"] {
+        let world = with_uncommitted_work();
+        world.sh(&format!("git update-index {flag} src/edited src/bug"));
+        world
+            .fix(
+                FLAGS,
+                &format!("git show HEAD:src/edited > src/edited; {FIX}"),
+            )
+            .is("needs-review")
+            .lists("removes_uncommitted", &["src/edited"]);
+    }
+}
+
+#[test]
 fn a_nested_repositorys_uncommitted_work_counts() {
     let world = World::with(&[("src/bug", "broken\n")]);
     world.commit();

@@ -46,6 +46,10 @@ fn loss_in(file: &UncommittedFile, added_lines: &HashSet<Vec<u8>>) -> Option<Los
         return (!is_safe).then_some(LossReason::Deleted);
     };
     let users_text = file.users.as_ref().and_then(|users| users.text.as_deref());
+    if let (None, Some(users), Some(runs)) = (committed, users_text, &runs.text) {
+        return is_wiped(&lines(users), &lines(runs), added_lines)
+            .then_some(LossReason::Overwritten);
+    }
     let is_taken_back = match (committed, users_text, &runs.text) {
         (Some(committed), Some(users), Some(runs)) if users != runs && users != committed => {
             takes_an_edit_back(&lines(committed), &lines(users), &lines(runs), added_lines)
@@ -54,6 +58,14 @@ fn loss_in(file: &UncommittedFile, added_lines: &HashSet<Vec<u8>>) -> Option<Los
         _ => runs.is_committed,
     };
     is_taken_back.then_some(LossReason::TakenBack)
+}
+
+/// Whether a file that was never committed is emptied, or written anew. Rewriting a line or two is an ordinary edit.
+fn is_wiped(users: &Lines, runs: &Lines, added_lines: &HashSet<Vec<u8>>) -> bool {
+    const MIN_LINES_REWRITTEN: usize = 3;
+    let count = |lines: &Lines| lines.iter().filter(|line| is_telling(line)).count();
+    let is_large_change = count(users) >= MIN_LINES_REWRITTEN || count(runs) == 0;
+    is_large_change && takes_an_edit_back(&Vec::new(), users, runs, added_lines)
 }
 
 /// Git may have converted the line ends, so they do not count.
@@ -120,10 +132,29 @@ fn takes_an_edit_back(
             false
         } else if removed.iter().any(|line| is_telling(line)) {
             is_still_there[edit.old_range()].iter().all(|is| *is)
+                || has_old_words_again(removed, &added, &written_by_run)
         } else {
             !added.is_empty() && !any_are_alike(&added, &written_by_run)
         }
     })
+}
+
+/// Whether the run wrote a line with every word of the one committed line that the user replaced, and none of theirs.
+fn has_old_words_again(removed: &[&[u8]], added: &Lines, written_by_run: &Lines) -> bool {
+    fn words(line: &[u8]) -> HashSet<&[u8]> {
+        let pieces = line.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric());
+        pieces.filter(|word| !word.is_empty()).collect()
+    }
+    let ([removed], [added]) = (removed, &added[..]) else {
+        return false;
+    };
+    let old = words(removed);
+    let users_own = &words(added) - &old;
+    let mut written = written_by_run
+        .iter()
+        .take(MAX_LINES_COMPARED)
+        .map(|line| words(line));
+    !users_own.is_empty() && written.any(|new| new.is_superset(&old) && new.is_disjoint(&users_own))
 }
 
 fn any_are_alike(some: &Lines, others: &Lines) -> bool {
@@ -249,6 +280,26 @@ mod tests {
             Some(LossReason::Deleted)
         );
         assert_eq!(judge(Some(COMMITTED), Some(&edited), None, &edited), None);
+    }
+
+    #[test]
+    fn a_committed_line_is_known_again_after_a_small_edit() {
+        let users = COMMITTED.replace("return 1", "return 99");
+        let runs = COMMITTED.replace("return 1", "return 1  # second");
+        assert_eq!(judge_edit(&users, &runs), Some(LossReason::TakenBack));
+        assert_eq!(judge_edit(&users, &users.replace("99", "99 + 1")), None);
+    }
+
+    #[test]
+    fn an_untracked_file_may_be_edited_and_not_wiped() {
+        let judge = |users, runs| judge(None, Some(users), Some(runs), "");
+        assert_eq!(judge("note\n", ""), Some(LossReason::Overwritten));
+        assert_eq!(
+            judge("one\ntwo\nthree\n", "zzz\n"),
+            Some(LossReason::Overwritten)
+        );
+        assert_eq!(judge("one\ntwo\nthree\n", "two\nzzz\n"), None);
+        assert_eq!(judge("broken\n", "fixed\n"), None);
     }
 
     #[test]

@@ -14,7 +14,7 @@ pub struct UncommittedWork {
     pub added_lines: HashSet<Vec<u8>>,
 }
 
-/// A path that `git status` lists, and that the run changes.
+/// A path that may differ from the last commit, and that the run changes.
 #[derive(Debug, Clone)]
 pub struct UncommittedFile {
     pub path: RelPath,
@@ -42,6 +42,7 @@ pub type Loss = Explained<LossReason>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LossReason {
     Deleted,
+    Overwritten,
     TakenBack,
     Unknown,
 }
@@ -50,6 +51,7 @@ impl fmt::Display for LossReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Deleted => "deleted, and this version was never committed",
+            Self::Overwritten => "never committed, and nothing of it is left",
             Self::TakenBack => "your edits were taken back",
             Self::Unknown => "git could not say whether it is committed",
         })

@@ -118,7 +118,7 @@ impl<'a> UncommittedFinder<'a> {
         };
         let listed: Vec<_> = changes
             .iter()
-            .filter_map(|change| Some((*change, *status.get(&change.path)?)))
+            .filter_map(|change| Some((*change, self.committed_id(change, &status)?)))
             .collect();
         let ids: Vec<_> = listed.iter().filter_map(|(_, id)| *id).collect();
         let committed = if ids.is_empty() {
@@ -145,6 +145,17 @@ impl<'a> UncommittedFinder<'a> {
             });
         }
         Ok(())
+    }
+
+    /// `None` for a path that is known to be as it was committed. Otherwise the id of its committed version, if it has one.
+    fn committed_id(&self, change: &Change, status: &Status) -> Option<Option<ObjectId>> {
+        if let Some(id) = status.get(&change.path) {
+            return Some(*id);
+        }
+        // A sparse checkout marks the files that it leaves out in the same way.
+        change.before.as_ref()?;
+        let repository = self.context.survey.repository_of(&change.path)?;
+        repository.unwatched(&change.path).map(Some)
     }
 }
 

@@ -6,9 +6,10 @@
 
 use super::config;
 use crate::base::file;
-use gix_hash::Kind as HashKind;
+use gix_hash::{Kind as HashKind, ObjectId};
 use gix_index::State;
 use gix_index::decode::Options;
+use gix_index::entry::Flags;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
@@ -75,6 +76,20 @@ impl Index {
             let entries = state.entries().iter();
             entries.map(move |entry| &**entry.path(state))
         })
+    }
+
+    /// The id of a file that `git status` is told not to look at, by `--skip-worktree` or `--assume-unchanged`.
+    pub fn unwatched(&self, path: &[u8]) -> Option<ObjectId> {
+        let mut entries = self
+            .files
+            .iter()
+            .filter_map(|state| state.entry_by_path(path.into()));
+        let entry = entries.find(|entry| {
+            entry
+                .flags
+                .intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID)
+        })?;
+        Some(entry.id)
     }
 
     /// Whether `path` is tracked, or is a folder that holds something tracked.

@@ -36,6 +36,11 @@ pub struct Repository {
 }
 
 impl Repository {
+    /// The id in the index of a file whose changes `git status` does not list.
+    pub fn unwatched(&self, path: &RelPath) -> Option<gix_hash::ObjectId> {
+        self.index.unwatched(path.strip(&self.work_tree)?.bytes())
+    }
+
     fn dot_git(&self) -> RelPath {
         self.work_tree.join(b".git")
     }
