@@ -45,7 +45,10 @@ fn cleaning_the_tree_holds_the_run_and_the_receipt_starts_with_the_paths() {
             "{shown}"
         );
 
-        world.escrow(&["apply", "--only", "src/bug"]).exits(0);
+        world
+            .escrow(&["apply", "--only", "src/bug"])
+            .exits(0)
+            .says("leave out your uncommitted work");
         assert!(world.has("src/notes") && world.read("src/edited").contains("my edit"));
     }
 }
@@ -206,7 +209,7 @@ fn discard_needs_force_to_delete_the_only_copy_of_uncommitted_work() {
     world
         .escrow(&["apply"])
         .exits(0)
-        .says("accepted by applying it");
+        .says("it needed review because");
     world
         .escrow(&["discard"])
         .exits(1)

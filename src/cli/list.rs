@@ -34,7 +34,12 @@ impl Args {
         if self.json {
             print_json(&runs)?;
         } else if runs.is_empty() {
-            note("No stored runs.");
+            let hint = if self.all {
+                ""
+            } else {
+                " --all lists those of other projects, and of one that was moved."
+            };
+            note(&format!("No stored runs.{hint}"));
         } else {
             let now = Timestamp::now();
             let rows: String = runs.iter().map(|run| self.row(run, now)).collect();

@@ -276,6 +276,7 @@ fn carry_over(context: &RunContext<'_>, lane: &StoredLane, force: bool) -> Facts
         }),
         agent: first.agent,
         attempts: first.attempts,
+        earlier_losses: first.earlier_losses,
         blocked: first.blocked,
         discarded,
         test_changes: first.test_changes,

@@ -1,7 +1,7 @@
 //! Everything that is known about one lane of a run. The verdict, the advice and the receipt are all drawn from this.
 
 use super::{
-    AgentOutcome, BlockedWrite, ChangeRow, Discard, Finding, Guards, Loss, ProbeResult,
+    AgentOutcome, BlockedWrite, ChangeRow, Discard, Finding, Guards, Loss, PathNote, ProbeResult,
     ProbeStatus, Tokens, Traffic, Verdict, Violation,
 };
 use crate::base::path::RelPath;
@@ -27,6 +27,8 @@ pub struct Facts {
     pub test_changes: Vec<RelPath>,
     pub allow_test_changes: bool,
     pub findings: Vec<Finding>,
+    /// The uncommitted work that an earlier receipt of the run found to be removed.
+    pub earlier_losses: Vec<PathNote>,
     pub user_changes: UserChanges,
     /// Whether the probes that failed before also pass on today's project alone.
     pub passes_without_run: bool,

@@ -14,6 +14,7 @@ impl Receipt {
     /// The receipt of a run that is not merged yet.
     pub fn build(run: &str, contract: &Contract, facts: &Facts) -> Self {
         let decision = verdict::decide(facts);
+        let losses = facts.losses().iter().map(Loss::to_note);
         Self {
             format: FORMAT,
             run: run.to_owned(),
@@ -27,7 +28,7 @@ impl Receipt {
             started: facts.started.clone(),
             lane: facts.lane,
             agent: agent_report(&facts.agent),
-            removes_uncommitted: facts.losses().iter().map(Loss::to_note).collect(),
+            removes_uncommitted: losses.chain(facts.earlier_losses.clone()).collect(),
             changes: facts.changes.clone(),
             violations: facts.violations.iter().map(Violation::to_note).collect(),
             conflicts: notes(&facts.conflicts),
@@ -64,7 +65,13 @@ impl Receipt {
             .iter()
             .any(|attempt| attempt.lane != self.lane);
         let lane = has_other_lanes.then_some(self.lane);
-        let advice = verdict::next_action_after_merge(state, self.verdict, &self.run, lane);
+        let advice = verdict::next_action_after_merge(
+            state,
+            self.verdict,
+            &self.run,
+            lane,
+            !self.removes_uncommitted.is_empty(),
+        );
         Self {
             state,
             merged: state.is_merged(),

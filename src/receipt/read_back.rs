@@ -26,6 +26,7 @@ impl Receipt {
             test_changes: paths(self.test_changes),
             allow_test_changes: self.allow_test_changes,
             findings: self.review.into_iter().map(Finding::Recorded).collect(),
+            earlier_losses: self.removes_uncommitted,
             user_changes: UserChanges {
                 pre_existing: paths(self.pre_existing),
                 pre_existing_is_unknown: false,

@@ -20,6 +20,7 @@ pub fn next_action_after_merge(
     verdict: Verdict,
     run: &str,
     lane: Option<usize>,
+    removes_uncommitted: bool,
 ) -> Option<String> {
     let undo = format!("`escrow undo {run}`");
     match state {
@@ -27,6 +28,9 @@ pub fn next_action_after_merge(
         RunState::Undone => Some(format!(
             "this run was undone. `escrow apply {}` merges it again.",
             select(run, lane)
+        )),
+        RunState::PartlyMerged if removes_uncommitted => Some(format!(
+            "`escrow apply {run} --only PATH` merges more; leave out your uncommitted work, listed above. {undo} takes this part back."
         )),
         RunState::PartlyMerged => Some(format!(
             "`escrow apply {run}` merges the rest, and {undo} takes this part back."
@@ -61,6 +65,10 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
     };
     let decision = decide(facts);
     let mut sentences = vec![adviser.main_step(decision)];
+    if decision != Decision::Doubt && !facts.losses().is_empty() {
+        sentences
+            .push("With `--only PATH`, a merge can leave your uncommitted work as it is.".into());
+    }
     sentences.extend(adviser.failing_probes());
     // A bundle's list of refused writes is the sender's word.
     let may_lack_scope = matches!(decision.verdict(), Verdict::Failed | Verdict::AgentFailed)

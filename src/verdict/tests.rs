@@ -166,7 +166,7 @@ fn advice_names_the_flag_that_would_help_and_no_file_of_the_users() {
 
 #[test]
 fn only_a_verified_merge_is_to_be_committed() {
-    let after = |state, verdict| next_action_after_merge(state, verdict, "k3", Some(2));
+    let after = |state, verdict| next_action_after_merge(state, verdict, "k3", Some(2), false);
     assert!(
         after(RunState::Merged, Verdict::Verified)
             .unwrap()

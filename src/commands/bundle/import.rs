@@ -110,6 +110,7 @@ fn as_only_lane(sent: Receipt, signature: &str) -> Facts {
     for attempt in &mut facts.attempts {
         attempt.lane = 1;
     }
+    facts.earlier_losses.clear();
     facts.user_changes.pre_existing.clear();
     facts.user_changes.concurrent.clear();
     Facts {

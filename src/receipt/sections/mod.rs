@@ -128,7 +128,7 @@ fn history(receipt: &Receipt) -> Vec<String> {
             "the run ended as {verdict}, and this is the receipt of `escrow apply{flag}`"
         ));
         for reason in &applied.first_review {
-            lines.push(format!("accepted by applying it: {reason}"));
+            lines.push(format!("it needed review because: {reason}"));
         }
     }
     lines
