@@ -141,6 +141,7 @@ for _ in range(6):
 #[test]
 fn memory_that_several_processes_share_counts_once() {
     let sharing = "import mmap, os, time
+inherited = b'x' * (50 << 20)
 shared = mmap.mmap(-1, 80 << 20)
 for _ in range(80): shared.write(b'x' * 2**20)
 for _ in range(4):

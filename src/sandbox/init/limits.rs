@@ -60,6 +60,7 @@ impl LimitKeeper {
         if private.saturating_add(machines_shared) <= limit {
             return false;
         }
+        let private: u64 = processes.iter().map(Process::share_of_private_bytes).sum();
         let held = usage::held_by(processes);
         let mut shared =
             usage::private_folders_bytes() + usage::system_v_bytes() + held.memory_bytes;

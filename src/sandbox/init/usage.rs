@@ -32,6 +32,14 @@ pub struct Held {
     pub has_closed_process: bool,
 }
 
+impl Process {
+    /// After a fork, each process counts the pages that it still shares as its own. This divides them up.
+    pub fn share_of_private_bytes(&self) -> u64 {
+        let totals = read_text(&self.folder.join("smaps_rollup")).unwrap_or_default();
+        bytes_in_field(&totals, "Pss_Anon:").unwrap_or(self.private_bytes)
+    }
+}
+
 /// Every process but pid 1.
 pub fn processes() -> Vec<Process> {
     let mut processes = Vec::new();
