@@ -171,3 +171,17 @@ fn a_run_whose_only_writes_were_refused_is_no_success() {
             .says("add `--scope src/a`");
     }
 }
+
+#[test]
+fn a_file_that_is_moved_past_the_disk_limit_stays_where_it_was() {
+    let world = World::new();
+    world.sh("head -c 10M /dev/urandom > large");
+    world
+        .fix(
+            "--scope . --probe true --max-disk 5M",
+            "touch fix; mv large moved",
+        )
+        .is("agent-failed")
+        .lists("changes", &["fix"])
+        .lists("discarded", &["large", "moved"]);
+}

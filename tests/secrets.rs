@@ -199,7 +199,7 @@ fn a_mask_cannot_be_moved_linked_or_replaced() {
     let before = world.snapshot();
     world
         .change("mv conf c || find . -type f -exec cat {} +")
-        .is("already-satisfied")
+        .is("needs-review")
         .says("Device or resource busy")
         .never_says("SECRET");
     assert_eq!(world.snapshot(), before);

@@ -84,6 +84,7 @@ impl fmt::Display for ViolationReason {
 pub enum DiscardReason {
     /// `.gitignore` or `--scratch` names it, or it lies in a new environment or build folder.
     Ignored,
+    DeletionOfIgnored,
     /// It has the name of a file that tools generate, such as a lock file or an object file.
     GeneratedName,
     /// It lies in a folder that a marker shows to be an environment or a build.
@@ -117,6 +118,9 @@ impl fmt::Display for DiscardReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ignored => f.write_str("an ignored or temporary file"),
+            Self::DeletionOfIgnored => {
+                f.write_str("its deletion; an ignored or temporary file stays as it is")
+            }
             Self::GeneratedName => f.write_str("it is named like a file that tools generate"),
             Self::InToolsFolder => f.write_str("it is in an environment or a build folder"),
             Self::NewRepository => f.write_str("it is part of a new git folder"),

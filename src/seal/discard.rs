@@ -6,6 +6,7 @@ use crate::base::path::RelPath;
 use crate::base::patience::Patience;
 use crate::base::tree::{self, Tree};
 use crate::base::walk::{self, Locked, Step};
+use crate::layers::is_whiteout;
 use crate::model::{ChangeBudget, Discard, DiscardReason};
 use crate::survey::Zones;
 use rustix::fs::{self, AtFlags};
@@ -45,8 +46,18 @@ impl Keeper<'_> {
             } else if edits.paths.len() > MAX_NAMED {
                 named.push(Discard::new(top, reason));
             } else {
-                let explain = |path| Discard::new(path, reason.clone());
-                named.extend(edits.paths.into_iter().map(explain));
+                for path in edits.paths {
+                    let is_deletion = self
+                        .upper
+                        .stat(&path)?
+                        .is_none_or(|stat| is_whiteout(&stat));
+                    let reason = if is_deletion {
+                        DiscardReason::DeletionOfIgnored
+                    } else {
+                        reason.clone()
+                    };
+                    named.push(Discard::new(path, reason));
+                }
             }
         }
         Ok(named)

@@ -103,7 +103,13 @@ impl Sealer<'_> {
         let oversized =
             excess::take_oversized(&mut scan.entries, &self.upper, &self.project, disk_limit)?;
         let differences = self.compare(&scan)?;
-        let half_moved = self.deletions_of_half_moved_files(&scan, &differences)?;
+        let not_merged = scan
+            .scratch
+            .iter()
+            .chain(&differences.build_products)
+            .chain(oversized.over_disk_limit.iter().map(|found| &found.path))
+            .chain(oversized.violations.iter().map(|found| &found.path));
+        let half_moved = self.deletions_of_half_moved_files(not_merged, &differences.changes)?;
         let mut violations = [
             scan.violations,
             oversized.violations,
@@ -212,20 +218,20 @@ impl Sealer<'_> {
     }
 
     /// A file that was moved to where it is discarded has to stay where it was. Only equal contents show a move.
-    fn deletions_of_half_moved_files(
+    fn deletions_of_half_moved_files<'p>(
         &mut self,
-        scan: &Scan,
-        differences: &Differences,
+        not_merged: impl Iterator<Item = &'p RelPath>,
+        changes: &[Change],
     ) -> io::Result<Vec<RelPath>> {
         let mut deleted_by_size = HashMap::<u64, Vec<(&RelPath, Hash)>>::new();
-        for change in &differences.changes {
+        for change in changes {
             if let (Some(Node::File { contents, .. }), None) = (&change.before, &change.after) {
                 let same_size = deleted_by_size.entry(contents.size).or_default();
                 same_size.push((&change.path, contents.hash));
             }
         }
         let mut half_moved = BTreeSet::new();
-        for copy in differences.build_products.iter().chain(&scan.scratch) {
+        for copy in not_merged {
             let stat = self
                 .upper
                 .stat(copy)?
