@@ -218,7 +218,7 @@ fn discard_needs_force_to_delete_the_only_copy_of_uncommitted_work() {
     assert!(world.has("src/notes"));
     world.escrow(&["discard"]).exits(0);
 
-    world.fix(FLAGS, "echo other > src/notes").is("verified");
+    world.fix(FLAGS, "sed -i 1d src/notes").is("verified");
     world.escrow(&["discard"]).exits(1);
     world.escrow(&["discard", "--force"]).exits(0);
 }
