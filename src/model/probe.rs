@@ -63,6 +63,7 @@ pub enum ProbeReason {
         last_line: Option<String>,
     },
     AgentDidNotFinish,
+    RunCutOff,
     AgentStoppedWithoutChanges,
     ChangesCannotMerge,
     Forced,
@@ -93,6 +94,7 @@ impl fmt::Display for ProbeReason {
                 last_line.iter().try_for_each(|line| write!(f, ": {line}"))
             }
             Self::AgentDidNotFinish => f.write_str("the agent did not finish"),
+            Self::RunCutOff => f.write_str("the run was cut off"),
             Self::AgentStoppedWithoutChanges => {
                 f.write_str("the agent did not finish, and changed nothing")
             }

@@ -78,7 +78,7 @@ pub struct Receipt {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct AgentReport {
     pub name: String,
-    /// 128 plus the signal, if one killed it. Absent if it never started.
+    /// 128 plus the signal, if one killed it. Absent if it never started, or if the run was cut off.
     pub exit: Option<i32>,
     pub duration_ms: u64,
     /// Why it could not start or was stopped.

@@ -234,7 +234,7 @@ fn seal_lanes(
         facts.interrupted = true;
         facts.agent.name = agent.to_string();
         facts.agent.stopped = Some(cause.clone());
-        facts.probes = prober.skip_all(&ProbeReason::AgentDidNotFinish);
+        facts.probes = prober.skip_all(&ProbeReason::RunCutOff);
         facts.user_changes = user_changes.clone();
         let (lines_added, lines_removed) = count_lines(&facts.changes);
         attempts.push(AttemptRow {

@@ -88,6 +88,9 @@ fn why_no_changes(receipt: &Receipt) -> &'static str {
 fn why_unfinished(receipt: &Receipt) -> Option<String> {
     let why = receipt.agent.stopped.as_ref()?;
     let agent = short(&receipt.agent.name);
+    if receipt.interrupted && receipt.agent.exit.is_none() {
+        return Some(format!("how {agent} ended is not on record: {why}"));
+    }
     Some(format!("{agent} did not finish: {why}"))
 }
 
