@@ -112,7 +112,7 @@ fn describe(run: &Run) -> ListedRun {
         Ok(status) => RunSummary::Intact {
             verdict: status.verdict,
             state: status.state,
-            merged: matches!(status.state, RunState::Merged | RunState::PartlyMerged),
+            merged: status.state.is_merged(),
             changes: status.changes,
             title: status.title,
             root: status.root,

@@ -4,6 +4,7 @@ use super::Node;
 use crate::base::patience::Patience;
 use crate::base::tree::{self, Tree};
 use crate::base::{file, path};
+use gix_hash::{Kind as HashKind, ObjectId};
 use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -65,5 +66,33 @@ impl Blobs {
             Some(Node::Link { target }) => Ok(Some(path::bytes(target).to_vec())),
             Some(Node::Folder { .. }) | None => Ok(Some(Vec::new())),
         }
+    }
+
+    /// The id that git gives to a file's bytes or a link's target.
+    pub fn git_id(&self, node: &Node, kind: HashKind) -> io::Result<ObjectId> {
+        let size = match node {
+            Node::File { contents, .. } => contents.size,
+            Node::Link { target } => path::bytes(target).len() as u64,
+            Node::Folder { .. } => return Ok(kind.null()),
+        };
+        self.digest(node, kind, &format!("blob {size}\0"))
+    }
+
+    /// The hash of `header` and then of a file's bytes or a link's target.
+    pub fn digest(&self, node: &Node, kind: HashKind, header: &str) -> io::Result<ObjectId> {
+        let mut hasher = gix_hash::hasher(kind);
+        hasher.update(header.as_bytes());
+        match node {
+            Node::File { blob, .. } => {
+                file::hash_with(&self.file(*blob)?, |piece| {
+                    hasher.update(piece);
+                    Ok(())
+                })?;
+            }
+            Node::Link { target } => hasher.update(path::bytes(target)),
+            Node::Folder { .. } => {}
+        }
+        // It fails for contents that were made to collide, and those equal nothing.
+        Ok(hasher.try_finalize().unwrap_or(kind.null()))
     }
 }

@@ -73,9 +73,8 @@ impl<'a> Layout<'a> {
 
     /// The nearest folder that exists, at or above `path`.
     pub(super) fn nearest_folder(&self, path: &RelPath) -> RelPath {
-        let folders = &self.survey.baseline.folders;
-        let nearest = path.ancestors().find(|above| folders.contains_key(above));
-        nearest.unwrap_or(RelPath::ROOT)
+        let nearest = self.survey.baseline.nearest_surveyed(path);
+        nearest.map_or(RelPath::ROOT, |(folder, _)| folder)
     }
 
     pub(super) fn is_crowded(&self, folder: &RelPath) -> bool {

@@ -2,8 +2,7 @@
 
 use super::context::RunContext;
 use super::git::{Git, Status};
-use crate::base::file;
-use crate::base::path::{self, RelPath};
+use crate::base::path::RelPath;
 use crate::base::stop::Stop;
 use crate::model::{
     Blobs, Change, ChangeSet, Hash, Node, UncommittedFile, UncommittedWork, Version,
@@ -174,39 +173,15 @@ fn read_version(
         (None, _) => false,
         // Git LFS commits a pointer, which holds the SHA-256 hash of the contents.
         (_, Some(pointer)) if pointer.starts_with(LFS_POINTER_START) => {
-            let hash = digest(node, HashKind::Sha256, "", blobs)?.to_string();
+            let hash = blobs.digest(node, HashKind::Sha256, "")?.to_string();
             memchr::memmem::find(pointer, hash.as_bytes()).is_some()
         }
-        (Some(id), _) => {
-            let size = match node {
-                Node::Link { target } => path::bytes(target).len() as u64,
-                _ => node.contents().map_or(0, |contents| contents.size),
-            };
-            digest(node, id.kind(), &format!("blob {size}\0"), blobs)? == id
-        }
+        (Some(id), _) => blobs.git_id(node, id.kind())? == id,
     };
     Ok(Version {
         text: blobs.text(Some(node), MAX_TEXT_BYTES)?,
         is_committed,
     })
-}
-
-/// The hash of `header` and then of a file's bytes or a link's target.
-fn digest(node: &Node, kind: HashKind, header: &str, blobs: &Blobs) -> Result<ObjectId> {
-    let mut hasher = gix_hash::hasher(kind);
-    hasher.update(header.as_bytes());
-    match node {
-        Node::File { blob, .. } => {
-            file::hash_with(&blobs.file(*blob)?, |piece| {
-                hasher.update(piece);
-                Ok(())
-            })?;
-        }
-        Node::Link { target } => hasher.update(path::bytes(target)),
-        Node::Folder { .. } => {}
-    }
-    // It fails for contents that were made to collide, and those equal nothing.
-    Ok(hasher.try_finalize().unwrap_or(kind.null()))
 }
 
 fn added_lines(changes: &ChangeSet, blobs: &Blobs) -> Result<HashSet<Vec<u8>>> {

@@ -3,12 +3,12 @@
 use super::base85::Base85Lines;
 use super::lines::{self, TextPair};
 use super::{BinaryFiles, LineKind, Sink};
-use crate::base::path::{self, RelPath};
-use crate::base::{file, text};
+use crate::base::path::RelPath;
+use crate::base::text;
 use crate::model::{Blobs, Node};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use sha1::{Digest, Sha1};
+use gix_hash::Kind as HashKind;
 use similar::ChangeTag;
 use similar::udiff::UnifiedHunkHeader;
 use std::io;
@@ -199,22 +199,9 @@ fn git_name(prefix: &str, path: &RelPath) -> String {
 
 /// The id that git gives to these contents, or zeroes for none.
 fn git_id(blobs: &Blobs, node: Option<&Node>) -> io::Result<String> {
-    let mut hasher = Sha1::new();
-    match node {
-        Some(Node::File { contents, blob, .. }) => {
-            hasher.update(format!("blob {}\0", contents.size));
-            file::hash_with(&blobs.file(*blob)?, |piece| {
-                hasher.update(piece);
-                Ok(())
-            })?;
-        }
-        Some(Node::Link { target }) => {
-            let target = path::bytes(target);
-            hasher.update(format!("blob {}\0", target.len()));
-            hasher.update(target);
-        }
-        Some(Node::Folder { .. }) | None => return Ok("0".repeat(FULL_ID_LENGTH)),
-    }
-    let digest = hasher.finalize();
-    Ok(digest.iter().map(|byte| format!("{byte:02x}")).collect())
+    let id = match node {
+        Some(node) => blobs.git_id(node, HashKind::Sha1)?,
+        None => HashKind::Sha1.null(),
+    };
+    Ok(id.to_string())
 }
