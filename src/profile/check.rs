@@ -1,6 +1,6 @@
 //! Refuses a profile that parses, but could never do what it says.
 
-use super::{AgentProfile, Profile, Profiles, Provider};
+use super::{AgentProfile, Profile, Profiles, Provider, byte_pattern};
 use crate::base::error::Failure;
 use crate::base::names::NamePattern;
 use crate::base::path::{self, RelPath};
@@ -29,6 +29,12 @@ impl Profile {
                 return Err(self.bad_value(path, "this takes a relative path"));
             }
         }
+        for template in &self.editor_copies {
+            if !template.contains("{name}") || template.contains(['/', '\0']) {
+                return Err(self.bad_value(template, "this takes a name with {name} in it"));
+            }
+        }
+        self.check_scan()?;
         if let Some(agent) = &self.agent {
             self.check_agent(agent)?;
         }
@@ -60,11 +66,36 @@ impl Profile {
             &self.caches,
             &self.dependency_markers,
             &self.build_markers,
+            &self.ignored.products,
+            &self.ignored.code,
+            &self.ignored.code_folders,
+            &self.ignored.not_code,
         ];
         for secret in &self.secrets {
             lists.extend([&secret.names, &secret.except, &secret.except_in]);
         }
         lists
+    }
+
+    /// These patterns are compiled only when a file is scanned, which is too late for an error.
+    fn check_scan(&self) -> Result<(), Failure> {
+        let scan = &self.scan;
+        let lists = [
+            &scan.keys,
+            &scan.names,
+            &scan.in_code,
+            &scan.in_settings,
+            &scan.placeholders,
+            &scan.plain_words,
+        ];
+        for pattern in lists.into_iter().flatten() {
+            if let Err(error) = byte_pattern(&pattern.replace("{name}", "name")) {
+                return Err(
+                    self.bad_value(pattern, &format!("this is no regular expression ({error})"))
+                );
+            }
+        }
+        Ok(())
     }
 
     fn check_agent(&self, agent: &AgentProfile) -> Result<(), Failure> {

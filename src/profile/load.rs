@@ -16,6 +16,7 @@ macro_rules! names_and_texts {
 
 const BUILT_IN: &[(&str, &str)] = names_and_texts!(
     "base",
+    "secrets",
     "python",
     "rust",
     "node",

@@ -5,11 +5,13 @@ mod check;
 mod expand;
 mod load;
 mod patterns;
+mod secrets;
 mod testing;
 
 pub use agent::{AgentProfile, Credential, Login, Provider, Route, fill};
 pub use load::Config;
-pub use patterns::{Globs, Pattern};
+pub use patterns::{Globs, Pattern, byte_pattern};
+pub use secrets::{Harmless, IgnoredKinds, Review, ScanRules, Secret};
 pub use testing::{Suggestion, Testing, TotalsRule};
 
 use crate::base::names::NamePattern;
@@ -52,6 +54,12 @@ pub struct Profile {
     pub products: Vec<String>,
     pub protected: Vec<String>,
     pub secrets: Vec<Secret>,
+    pub expected_secrets: Vec<RelPath>,
+    pub editor_copies: Vec<String>,
+    pub secret_filters: Vec<NamePattern>,
+    pub scan: ScanRules,
+    pub ignored: IgnoredKinds,
+    pub review: Review,
 
     // What a sandbox gets from the host.
     pub system: Vec<String>,
@@ -81,22 +89,6 @@ pub struct Profile {
     pub testing: Testing,
     pub agent: Option<AgentProfile>,
     pub provider: Option<Provider>,
-}
-
-/// Names that hold secrets.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Secret {
-    pub names: Vec<NamePattern>,
-    /// Whether the names are those of folders.
-    pub folders: bool,
-    pub except: Vec<NamePattern>,
-    /// Folders below which these are test fixtures.
-    pub except_in: Vec<NamePattern>,
-    /// The file is a secret if it holds one of these. With no `unless_holds`, only then.
-    pub if_holds: Vec<String>,
-    /// Otherwise it is a secret unless it holds one of these.
-    pub unless_holds: Vec<String>,
 }
 
 /// Every profile that is known, whether or not it applies to the project.

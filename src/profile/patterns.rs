@@ -27,6 +27,11 @@ impl std::ops::Deref for Pattern {
     }
 }
 
+/// A regular expression for whole files. regex-lite, which the other patterns use, compiles faster and searches slower.
+pub fn byte_pattern(text: &str) -> Result<regex::bytes::Regex, regex::Error> {
+    regex::bytes::RegexBuilder::new(text).unicode(false).build()
+}
+
 /// A glob that matches at any depth.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
@@ -54,7 +59,14 @@ pub struct Globs {
 }
 
 impl Globs {
+    pub fn is_empty(&self) -> bool {
+        self.globs.is_empty()
+    }
+
     pub fn matches(&self, path: &RelPath) -> bool {
+        if self.is_empty() {
+            return false;
+        }
         let matcher = self.matcher.get_or_init(|| self.compile());
         matcher.is_match(path.as_path())
     }
