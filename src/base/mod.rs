@@ -11,6 +11,7 @@ pub mod patience;
 pub mod progress;
 #[cfg(test)]
 pub mod property;
+pub mod redact;
 pub mod stderr;
 pub mod stop;
 pub mod text;

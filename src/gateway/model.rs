@@ -2,10 +2,11 @@
 
 use super::key::{Access, RealKey};
 use super::model_request::{self, MAX_REQUEST_BYTES};
-use super::stream::{Redactor, WatchedBody};
+use super::stream::{WatchedBody, redactor_for};
 use super::upstream::{self, KeptConnection};
 use super::{Body, GatewayState, Rejection, TokenBudget, policy};
 use crate::base::lock;
+use crate::base::redact::Redactors;
 use crate::base::stop::Reason;
 use crate::profile::Provider;
 use http_body_util::BodyExt;
@@ -37,7 +38,7 @@ pub async fn forward(
     record_answer(response.status(), model, state);
 
     refuse_if_compressed(&response, model)?;
-    let redactor = Redactor::new(key.value.as_bytes());
+    let redactor = redactor_for(key.value.as_bytes());
     clean_head(&mut response, &redactor);
     let watch = |body| WatchedBody::new(body, redactor, model.clone(), state.clone());
     Ok(response.map(|body| watch(body).boxed_unsync()))
@@ -120,12 +121,12 @@ fn refuse_if_compressed(response: &Response<Incoming>, model: &Model) -> Result<
 }
 
 /// Takes out of an answer's head whatever could be a credential.
-fn clean_head(response: &mut Response<Incoming>, redactor: &Redactor) {
+fn clean_head(response: &mut Response<Incoming>, redactor: &Redactors) {
     let headers = response.headers_mut();
     upstream::strip_hop_headers(headers);
     headers.remove(header::SET_COOKIE);
     for value in headers.values_mut() {
-        if redactor.finds_key_in(value.as_bytes()) {
+        if redactor.find_secret_in(value.as_bytes()) {
             *value = HeaderValue::from_static("redacted");
         }
     }

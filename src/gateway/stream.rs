@@ -2,62 +2,22 @@
 
 use super::{BoxedError, GatewayState, Model};
 use crate::base::lock;
+use crate::base::redact::Redactors;
 use crate::model::Tokens;
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming};
-use memchr::memmem::{self, Finder};
+use memchr::memmem;
 use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-pub struct Redactor {
-    /// `None` for a key that is too short to be a secret.
-    finder: Option<Finder<'static>>,
-    /// The end of the last chunk, where that could be the start of the key.
-    held_back: Vec<u8>,
-}
-
-impl Redactor {
-    pub fn new(key: &[u8]) -> Self {
-        // A server that needs no key is given any word, which may well occur in an answer.
-        const SHORTEST_REAL_KEY: usize = 12;
-        Self {
-            finder: (key.len() >= SHORTEST_REAL_KEY).then(|| Finder::new(key).into_owned()),
-            held_back: Vec::new(),
-        }
-    }
-
-    pub fn finds_key_in(&self, bytes: &[u8]) -> bool {
-        let finder = self.finder.as_ref();
-        finder.is_some_and(|finder| finder.find(bytes).is_some())
-    }
-
-    /// The bytes that can go on. The length stays the same overall, so a `Content-Length` holds.
-    fn redact(&mut self, chunk: &[u8]) -> Vec<u8> {
-        let mut bytes = std::mem::take(&mut self.held_back);
-        bytes.extend(chunk);
-        let Some(finder) = &self.finder else {
-            return bytes;
-        };
-        let key = finder.needle();
-        let occurrences: Vec<_> = finder.find_iter(&bytes).collect();
-        for start in occurrences {
-            bytes[start..start + key.len()].fill(b'*');
-        }
-        // The longest ending that the key starts with waits for the next chunk.
-        let earliest = bytes.len().saturating_sub(key.len() - 1);
-        let partial = (earliest..bytes.len()).find(|&start| key.starts_with(&bytes[start..]));
-        if let Some(start) = partial {
-            self.held_back = bytes.split_off(start);
-        }
-        bytes
-    }
-
-    /// What was held back turned out not to be the key, since the answer ends here.
-    fn finish(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.held_back)
-    }
+pub fn redactor_for(key: &[u8]) -> Redactors {
+    // A server that needs no key is given any word, which may well occur in an answer.
+    const SHORTEST_REAL_KEY: usize = 12;
+    Redactors::new(&Vec::from_iter(
+        Some(key).filter(|key| key.len() >= SHORTEST_REAL_KEY),
+    ))
 }
 
 /// Finds the numbers in an answer's `"field": 123`, without parsing its JSON.
@@ -116,7 +76,7 @@ fn leading_number(bytes: &[u8]) -> u64 {
 pub struct WatchedBody {
     body: Incoming,
     is_done: bool,
-    redactor: Redactor,
+    redactor: Redactors,
     scanner: UsageScanner,
     /// What this answer has been charged so far.
     charged: Tokens,
@@ -127,7 +87,7 @@ pub struct WatchedBody {
 impl WatchedBody {
     pub fn new(
         body: Incoming,
-        redactor: Redactor,
+        redactor: Redactors,
         model: Arc<Model>,
         state: Arc<GatewayState>,
     ) -> Self {
@@ -208,7 +168,7 @@ mod tests {
         let redacted = answer.replace(key, "***************");
         let groups = [vec!["input_tokens".to_owned()]];
         for size in 1..answer.len() {
-            let mut redactor = Redactor::new(key.as_bytes());
+            let mut redactor = redactor_for(key.as_bytes());
             let mut scanner = UsageScanner::default();
             let mut passed = Vec::new();
             for chunk in answer.as_bytes().chunks(size) {
