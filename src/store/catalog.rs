@@ -88,6 +88,7 @@ impl Store {
 
     /// Removes the old runs of one project or of all, and returns how many. A run that holds work is never pruned.
     pub fn prune(&self, root: Option<&Path>) -> Result<usize> {
+        self.remove_git_caches(KEPT_FOR.unsigned_abs())?;
         let mut seen_per_project = HashMap::<String, usize>::new();
         let mut pruned = 0;
         for mut run in self.runs(root)? {

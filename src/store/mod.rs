@@ -1,12 +1,14 @@
 //! The state folder: stored runs, journals, locks, and the work folders of live runs. `docs/storage.md` has the format.
 
 mod catalog;
+mod git_cache;
 mod history;
 mod json;
 mod log;
 mod run;
 mod work;
 
+pub use git_cache::GitCache;
 pub use history::HistoryLine;
 pub use json::{line, parse};
 pub use log::Log;
