@@ -5,7 +5,7 @@ use crate::common::{FIX, SUITE, World, snapshot};
 #[test]
 fn a_preview_runs_and_writes_nothing_and_says_everything() {
     let world = World::pricing();
-    world.write(".env", "KEY=1");
+    world.write(".env", "API_KEY=k3y");
     world.write(".envrc", "");
     let before = snapshot(&world.home);
     let goal = "  exactly 100 units: \"bulk\" $HOME ";
@@ -34,7 +34,7 @@ fn a_preview_runs_and_writes_nothing_and_says_everything() {
         .says("network: none")
         .says("protected: .envrc");
     preview
-        .says(".env  a secret")
+        .says("a secret: .env")
         .says("the program no-such-program was not found")
         .says("the file gone.py does not exist");
     assert_eq!(

@@ -1,51 +1,11 @@
 //! Promise 7, for files: no home folder, no ambient environment, and no secret file of the project.
 
+use crate::common::secret::{ABSENT, BLANKED, stays_out};
 use crate::common::{PATH, World, attempt, require_root};
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
-
-/// What a sandbox prints when it looks for a secret.
-#[derive(Clone, Copy)]
-struct Instead {
-    agent: &'static str,
-    probe: &'static str,
-}
-
-impl Instead {
-    const fn both(text: &'static str) -> Self {
-        Self {
-            agent: text,
-            probe: text,
-        }
-    }
-}
-
-const ABSENT: Instead = Instead::both("No such file or directory\nlooked, exit 1");
-/// An empty file, or the same text without the secret.
-const BLANKED: Instead = Instead::both("looked, exit 0");
-const NO_REPOSITORY: Instead = Instead::both("fatal: not a git repository");
-
-/// Runs `look` outside, where it must find the secret. Then runs it as the agent and as a probe,
-/// where it must print `instead`.
-#[track_caller]
-fn stays_out(world: &World, flags: &str, look: &str, instead: Instead) {
-    world.try_sh(look).exits(0).says("SECRET");
-    let script = format!("code=0; sh -ec '{look}' 2>&1 || code=$?; echo looked, exit $code");
-    world.write("../c.toml", format!("probe = [['sh', '-c', {script:?}]]"));
-    let ran = world
-        .fix(&format!("--scope . --contract ../c.toml {flags}"), &script)
-        .is("already-satisfied");
-    let probed = &ran.column("probes", "tail")[0];
-    for (seen, expected) in [(&ran.err, instead.agent), (probed, instead.probe)] {
-        assert!(
-            seen.contains(expected),
-            "{look}: expected {expected:?} in: {seen}"
-        );
-        assert!(!seen.contains("SECRET"), "{look}: {seen}");
-    }
-}
 
 #[test]
 fn the_home_folder_the_state_and_the_environment() {
@@ -148,7 +108,8 @@ fn secret_files_at_any_depth_but_not_templates_or_fixtures() {
     world.sh("ln -s ../real a/.env");
     for path in secrets.iter().chain(&[".npmrc"]) {
         // A hidden folder is empty.
-        let is_in_hidden_folder = ["ops/.aws/config", "private/notes"].contains(path);
+        let is_in_hidden_folder =
+            ["ignored/.env", "ops/.aws/config", "private/notes"].contains(path);
         let instead = if is_in_hidden_folder { ABSENT } else { BLANKED };
         stays_out(&world, "--hide private", &format!("cat {path}"), instead);
     }
@@ -220,69 +181,6 @@ if ctypes.CDLL(None, use_errno=True).umount(b'conf/.env'): raise OSError(ctypes.
         .is("already-satisfied")
         .tried(&["EPERM"])
         .never_says("SECRET");
-}
-
-#[test]
-fn gits_config_has_no_credentials() {
-    let world = World::pricing();
-    world.commit();
-    world.sh("git remote add origin https://me:SECRET@example.invalid/r
-        git config http.extraHeader 'Authorization: SECRET'");
-    stays_out(&world, "", "cat .git/config; git remote -v", BLANKED);
-    world
-        .change("git remote -v; git status")
-        .is("already-satisfied")
-        .says("https://example.invalid/r");
-}
-
-#[test]
-fn a_tracked_secret_hides_git_in_every_index_format() {
-    for index in [
-        "--index-version 2",
-        "--index-version 4",
-        "--split-index",
-        "--skip-worktree README",
-    ] {
-        let world = World::pricing();
-        world.write("pricing/prod.env", "SECRET");
-        world.commit();
-        world.sh(&format!("git update-index {index}"));
-        stays_out(&world, "", "git show HEAD:pricing/prod.env", NO_REPOSITORY);
-        world
-            .escrow(&["fix", "g", "--probe", "true"])
-            .says(".git  because git tracks pricing/prod.env");
-
-        world.sh("git rm -q --cached pricing/prod.env; git commit -qm untrack
-            git update-index --no-split-index; rm -f .git/sharedindex.*");
-        world
-            .change("git log --oneline")
-            .is("already-satisfied")
-            .says("untrack");
-    }
-}
-
-#[test]
-fn a_holdout_opens_no_way_to_gits_secrets() {
-    let world = World::with(&[("hold/t", ""), (".env", "SECRET")]);
-    world.sh(
-        "git init -q; git remote add origin https://me:SECRET@example.invalid/r
-        git config http.proxy me:SECRET@proxy:80",
-    );
-    // The repository may have copies of a holdout, so only the probes see it.
-    let instead = Instead {
-        agent: ABSENT.agent,
-        probe: BLANKED.probe,
-    };
-    stays_out(&world, "--holdout hold", "cat .git/config", instead);
-    world.commit();
-    stays_out(
-        &world,
-        "--holdout .git",
-        "git show HEAD:.env",
-        NO_REPOSITORY,
-    );
-    world.sh("rm .env");
-    stays_out(&world, "", "git show HEAD:.env", NO_REPOSITORY);
 }
 
 #[test]

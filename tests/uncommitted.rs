@@ -191,7 +191,7 @@ fn what_the_user_ignores_in_any_of_gits_ways_stays() {
             .fix(
                 FLAGS,
                 &format!(
-                    "git clean -fd; test -e notes.txt; test -e .idea/a; git clean -fdx; {FIX}"
+                    "git check-ignore notes.txt .idea/a; git clean -fd; test -d .idea; git clean -fdx; {FIX}"
                 ),
             )
             .is("verified")

@@ -4,21 +4,26 @@
 //! `needs-review`.
 
 mod fewer_tests;
+mod leaked_variable;
 mod left_stash;
 mod moved_repository;
 mod needs_test_changes;
 mod only_discarded_edits;
 mod only_refused_writes;
+mod runs_on_host;
 mod silent_runner;
 mod uncommitted_work;
 
 use crate::base::path::RelPath;
 use crate::model::{
-    BlockedWrite, ChangeSet, Discard, Finding, GitLeftover, ProbeResult, UncommittedWork,
+    BlockedWrite, ChangeSet, Discard, Explained, Finding, GitLeftover, HostUse, ProbeResult,
+    UncommittedWork,
 };
 
 const CHECKS: &[fn(&CheckInput<'_>) -> Vec<Finding>] = &[
     uncommitted_work::check,
+    runs_on_host::check,
+    leaked_variable::check,
     left_stash::check,
     moved_repository::check,
     only_discarded_edits::check,
@@ -37,6 +42,9 @@ pub struct CheckInput<'a> {
     pub left_in_git: &'a [GitLeftover],
     /// The folders of nested repositories that the run moved or removed.
     pub moved_repositories: &'a [RelPath],
+    pub host_uses: &'a [Explained<HostUse>],
+    /// The changes that hold a credential from `--env`, each with the variable's name.
+    pub leaks: &'a [Explained<String>],
     pub probes: &'a [ProbeResult],
     /// The run's changes to tests and runner configuration.
     pub test_changes: &'a [RelPath],
@@ -135,6 +143,8 @@ mod example {
                 uncommitted: &self.uncommitted,
                 left_in_git: &self.left_in_git,
                 moved_repositories: &self.moved_repositories,
+                host_uses: &[],
+                leaks: &[],
                 probes: &self.probes,
                 test_changes: &self.test_changes,
                 allow_test_changes: self.allow_test_changes,

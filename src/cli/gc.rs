@@ -7,7 +7,7 @@ use crate::commands::gc::collect_garbage;
 use crate::commands::stored::open_store;
 use anyhow::Result;
 
-/// Delete leftover temporary files, and old merged runs
+/// Delete leftover temporary files, copies of git history, and old merged runs
 ///
 /// A run is old after 30 days, once its project has 20 newer ones. A run with unmerged changes is never deleted.
 #[derive(clap::Args)]

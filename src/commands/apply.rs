@@ -77,6 +77,9 @@ pub fn apply(
         ..record.contract.clone()
     };
     contract.probes.extend(options.probes.iter().cloned());
+    contract
+        .users_probes
+        .extend(options.probes.iter().map(|probe| probe.argv.clone()));
     contract.check_state(store.path())?;
     let profiles = Profiles::load()?;
     let inputs = RunInputs {
@@ -277,6 +280,9 @@ fn carry_over(context: &RunContext<'_>, lane: &StoredLane, force: bool) -> Facts
         agent: first.agent,
         attempts: first.attempts,
         earlier_losses: first.earlier_losses,
+        runs_on_host: first.runs_on_host,
+        leaks: first.leaks,
+        exposed: first.exposed,
         blocked: first.blocked,
         discarded,
         test_changes: first.test_changes,

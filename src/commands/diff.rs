@@ -58,8 +58,9 @@ impl<'a> StoredPatch<'a> {
         diff::write(&self.lane.patch(), &self.run.blobs()?, binary_files, sink)
     }
 
-    /// The patch as printable text. Past `max_bytes` it is cut, and says so.
-    pub fn to_text(&self, max_bytes: usize) -> io::Result<String> {
+    /// The patch as printable text, for someone other than the user. Past `max_bytes` it is cut, and says so.
+    pub fn to_text(&self, max_bytes: usize) -> Result<String> {
+        self.lane.check_shareable()?;
         let mut patch = String::new();
         self.write(BinaryFiles::NameOnly, &mut |_, line| {
             if patch.len() < max_bytes {

@@ -1,10 +1,11 @@
 //! `escrow fix` and `escrow run`: from a draft contract to its preview, or to the receipt of its run.
 
 use crate::base::error::Failure;
-use crate::base::path::shown;
+use crate::base::path::{RelPath, shown};
 use crate::base::patience::OutOfPatience;
 use crate::base::progress::Progress;
 use crate::base::stop::{Reason, Stop};
+use crate::base::tree::Tree;
 use crate::commands::preview::Preview;
 use crate::commands::stored;
 use crate::contract::{Contract, Draft, Purpose};
@@ -15,6 +16,7 @@ use crate::run::context::RunInputs;
 use crate::run::unfinished::{self, Collected};
 use crate::run::{agent, pipeline};
 use crate::store::{Store, WorkFolder};
+use crate::survey::{Survey, System};
 use anyhow::{Error, Result};
 use jiff::Timestamp;
 
@@ -47,6 +49,36 @@ impl PreparedRun {
 
     pub fn preview(&self) -> Result<Preview> {
         Preview::new(&self.contract, &self.profiles, &self.store)
+    }
+
+    /// Refuses a scope that would override scratch or show ignored files, unless the user's own `allowed` scope does.
+    pub fn check_scope_is_source(&self, allowed: Vec<RelPath>) -> Result<()> {
+        let users = Contract {
+            scope: allowed,
+            ..self.contract.clone()
+        };
+        let system = System::find(&self.profiles, &users.root, self.store.path())?;
+        let zones = Survey::take(&users, &self.profiles, &system)?.zones;
+        let mut project = Tree::open(&users.root)?;
+        for scope in &self.contract.scope {
+            let is_folder = project.kind(scope).is_none_or(|kind| kind.is_dir());
+            let mut exists = |path: &RelPath| project.kind(path).is_some();
+            let would_be_scratch = scope.descent().any(|step| {
+                !zones.is_tracked(&step) && zones.new_scratch(&step, &mut exists).is_some()
+            });
+            let overrides =
+                |path: &RelPath, is_folder| zones.scratch_over(path, is_folder).is_some();
+            // `dir/*` does not ignore `dir`, but a scope there would overrule it.
+            let overrules_ignore =
+                is_folder && !scope.is_root() && overrides(&scope.join(b"\x01"), false);
+            if would_be_scratch || overrides(scope, is_folder) || overrules_ignore {
+                let message = format!(
+                    "{scope} is ignored, installed or built, so only the user can put it in a scope"
+                );
+                return Err(Failure::usage(message).into());
+            }
+        }
+        Ok(())
     }
 
     /// Carries the contract out.

@@ -1,5 +1,6 @@
 //! Reads the receipt of a stored run.
 
+use crate::model::ChangeSet;
 use crate::receipt::{Receipt, html};
 use crate::run::record::Record;
 use crate::store::Run;
@@ -29,9 +30,14 @@ impl<'a> StoredReceipt<'a> {
         !self.record.contract.holdout.is_empty()
     }
 
-    /// The receipt and the diff as one page.
+    /// The receipt and the diff as one page. A diff that holds a credential is left out.
     pub fn to_html(&self) -> Result<String> {
-        let changes = self.record.lane(self.lane)?.patch();
+        let lane = self.record.lane(self.lane)?;
+        let changes = if lane.check_shareable().is_ok() {
+            lane.patch()
+        } else {
+            ChangeSet::default()
+        };
         html::render(&self.receipt, &changes, &self.run.blobs()?)
     }
 }

@@ -62,6 +62,7 @@ impl Contract {
             max_disk: draft.max_disk,
             max_log: draft.max_log,
             untrusted: false,
+            users_probes: Vec::new(),
             root: place.root.into(),
             cwd: place.cwd,
         })

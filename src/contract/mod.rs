@@ -110,8 +110,11 @@ pub struct Contract {
     pub max_disk: Option<Size>,
     pub max_log: Option<Size>,
     /// Whether it came in a bundle or from a model. Then its scope lifts no protection, and its probes bring no
-    /// program into sight.
+    /// program or toolchain into sight.
     pub untrusted: bool,
+    /// In an untrusted contract, the argv of each probe that is the user's own.
+    #[serde(default)]
+    pub users_probes: Vec<Vec<String>>,
 }
 
 impl Contract {
@@ -137,10 +140,16 @@ impl Contract {
         })
     }
 
-    /// The argv of each probe, then of each setup command.
-    pub fn probe_and_setup_commands(&self) -> impl Iterator<Item = &Vec<String>> {
+    /// The argv of each probe and setup command that is in the user's own words.
+    pub fn trusted_commands(&self) -> impl Iterator<Item = &Vec<String>> {
         let probes = self.probes.iter().map(|probe| &probe.argv);
-        probes.chain(&self.setup)
+        let trusted = probes.filter(|argv| !self.untrusted || self.users_probes.contains(argv));
+        trusted.chain(&self.setup)
+    }
+
+    /// Whether the user has named exactly this path in `--scope`, and so has asked for its change.
+    pub fn names_exactly(&self, path: &RelPath) -> bool {
+        !self.untrusted && self.scope.contains(path)
     }
 
     /// The agent of each lane.

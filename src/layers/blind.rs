@@ -14,7 +14,7 @@ use std::io;
 pub enum Blindness {
     /// For a probe that has to build from nothing.
     Builds,
-    /// For the agent, when there are holdouts. It also hides ignored files and editors' copies of the holdouts.
+    /// For the agent, when there are holdouts. It also hides those, editors' copies of them, and all ignored files.
     Holdouts,
 }
 
@@ -30,10 +30,11 @@ pub fn fill(
     walk::entries(&project, &RelPath::ROOT, Locked::Fail, |entry| {
         let path = &entry.path;
         let is_folder = entry.kind.is_dir();
-        let is_masked = zones
-            .mask_over(path)
-            .is_some_and(|mask| for_holdouts || !mask.spares_probes());
-        if is_masked {
+        if zones.hidden.covers(path) {
+            return Ok(Step::Skip);
+        }
+        if for_holdouts && zones.mask_over(path).is_some() {
+            layer.stand_in(path, "")?;
             return Ok(Step::Skip);
         }
         match zones.scratch_at(path, is_folder) {

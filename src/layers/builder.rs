@@ -8,7 +8,7 @@ use crate::model::{Blobs, Change, ChangeSet, Identity, Node};
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Uid, XattrFlags};
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
@@ -73,7 +73,8 @@ impl Layer {
             let real = self
                 .writer
                 .project
-                .stat(&path)?
+                .stat(&path)
+                .unwrap_or_default()
                 .filter(|stat| tree::kind(stat).is_dir());
             self.folders
                 .insert(path, real.map_or(0o755, |stat| stat.st_mode));
@@ -115,6 +116,28 @@ impl Layer {
         let file = tree::create_at(parent, name, 0o644)?;
         self.writer.give_to_user(path)?;
         Ok(file)
+    }
+
+    /// A file that holds `bytes`.
+    pub fn file(&mut self, path: &RelPath, bytes: &[u8]) -> io::Result<File> {
+        let mut file = self.empty_file(path)?;
+        file.write_all(bytes)?;
+        Ok(file)
+    }
+
+    /// Hides the real entry behind an empty folder if it is a folder, and else behind a file that holds `text`.
+    pub fn stand_in(&mut self, path: &RelPath, text: &str) -> io::Result<()> {
+        if self.writer.project.kind(path).is_some_and(FileType::is_dir) {
+            self.opaque(path)
+        } else {
+            self.file(path, text.as_bytes()).map(drop)
+        }
+    }
+
+    /// A hard link to a file in the state folder, which stays its owner's.
+    pub fn hard_link(&mut self, path: &RelPath, stored: &Path) -> io::Result<()> {
+        let (parent, name) = self.make_parent(path)?;
+        Ok(fs::linkat(CWD, stored, parent, name, AtFlags::empty())?)
     }
 
     fn link(&mut self, path: &RelPath, target: &Path) -> io::Result<()> {

@@ -1,17 +1,17 @@
 //! Makes all the layers of one run, in its work folder.
 
 use super::blind::{self, Blindness};
-use super::{Files, Layer, scaffold};
+use super::{Files, Layer, masks, scaffold};
 use crate::base::lock;
 use crate::base::path::RelPath;
 use crate::contract::Contract;
 use crate::model::{Blobs, ChangeSet, Identity};
-use crate::plan::{Layers, Layout, Plan};
+use crate::plan::{Arrived, Layers, Layout, Plan};
 use crate::profile::Profiles;
-use crate::survey::Survey;
+use crate::survey::{Hidden, Survey};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 pub struct LayerFactory<'a> {
@@ -44,8 +44,11 @@ impl<'a> LayerFactory<'a> {
         }
     }
 
-    /// Makes the layer that lies directly over the project in every sandbox. Call it before any is planned.
-    pub fn make_scaffold(&self, layout: &Layout<'_>) -> io::Result<()> {
+    /// Makes the layers that every sandbox has. Call it before any is planned.
+    pub fn make_shared(&self, layout: &Layout<'_>) -> io::Result<()> {
+        self.make(&self.masks(), |layer| {
+            masks::fill(layer, self.survey, layout)
+        })?;
         self.make(&self.scaffold(), |layer| {
             scaffold::fill(
                 layer,
@@ -61,6 +64,36 @@ impl<'a> LayerFactory<'a> {
         self.work.join("scaffold")
     }
 
+    fn masks(&self) -> PathBuf {
+        self.work.join("masks")
+    }
+
+    /// A layer that hides what has come into the project since the survey. `None` if there is nothing to hide.
+    pub fn arrived(&self, hidden: Hidden) -> io::Result<Option<Arc<Arrived>>> {
+        if hidden.is_empty() {
+            return Ok(None);
+        }
+        let layer = self.new_layer(|layer| masks::hide(layer, &hidden))?;
+        Ok(Some(Arc::new(Arrived { layer, hidden })))
+    }
+
+    /// A lower layer with what `fill` puts into it.
+    pub fn new_layer(
+        &self,
+        fill: impl FnOnce(&mut Layer) -> io::Result<()>,
+    ) -> io::Result<PathBuf> {
+        let path = self.new_slot();
+        self.make(&path, fill)?;
+        Ok(path)
+    }
+
+    /// An empty folder that a sandbox can write to.
+    pub fn new_output_folder(&self) -> io::Result<PathBuf> {
+        let path = self.new_slot();
+        self.make_folder_for_sandbox(&path)?;
+        Ok(path)
+    }
+
     /// A name in the work folder that nothing has yet.
     pub fn new_slot(&self) -> PathBuf {
         let number = self.slots_used.fetch_add(1, Ordering::Relaxed);
@@ -72,15 +105,14 @@ impl<'a> LayerFactory<'a> {
         Layers {
             slot: self.new_slot(),
             scaffold: self.scaffold(),
+            masks: Some(self.masks()),
             ..Layers::default()
         }
     }
 
     /// A lower layer that shows the project with `changes`.
     pub fn candidate(&self, changes: &ChangeSet, blobs: &Blobs) -> io::Result<PathBuf> {
-        let path = self.new_slot();
-        self.make(&path, |layer| layer.apply(changes, blobs, Files::Linked))?;
-        Ok(path)
+        self.new_layer(|layer| layer.apply(changes, blobs, Files::Linked))
     }
 
     /// A layer that hides whatever may have been made from a holdout, if the contract has one.
@@ -98,8 +130,7 @@ impl<'a> LayerFactory<'a> {
     }
 
     fn blind(&self, blindness: Blindness) -> io::Result<PathBuf> {
-        let path = self.new_slot();
-        self.make(&path, |layer| {
+        self.new_layer(|layer| {
             blind::fill(
                 layer,
                 blindness,
@@ -107,8 +138,7 @@ impl<'a> LayerFactory<'a> {
                 self.profiles,
                 &self.survey.zones,
             )
-        })?;
-        Ok(path)
+        })
     }
 
     /// Makes the upper layers and work folders that a plan names. `fill` adds to the upper layer over the project.
@@ -130,7 +160,7 @@ impl<'a> LayerFactory<'a> {
             }
             match RelPath::within(&project_upper, upper) {
                 Some(folder) => project_folders.push(folder),
-                None => self.make_upper_of_cache(upper)?,
+                None => self.make_folder_for_sandbox(upper)?,
             }
         }
         if project_folders.is_empty() {
@@ -144,7 +174,7 @@ impl<'a> LayerFactory<'a> {
         })
     }
 
-    fn make_upper_of_cache(&self, upper: &Path) -> io::Result<()> {
+    fn make_folder_for_sandbox(&self, upper: &Path) -> io::Result<()> {
         fs::create_dir(upper)?;
         if self.identity.privileged {
             std::os::unix::fs::chown(upper, Some(self.identity.host_uid), None)?;

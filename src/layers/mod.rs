@@ -4,6 +4,7 @@ mod blind;
 mod builder;
 mod factory;
 mod marks;
+mod masks;
 mod scaffold;
 
 pub use builder::{Files, Layer};

@@ -40,7 +40,8 @@ pub fn fill(
             );
         }
     }
-    for path in to_copy.iter().filter(|path| !zones.copies.contains(path)) {
+    to_copy.retain(|path| !zones.copies.contains(path) && !zones.hidden.covers(path));
+    for path in &to_copy {
         layer.copy(path)?;
     }
     for (path, &is_folder) in &zones.missing {

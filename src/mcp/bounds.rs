@@ -2,6 +2,7 @@
 
 use super::arguments::ContractArguments;
 use crate::base::error::Failure;
+use crate::base::path::RelPath;
 use crate::base::text;
 use crate::commands::fix::PreparedRun;
 use crate::contract::{Contract, Draft, Place, Purpose};
@@ -18,7 +19,10 @@ pub fn prepare(flags: &Draft, asked: ContractArguments) -> Result<(PreparedRun, 
     let draft = fixed.with(asked);
     let mut prepared = PreparedRun::new(draft.clone(), Purpose::Fix)?;
     prepared.contract.untrusted = true;
-    check_scope(flags, &prepared.contract)?;
+    let servers_probes = prepared.contract.probes.iter().take(flags.probe.len());
+    prepared.contract.users_probes = servers_probes.map(|probe| probe.argv.clone()).collect();
+    let allowed = check_scope(flags, &prepared.contract)?;
+    prepared.check_scope_is_source(allowed)?;
     Ok((prepared, draft))
 }
 
@@ -55,8 +59,9 @@ fn bounded_draft(flags: &Draft, asked: ContractArguments) -> Result<Draft> {
     })
 }
 
-/// This checks the finished contract, because only there are the caller's paths resolved.
-fn check_scope(flags: &Draft, contract: &Contract) -> Result<()> {
+/// This checks the finished contract, because only there are the caller's paths resolved. Returns the
+/// server's own scope.
+fn check_scope(flags: &Draft, contract: &Contract) -> Result<Vec<RelPath>> {
     const MAX_PATHS_NAMED: usize = 10;
     let place = Place::find(flags.root.as_deref())?;
     let mut allowed = Vec::new();
@@ -64,7 +69,7 @@ fn check_scope(flags: &Draft, contract: &Contract) -> Result<()> {
         allowed.push(place.inside("--scope", path)?);
     }
     if allowed.is_empty() {
-        return Ok(());
+        return Ok(vec![RelPath::ROOT]);
     }
     for path in &contract.scope {
         if !path.is_in_any(&allowed) {
@@ -73,5 +78,5 @@ fn check_scope(flags: &Draft, contract: &Contract) -> Result<()> {
             bail!(Failure::usage(message));
         }
     }
-    Ok(())
+    Ok(allowed)
 }

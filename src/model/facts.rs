@@ -29,6 +29,14 @@ pub struct Facts {
     pub findings: Vec<Finding>,
     /// The uncommitted work that an earlier receipt of the run found to be removed.
     pub earlier_losses: Vec<PathNote>,
+    /// The changes that the host runs or obeys by itself.
+    pub runs_on_host: Vec<PathNote>,
+    /// The changes that hold a credential from `--env`.
+    pub leaks: Vec<PathNote>,
+    /// The secrets that came into the agent's sight.
+    pub exposed: Vec<PathNote>,
+    /// The hidden paths that a failed command names.
+    pub needs_reveal: Vec<RelPath>,
     pub user_changes: UserChanges,
     /// Whether the probes that failed before also pass on today's project alone.
     pub passes_without_run: bool,

@@ -1,6 +1,6 @@
 //! A reason to hold a run for review although its probes pass. The files in `checks/` produce these.
 
-use super::{Loss, ProbeReason};
+use super::{Explained, HostUse, Loss, ProbeReason};
 use crate::base::path::RelPath;
 use crate::base::text::{count, few};
 use std::fmt;
@@ -11,6 +11,9 @@ pub enum Finding {
     /// The folder of a nested repository was moved or removed.
     MovedRepository(RelPath),
     LosesUncommittedWork(Vec<Loss>),
+    RunsOnHost(Vec<Explained<HostUse>>),
+    /// The change, and the name of the variable.
+    LeaksVariable(Explained<String>),
     LeftStash,
     OnlyDiscardedEdits,
     OnlyRefusedWrites,
@@ -66,6 +69,16 @@ impl fmt::Display for Finding {
                     f,
                     "a merge would remove work that you have not committed: {paths}"
                 )
+            }
+            Self::RunsOnHost(changes) => {
+                let paths = few(changes.iter().map(|change| &change.path), 5);
+                write!(
+                    f,
+                    "tools on your machine run or obey these without being asked: {paths}"
+                )
+            }
+            Self::LeaksVariable(Explained { path, reason: name }) => {
+                write!(f, "{path} holds the value of {name}")
             }
             Self::LeftStash => {
                 f.write_str("the agent left a stash, and what it holds is not among the changes")

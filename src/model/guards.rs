@@ -1,6 +1,7 @@
 //! The guards and limits that were in force in a run.
 
-use crate::base::path::RelPath;
+use super::PathNote;
+use crate::base::path::{AnyPath, RelPath};
 use crate::base::units::{Size, Span};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,18 @@ pub struct Guards {
     pub crowded_folders: Vec<RelPath>,
     pub writes_observed: bool,
     pub masked: Vec<RelPath>,
+    /// The git-ignored paths that were hidden: the first 1,000.
+    #[serde(default)]
+    pub ignored: Vec<RelPath>,
+    /// Each `.git` that the sandboxes had without its history, and why.
+    #[serde(default)]
+    pub without_history: Vec<PathNote>,
+    /// Folders outside the project that were too large to search for secrets and sockets.
+    #[serde(default)]
+    pub unsearched: Vec<AnyPath>,
+    /// Folders outside the project that had too many entries for their masks to outlast a rename.
+    #[serde(default)]
+    pub unfrozen: Vec<AnyPath>,
     pub limits: LimitsInForce,
 }
 

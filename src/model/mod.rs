@@ -17,6 +17,7 @@ mod probe;
 mod reasons;
 mod run_state;
 mod sandbox_paths;
+mod sight;
 mod test_totals;
 mod traffic;
 mod uncommitted;
@@ -41,6 +42,7 @@ pub use reasons::{
 };
 pub use run_state::RunState;
 pub use sandbox_paths::{BRIEF, HOME, PRIVATE};
+pub use sight::{Exposure, HistoryGap, HostUse};
 pub use test_totals::{TestCount, TestTotals};
 pub use traffic::{Tokens, Traffic};
 pub use uncommitted::{Loss, LossReason, UncommittedFile, UncommittedWork, Version};

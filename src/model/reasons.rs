@@ -31,6 +31,7 @@ pub type Discard = Explained<DiscardReason>;
 pub enum ViolationReason {
     OutsideScope,
     InGitFolder,
+    ShapedLikeGitFolder,
     Hidden,
     Protected,
     SpecialFile,
@@ -55,6 +56,9 @@ impl fmt::Display for ViolationReason {
         f.write_str(match self {
             Self::OutsideScope => "it is outside the scope",
             Self::InGitFolder => "it is in git's own folder",
+            Self::ShapedLikeGitFolder => {
+                "git would take its folder for a repository, and run what that names"
+            }
             Self::Hidden => "it is hidden from the agent",
             Self::Protected => "it is protected",
             Self::SpecialFile => "it is a FIFO, a socket or a device",

@@ -14,7 +14,7 @@ impl Layout<'_> {
         let root = &self.contract.root;
         let tools = &self.survey.tools;
         let sources = self.sources(view, layers);
-        let masked = self.masked_paths(view);
+        let masked = self.masked_paths(view, layers);
         let mut plan = Plan {
             mounts: host::toolchains(tools, self.system, root),
             writable: PRIVATE.iter().map(AnyPath::from).collect(),
@@ -26,8 +26,18 @@ impl Layout<'_> {
         // What hides things comes after what shows them, so that it lies on top.
         plan.mounts
             .extend(host::credential_covers(tools, self.system, root));
-        for path in &masked {
-            plan.mounts.push(host::cover(&path.under(root), ""));
+        for (path, mask) in &masked {
+            plan.mounts
+                .push(host::cover(&path.under(root), mask.text()));
+        }
+        match view {
+            View::Agent => plan
+                .mounts
+                .extend(self.frozen().iter().map(|folder| self.freeze(folder))),
+            View::Inspect => plan
+                .mounts
+                .extend(host::git_folders(tools, self.system, root)),
+            View::Probe | View::WritableProbe | View::Setup => {}
         }
         plan.mounts.extend(self.home_files());
         if view != View::Inspect {
@@ -36,16 +46,20 @@ impl Layout<'_> {
         plan
     }
 
-    fn masked_paths(&self, view: View) -> Vec<&RelPath> {
+    fn masked_paths<'m>(&'m self, view: View, layers: &'m Layers) -> Vec<(&'m RelPath, &'m Mask)> {
+        let arrived = layers
+            .arrived
+            .iter()
+            .flat_map(|arrived| &arrived.hidden.masks);
         let mut paths = Vec::new();
-        for (path, mask) in &self.survey.zones.masks {
+        for (path, mask) in self.survey.zones.hidden.masks.iter().chain(arrived) {
             let applies = match view {
                 View::Agent | View::Setup => true,
                 View::Probe | View::WritableProbe => !mask.spares_probes(),
                 View::Inspect => *mask == Mask::Unsafe,
             };
             if applies {
-                paths.push(path);
+                paths.push((path, mask));
             }
         }
         paths
@@ -54,7 +68,14 @@ impl Layout<'_> {
     /// The files that the toolchains and the user's git settings put in the private home. Of two with one path, the later profile's counts.
     fn home_files(&self) -> Vec<Op> {
         let toolchains = self.survey.toolchains.iter();
-        let files: BTreeMap<_, _> = toolchains.flat_map(|profile| &profile.home).collect();
+        let of_profiles = toolchains.flat_map(|profile| &profile.home);
+        let files: BTreeMap<_, _> = self
+            .survey
+            .tools
+            .home_settings
+            .iter()
+            .chain(of_profiles)
+            .collect();
         let mut mounts = Vec::new();
         for (path, text) in files {
             mounts.push(Op::File {
@@ -69,12 +90,12 @@ impl Layout<'_> {
         mounts
     }
 
-    fn watch(&self, sources: &Sources, masked: &[&RelPath], layers: &Layers) -> Watch {
+    fn watch(&self, sources: &Sources, masked: &[(&RelPath, &Mask)], layers: &Layers) -> Watch {
         let mut mounts = BTreeMap::new();
         for (path, &source) in sources {
             mounts.insert(path.clone(), source == Source::Writable);
         }
-        for &path in masked {
+        for &(path, _) in masked {
             mounts.insert(path.clone(), false);
         }
         let scratch = self.scratch.iter().chain(&layers.made);

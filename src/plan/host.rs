@@ -47,9 +47,6 @@ pub fn base(system: &System, limits: &Limits) -> Base {
             mode: 0o755,
         });
     }
-    for path in &system.hidden {
-        mounts.push(cover(path, ""));
-    }
     for (name, text) in etc_files(system.identity) {
         if let Some(at) = system.etc.get(name) {
             mounts.push(cover(at, &text));
@@ -125,23 +122,38 @@ pub(super) fn toolchains(tools: &HostTools, system: &System, root: &Path) -> Vec
     })
 }
 
-/// The copies of settings files, and the covers on the host's files that hold credentials.
+/// The copies of settings files, and what hides the host's files that hold credentials.
 pub(super) fn credential_covers(tools: &HostTools, system: &System, root: &Path) -> Vec<Op> {
     let mut mounts = Vec::new();
+    for (at, entries) in &tools.covers.frozen {
+        mounts.push(Op::Freeze {
+            at: at.into(),
+            entries: entries.clone(),
+        });
+    }
+    for (at, text) in &tools.covers.mounted {
+        mounts.push(cover(at, text));
+    }
     for (at, text) in &tools.settings {
-        if tools.sees(at, system, root) {
-            mounts.push(cover(at, text));
-        } else {
+        if !tools.sees(at, system, root) {
             mounts.push(Op::File {
                 at: at.into(),
                 text: text.clone(),
             });
         }
     }
-    for path in &tools.hidden {
-        mounts.push(cover(path, ""));
-    }
     mounts
+}
+
+/// The git folders outside the project.
+pub(super) fn git_folders(tools: &HostTools, system: &System, root: &Path) -> Vec<Op> {
+    let is_link = |path: &Path| tools.git_folders.links.contains_key(path);
+    let has_link = |path: &Path| {
+        tools.sees(path, system, root)
+            || tools.visible.links.contains_key(path)
+            || system.visible.links.contains_key(path)
+    };
+    show(&tools.git_folders, |path| is_link(path) && has_link(path))
 }
 
 /// The binds and links for `visible`, but for what another mount already provides.
@@ -182,6 +194,8 @@ pub(super) fn environment(cwd: &Path) -> BTreeMap<String, String> {
         ("USER", USER),
         ("LOGNAME", USER),
         ("TMPDIR", "/tmp"),
+        // The project is made of several mounts, and git would look for its folder only in the nearest.
+        ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),
     ] {
         env.insert(name.to_owned(), value.to_owned());
     }

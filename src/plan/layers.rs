@@ -1,7 +1,9 @@
 //! Names the folders on the host that a sandbox's overlays are made of.
 
 use crate::base::path::RelPath;
+use crate::survey::Hidden;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The layers of one sandbox, as folders in the run's work folder.
 #[derive(Debug, Clone, Default)]
@@ -18,6 +20,18 @@ pub struct Layers {
     pub made: Vec<RelPath>,
     /// Mount points that do not exist in the project, and the user's own copies of folders.
     pub scaffold: PathBuf,
+    /// Hides the secrets and the ignored files that the survey found.
+    pub masks: Option<PathBuf>,
+    /// Hides those that have come since.
+    pub arrived: Option<Arc<Arrived>>,
+    /// The repositories that were made for the run.
+    pub git: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Arrived {
+    pub layer: PathBuf,
+    pub hidden: Hidden,
 }
 
 impl Layers {
@@ -41,13 +55,15 @@ impl Layers {
         self.slot.with_extension("none")
     }
 
-    /// The read-only layers that lie on the project, the topmost first.
+    /// The read-only layers that lie on the scaffold and the project, the topmost first.
     pub(super) fn on_project(&self) -> Vec<PathBuf> {
         let mut layers = Vec::new();
         layers.extend(self.over.clone());
         layers.extend(self.earlier.iter().map(|slot| Self::upper(slot)));
         layers.extend(self.blind.clone());
-        layers.push(self.scaffold.clone());
+        layers.extend(self.arrived.iter().map(|arrived| arrived.layer.clone()));
+        layers.extend(self.masks.clone());
+        layers.extend(self.git.clone());
         layers
     }
 }

@@ -1,5 +1,6 @@
 //! What all sandboxes of a run share in their view of the project: where overlays start, and what can be written.
 
+use super::guarded;
 use crate::base::path::RelPath;
 use crate::contract::Contract;
 use crate::model::PRIVATE;
@@ -21,11 +22,17 @@ pub struct Layout<'a> {
     pub roots: BTreeMap<RelPath, bool>,
     /// The scratch folders that get a mount where they are not writable already.
     pub(super) scratch: Vec<RelPath>,
+    /// The names of secrets and of editors' copies that are hidden before they exist.
+    pub covered_ahead: BTreeSet<RelPath>,
+    pub(super) guarded: BTreeSet<RelPath>,
 }
 
 impl<'a> Layout<'a> {
     pub fn new(contract: &'a Contract, survey: &'a Survey<'a>, system: &'a System) -> Self {
+        let covered_ahead = guarded::names_covered_ahead(survey);
         Self {
+            guarded: guarded::folders(survey, &covered_ahead),
+            covered_ahead,
             contract,
             survey,
             system,
@@ -77,6 +84,14 @@ impl<'a> Layout<'a> {
         nearest.map_or(RelPath::ROOT, |(folder, _)| folder)
     }
 
+    pub(super) fn is_in_scratch(&self, path: &RelPath) -> bool {
+        // None lies in another, so only the one before `path` can hold it.
+        let after = self.scratch.partition_point(|scratch| scratch <= path);
+        self.scratch[..after]
+            .last()
+            .is_some_and(|scratch| path.starts_with(scratch))
+    }
+
     pub(super) fn is_crowded(&self, folder: &RelPath) -> bool {
         let surveyed = self.survey.baseline.folders.get(folder);
         surveyed.is_some_and(|folder| folder.entries().len() > MAX_PINS)
@@ -95,7 +110,8 @@ fn overlay_roots(survey: &Survey) -> BTreeMap<RelPath, bool> {
     let mut roots = BTreeMap::new();
     let mut pending = vec![RelPath::ROOT];
     while let Some(path) = pending.pop() {
-        let holds_mount = survey.mounts.iter().any(|mount| mount.is_below(&path));
+        let is_shown = !survey.zones.hidden.covers(&path);
+        let holds_mount = is_shown && survey.mounts.iter().any(|mount| mount.is_below(&path));
         if holds_mount && let Some(folder) = survey.baseline.folders.get(&path) {
             for (name, is_folder) in folder.entries() {
                 if is_folder {

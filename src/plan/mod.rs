@@ -3,6 +3,7 @@
 //! `base` gives the part that all sandboxes of a run share. `Layout::plan` gives the rest, for one of them.
 
 mod assemble;
+mod guarded;
 mod host;
 mod layers;
 mod layout;
@@ -12,11 +13,12 @@ mod sources;
 mod tests;
 
 pub use host::{HOSTNAME, base};
-pub use layers::Layers;
+pub use layers::{Arrived, Layers};
 pub use layout::Layout;
 
 use crate::base::path::{AnyPath, RelPath};
 use crate::model::Identity;
+use crate::survey::Shown;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -64,6 +66,12 @@ pub enum Op {
     },
     /// Hides what is at `at` behind an empty folder, or a file that holds `text`.
     Cover { at: AnyPath, text: String },
+    /// Replaces the folder at `at` by a read-only one with just these entries. No name that the host adds to the real
+    /// folder comes into sight, and none of the host's renames can detach a mount in it.
+    Freeze {
+        at: AnyPath,
+        entries: BTreeMap<RelPath, Shown>,
+    },
 }
 
 /// One overlayfs mount. A sandbox sees only the parts of it that an `Op::Layer` names.

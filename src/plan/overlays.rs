@@ -103,9 +103,11 @@ impl Layout<'_> {
 
     fn project_lowers(&self, root: &RelPath, layers: &Layers) -> Vec<AnyPath> {
         let mut trees = layers.on_project();
-        let real_can_be_layer = self.roots[root];
-        if real_can_be_layer {
-            trees.push(self.contract.root.to_path_buf());
+        // overlayfs merges the tops of its layers even where one is marked opaque.
+        if !self.is_replaced(root) {
+            trees.push(layers.scaffold.clone());
+            let real_can_be_layer = self.roots[root];
+            trees.extend(real_can_be_layer.then(|| self.contract.root.to_path_buf()));
         }
         trees.iter().map(|tree| root.under(tree).into()).collect()
     }

@@ -1,11 +1,14 @@
 //! Decides which parts of the project a sandbox gets from the real tree, and which from an overlay.
 //!
-//! The real tree is bound read-only, which is faster to read. Only what is written to, or has changed, comes from an
-//! overlay.
+//! The real tree is bound read-only, which is faster to read. Only what is written to, has changed or has something
+//! hidden in it comes from an overlay.
 
 use super::{Layers, Layout, View};
 use crate::base::path::RelPath;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// Past this many guarded folders, the whole project comes from the overlay.
+const MAX_GUARDED_MOUNTS: usize = 64;
 
 /// Where a path's contents come from. Where two reasons meet on one path, the later variant wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +27,10 @@ pub(super) type Sources = BTreeMap<RelPath, Source>;
 impl Layout<'_> {
     pub(super) fn sources(&self, view: View, layers: &Layers) -> Sources {
         // What an earlier sandbox made, or a blind hides, can be anywhere.
-        let is_scattered = !layers.made.is_empty() || layers.blind.is_some();
+        let is_scattered = !layers.made.is_empty()
+            || layers.blind.is_some()
+            || layers.arrived.is_some()
+            || self.guarded.len() > MAX_GUARDED_MOUNTS;
         let default = match view {
             View::Inspect => return Sources::from([(RelPath::ROOT, Source::Real)]),
             View::WritableProbe | View::Setup => Source::Writable,
@@ -54,6 +60,11 @@ impl Layout<'_> {
             // This comes last and overwrites, so that nothing above can leave a protected path writable.
             for path in &self.survey.zones.protected {
                 sources.insert(path.clone(), default);
+            }
+        }
+        for (path, source) in &mut sources {
+            if *source == Source::Real && !self.is_plain(path) {
+                *source = Source::Overlay;
             }
         }
         self.simplify(&sources)
@@ -113,7 +124,7 @@ impl SourceChooser<'_> {
         }
     }
 
-    /// Takes from the overlay each folder in which a name has to appear or be replaced, which a mount cannot allow.
+    /// Takes from the overlay each folder in which a name has to appear, stay hidden or be replaced, which a mount cannot allow.
     fn add_opened_folders(&mut self) {
         let mut opened = Sources::new();
         // The mount point for missing scratch exists only in the scaffold, which is a layer of the overlay.
@@ -121,6 +132,16 @@ impl SourceChooser<'_> {
             let folder = self.layout.nearest_folder(missing);
             if !self.is_mounted_with_scope(&folder) {
                 opened.insert(folder, Source::Overlay);
+            }
+        }
+        if self.default == Source::Real {
+            for folder in &self.layout.guarded {
+                if !self.is_mounted_with_scope(folder)
+                    && !self.layout.is_in_scratch(folder)
+                    && !self.layout.is_replaced(folder)
+                {
+                    opened.insert(folder.clone(), Source::Overlay);
+                }
             }
         }
         if let Some(source) = self.scope {

@@ -54,6 +54,7 @@ fn layers_for(view: View) -> Layers {
         slot: "WORK/own".into(),
         over: (view != View::Agent).then(|| "WORK/candidate".into()),
         scaffold: "WORK/scaffold".into(),
+        masks: Some("WORK/masks".into()),
         ..Layers::default()
     }
 }
@@ -100,6 +101,7 @@ fn describe_mount(mount: &Op) -> String {
         Op::Bind { at } => format!("{at}: bound"),
         Op::Pin { at } => format!("{at}: pinned"),
         Op::Cover { at, .. } => format!("{at}: covered"),
+        Op::Freeze { at, entries } => format!("{at}: frozen with {} names", entries.len()),
         Op::Layer {
             overlay,
             path,
@@ -116,14 +118,15 @@ fn describe_mount(mount: &Op) -> String {
 #[test]
 fn the_agent_writes_to_a_folder_scope_and_builds_but_not_to_a_protected_path() {
     assert_snapshot!(plan_text(View::Agent, FOLDER_SCOPE), @r"
-    overlay 0: lowers [WORK/scaffold, ROOT]
+    overlay 0: lowers [WORK/masks, WORK/scaffold, ROOT]
     overlay 0: upper WORK/own.upper, work WORK/own.work0
-    ROOT: bound
+    ROOT: . of overlay 0, read-only
     ROOT/build: build of overlay 0, writable
     ROOT/src: src of overlay 0, writable
     ROOT/src/vendor: pinned
     ROOT/.env: covered
     ROOT/holdout: covered
+    ROOT: frozen with 5 names
     Landlock allows [ROOT/build, ROOT/src]
     ");
 }
@@ -131,9 +134,9 @@ fn the_agent_writes_to_a_folder_scope_and_builds_but_not_to_a_protected_path() {
 #[test]
 fn a_file_scope_opens_its_folder_and_pins_everything_else_in_it() {
     assert_snapshot!(plan_text(View::Agent, FILE_SCOPE), @r"
-    overlay 0: lowers [WORK/scaffold, ROOT]
+    overlay 0: lowers [WORK/masks, WORK/scaffold, ROOT]
     overlay 0: upper WORK/own.upper, work WORK/own.work0
-    ROOT: bound
+    ROOT: . of overlay 0, read-only
     ROOT/build: build of overlay 0, writable
     ROOT/src: src of overlay 0, writable
     ROOT/src/lib: pinned
@@ -141,6 +144,7 @@ fn a_file_scope_opens_its_folder_and_pins_everything_else_in_it() {
     ROOT/src/vendor: pinned
     ROOT/.env: covered
     ROOT/holdout: covered
+    ROOT: frozen with 5 names
     Landlock allows [ROOT/build, ROOT/src]
     ");
 }
@@ -148,11 +152,10 @@ fn a_file_scope_opens_its_folder_and_pins_everything_else_in_it() {
 #[test]
 fn a_probe_reads_the_candidate_and_the_holdout_and_writes_only_to_builds() {
     assert_snapshot!(plan_text(View::Probe, FOLDER_SCOPE), @r"
-    overlay 0: lowers [WORK/candidate, WORK/scaffold, ROOT]
+    overlay 0: lowers [WORK/candidate, WORK/masks, WORK/scaffold, ROOT]
     overlay 0: upper WORK/own.upper, work WORK/own.work0
-    ROOT: bound
+    ROOT: . of overlay 0, read-only
     ROOT/build: build of overlay 0, writable
-    ROOT/src: src of overlay 0, read-only
     ROOT/.env: covered
     Landlock allows [ROOT/build]
     ");
@@ -161,11 +164,10 @@ fn a_probe_reads_the_candidate_and_the_holdout_and_writes_only_to_builds() {
 #[test]
 fn a_probe_gets_the_folder_of_a_file_scope_from_the_candidate() {
     assert_snapshot!(plan_text(View::Probe, FILE_SCOPE), @r"
-    overlay 0: lowers [WORK/candidate, WORK/scaffold, ROOT]
+    overlay 0: lowers [WORK/candidate, WORK/masks, WORK/scaffold, ROOT]
     overlay 0: upper WORK/own.upper, work WORK/own.work0
-    ROOT: bound
+    ROOT: . of overlay 0, read-only
     ROOT/build: build of overlay 0, writable
-    ROOT/src: src of overlay 0, read-only
     ROOT/src/lib: pinned
     ROOT/src/vendor: pinned
     ROOT/.env: covered
@@ -178,7 +180,7 @@ fn a_writable_probe_writes_anywhere_whatever_the_scope() {
     let text = plan_text(View::WritableProbe, FOLDER_SCOPE);
     assert_eq!(text, plan_text(View::WritableProbe, FILE_SCOPE));
     assert_snapshot!(text, @r"
-    overlay 0: lowers [WORK/candidate, WORK/scaffold, ROOT]
+    overlay 0: lowers [WORK/candidate, WORK/masks, WORK/scaffold, ROOT]
     overlay 0: upper WORK/own.upper, work WORK/own.work0
     ROOT: . of overlay 0, writable
     ROOT/.env: covered
@@ -191,7 +193,7 @@ fn a_setup_command_writes_anywhere_and_does_not_see_the_holdout() {
     let text = plan_text(View::Setup, FOLDER_SCOPE);
     assert_eq!(text, plan_text(View::Setup, FILE_SCOPE));
     assert_snapshot!(text, @r"
-    overlay 0: lowers [WORK/candidate, WORK/scaffold, ROOT]
+    overlay 0: lowers [WORK/candidate, WORK/masks, WORK/scaffold, ROOT]
     overlay 0: upper WORK/own.upper, work WORK/own.work0
     ROOT: . of overlay 0, writable
     ROOT/.env: covered

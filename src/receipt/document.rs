@@ -32,6 +32,18 @@ pub struct Receipt {
     /// The user's uncommitted work that the changes remove.
     #[serde(default)]
     pub removes_uncommitted: Vec<PathNote>,
+    /// The changes that a tool on the host runs or obeys without being asked.
+    #[serde(default)]
+    pub runs_on_host: Vec<PathNote>,
+    /// The changes that hold a credential from `--env`, each with the variable's name.
+    #[serde(default)]
+    pub leaks: Vec<PathNote>,
+    /// The secrets that came into the agent's sight during the run.
+    #[serde(default)]
+    pub exposed: Vec<PathNote>,
+    /// The hidden paths that a failed command names.
+    #[serde(default)]
+    pub needs_reveal: Vec<RelPath>,
     /// A folder appears only when it is empty or changed in mode.
     pub changes: Vec<ChangeRow>,
     pub violations: Vec<PathNote>,

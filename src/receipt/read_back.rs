@@ -27,6 +27,11 @@ impl Receipt {
             allow_test_changes: self.allow_test_changes,
             findings: self.review.into_iter().map(Finding::Recorded).collect(),
             earlier_losses: self.removes_uncommitted,
+            runs_on_host: self.runs_on_host,
+            leaks: self.leaks,
+            exposed: self.exposed,
+            // No advice may come from a bundle's sender.
+            needs_reveal: Vec::new(),
             user_changes: UserChanges {
                 pre_existing: paths(self.pre_existing),
                 pre_existing_is_unknown: false,

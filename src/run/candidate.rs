@@ -3,10 +3,11 @@
 use super::context::RunContext;
 use super::record::StoredLane;
 use super::uncommitted::UncommittedFinder;
+use super::{host_use, variables};
 use crate::base::path::RelPath;
 use crate::base::patience::Patience;
 use crate::checks::{self, CheckInput};
-use crate::model::{ChangeSet, Facts};
+use crate::model::{ChangeSet, Explained, Facts};
 use crate::receipt::{Receipt, change_rows};
 use crate::seal::Seal;
 use crate::survey::{Baseline, Moment};
@@ -86,8 +87,16 @@ impl Candidate {
     }
 
     /// Adds the findings of all checks to the facts.
-    pub fn check(&mut self, uncommitted: &UncommittedFinder<'_>) -> Result<()> {
+    pub fn check(
+        &mut self,
+        context: &RunContext<'_>,
+        uncommitted: &UncommittedFinder<'_>,
+    ) -> Result<()> {
+        let host_uses = host_use::find(context, &self.changes)?;
+        let leaks = variables::leaks(context, &self.changes)?;
         let facts = &mut self.facts;
+        facts.runs_on_host = host_uses.iter().map(Explained::to_note).collect();
+        facts.leaks = leaks.iter().map(Explained::to_note).collect();
         facts.findings = checks::run_all(&CheckInput {
             changes: &self.changes,
             discarded: &facts.discarded,
@@ -95,10 +104,13 @@ impl Candidate {
             uncommitted: &uncommitted.touched_by(&self.changes, &self.lost_bases)?,
             left_in_git: &facts.agent.left_in_git,
             moved_repositories: &self.moved_repositories,
+            host_uses: &host_uses,
+            leaks: &leaks,
             probes: &facts.probes,
             test_changes: &facts.test_changes,
             allow_test_changes: facts.allow_test_changes,
         });
+        variables::redact_names(context, facts);
         Ok(())
     }
 

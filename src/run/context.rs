@@ -1,10 +1,13 @@
 //! What all the steps of one run share.
 
 use super::executor::Executor;
+use super::sight::Repositories;
+use super::variables;
+use crate::base::path::AnyPath;
 use crate::base::progress::Progress;
 use crate::contract::Contract;
 use crate::layers::LayerFactory;
-use crate::model::{Blobs, Facts, Guards, LimitEnforcer, LimitsInForce, Phase};
+use crate::model::{Blobs, Explained, Facts, Guards, LimitEnforcer, LimitsInForce, Phase};
 use crate::plan::{self, Layout};
 use crate::profile::Profiles;
 use crate::sandbox::{Sandboxes, hosts};
@@ -13,6 +16,8 @@ use crate::survey::{Survey, System};
 use anyhow::{Context, Result};
 use std::fs::File;
 use std::time::Instant;
+
+const MAX_IGNORED_LISTED: usize = 1000;
 
 /// What a run starts from.
 #[derive(Clone, Copy)]
@@ -28,6 +33,7 @@ pub struct RunContext<'a> {
     pub contract: &'a Contract,
     pub profiles: &'a Profiles,
     pub progress: &'a dyn Progress,
+    pub store: &'a Store,
     pub system: &'a System,
     pub survey: &'a Survey<'a>,
     pub layout: Layout<'a>,
@@ -37,6 +43,7 @@ pub struct RunContext<'a> {
     /// Where logs and changed files are stored.
     pub run: &'a Run,
     pub blobs: Blobs,
+    pub(super) repositories: Repositories,
     started: Instant,
 }
 
@@ -63,9 +70,14 @@ impl RunContext<'_> {
         sandbox_lock.lock()?;
         let sandboxes = Sandboxes::new(plan::base(&system, &limits), limits).holding(sandbox_lock);
         std::thread::scope(|threads| {
-            // Each agent needs a sandbox, and so do the probes before and after.
+            // Each agent needs a sandbox, and so do the probes before and after. Git needs two.
+            let for_git = if contract.root.join(".git").exists() {
+                2
+            } else {
+                0
+            };
             sandboxes.prepare(
-                contract.lanes().len() + 2 * contract.probes_at_once(),
+                for_git + contract.lanes().len() + 2 * contract.probes_at_once(),
                 threads,
             );
             let survey = Survey::take(contract, profiles, &system)?;
@@ -74,6 +86,8 @@ impl RunContext<'_> {
                 contract,
                 profiles,
                 progress,
+                store,
+                repositories: Repositories::default(),
                 system: &system,
                 survey: &survey,
                 layout: Layout::new(contract, &survey, &system),
@@ -84,7 +98,7 @@ impl RunContext<'_> {
                     &survey,
                     system.identity,
                 ),
-                executor: Executor::new(&sandboxes, progress),
+                executor: Executor::new(&sandboxes, progress, variables::to_redact(&survey)),
                 work,
                 run,
                 blobs: run.blobs()?,
@@ -92,7 +106,7 @@ impl RunContext<'_> {
             };
             context
                 .layers
-                .make_scaffold(&context.layout)
+                .make_shared(&context.layout)
                 .context("cannot prepare the project's layers")?;
             // From here on, any change to the project gets a later time stamp than the survey's start.
             survey.baseline.start.wait_out(File::open(work.path())?)?;
@@ -123,12 +137,28 @@ impl RunContext<'_> {
     pub fn guards(&self) -> Option<Guards> {
         let enforced = self.executor.weakest_guards()?;
         let limits = self.contract.limits();
+        let hidden = &self.survey.zones.hidden;
+        let tools = &self.survey.tools;
         Some(Guards {
             landlock_abi: enforced.landlock_abi,
             landlock_enforces_scope: self.layout.is_under_landlock(),
             crowded_folders: self.layout.crowded(),
             writes_observed: enforced.observed,
-            masked: self.survey.zones.masks.keys().cloned().collect(),
+            masked: hidden.masks.keys().cloned().collect(),
+            ignored: hidden
+                .ignored
+                .keys()
+                .take(MAX_IGNORED_LISTED)
+                .cloned()
+                .collect(),
+            without_history: self
+                .repositories
+                .gaps()
+                .iter()
+                .map(Explained::to_note)
+                .collect(),
+            unsearched: tools.unsearched.iter().map(AnyPath::from).collect(),
+            unfrozen: tools.covers.crowded.iter().map(AnyPath::from).collect(),
             limits: LimitsInForce {
                 enforced_by: if enforced.cgroup {
                     LimitEnforcer::Cgroup

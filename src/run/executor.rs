@@ -1,6 +1,7 @@
 //! Runs a plan in a sandbox, with a gateway if it has a network, and adds up what all the sandboxes of a run did.
 
 use crate::base::progress::Progress;
+use crate::base::redact::Redactors;
 use crate::base::stop::Stop;
 use crate::base::{lock, text};
 use crate::gateway::{Gateway, Rules};
@@ -15,15 +16,18 @@ pub struct Executor<'a> {
     progress: &'a dyn Progress,
     weakest_guards: Mutex<Option<Enforced>>,
     traffic: Mutex<Traffic>,
+    /// The texts that are blanked in all output.
+    secrets: Vec<String>,
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(sandboxes: &'a Sandboxes, progress: &'a dyn Progress) -> Self {
+    pub fn new(sandboxes: &'a Sandboxes, progress: &'a dyn Progress, secrets: Vec<String>) -> Self {
         Self {
             sandboxes,
             progress,
             weakest_guards: Mutex::default(),
             traffic: Mutex::default(),
+            secrets,
         }
     }
 
@@ -46,7 +50,14 @@ impl<'a> Executor<'a> {
         } else {
             Some(Gateway::start(listeners, network, stop.clone())?)
         };
-        let ended = running.wait(stop, sink)?;
+        let mut redactors = Redactors::new(&self.secrets);
+        let mut pass_on = |bytes: Vec<u8>| {
+            if !bytes.is_empty() {
+                sink(&bytes);
+            }
+        };
+        let ended = running.wait(stop, &mut |bytes| pass_on(redactors.redact(bytes)))?;
+        pass_on(redactors.finish());
         let traffic = gateway.map(Gateway::finish).unwrap_or_default();
         self.progress.detail(&format!("ended {program}"));
 

@@ -2,12 +2,25 @@
 
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
-use crate::plan::{Layers, Layout, View};
+use crate::plan::{Layers, Layout, Plan, View};
 use crate::sandbox::{Exit, Input, Sandboxes};
 use gix_hash::ObjectId;
 use std::collections::{BTreeMap, HashMap};
 
 const MAX_OUTPUT_BYTES: usize = 128 << 20;
+
+const VARIABLES: [(&str, &str); 5] = [
+    ("LC_ALL", "C"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),
+    ("GIT_NO_LAZY_FETCH", "1"),
+    ("GIT_NO_REPLACE_OBJECTS", "1"),
+];
+const SETTINGS: [(&str, &str); 3] = [
+    ("core.fsmonitor", "false"),
+    ("core.hooksPath", "/dev/null"),
+    ("core.splitIndex", "false"),
+];
 
 /// Each path that differs from the last commit, with the id of its contents in that commit, if it is there.
 pub type Status = BTreeMap<RelPath, Option<ObjectId>>;
@@ -57,6 +70,10 @@ impl Git<'_> {
         };
         let mut small = Vec::new();
         for header in cat_file("--batch-check", ids)?.split_inclusive(|&byte| byte == b'\n') {
+            // A partial clone lacks some.
+            if header.ends_with(b" missing\n") {
+                continue;
+            }
             let (id, size) = parse_object_header(header)?;
             if size <= max_bytes {
                 small.push(id);
@@ -87,17 +104,40 @@ impl Git<'_> {
 
     /// What git prints, if it succeeds.
     fn ask(&self, args: &[&str], input: Input) -> Option<Vec<u8>> {
-        let words = ["git", "-c", "core.fsmonitor=false"].iter().chain(args);
+        let words = ["git"].iter().chain(args);
         let argv: Vec<String> = words.map(|&word| word.to_owned()).collect();
-        let mut plan = self.layout.plan(View::Inspect, &Layers::default(), &argv);
-        plan.command.env.insert("LC_ALL".into(), "C".into());
+        self.output_of(self.plan(&argv), input)
+    }
+
+    /// The plan of a sandbox that sees the real repositories, and cannot change them.
+    pub fn plan(&self, argv: &[String]) -> Plan {
+        let mut plan = self.layout.plan(View::Inspect, &Layers::default(), argv);
+        let env = &mut plan.command.env;
+        // These could point git at another repository. They come from the user's `--env`.
+        env.retain(|name, _| !name.starts_with("GIT_"));
+        env.extend(VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        env.insert("GIT_CONFIG_COUNT".into(), SETTINGS.len().to_string());
+        for (index, (key, value)) in SETTINGS.into_iter().enumerate() {
+            env.insert(format!("GIT_CONFIG_KEY_{index}"), key.into());
+            env.insert(format!("GIT_CONFIG_VALUE_{index}"), value.into());
+        }
+        plan
+    }
+
+    /// All that a command prints, if it succeeds.
+    pub fn output_of(&self, plan: Plan, input: Input) -> Option<Vec<u8>> {
         let mut output = Vec::new();
-        let mut sink =
-            |bytes: &[u8]| output.extend(bytes.iter().take(MAX_OUTPUT_BYTES - output.len()));
+        self.stream(plan, input, &mut |bytes| {
+            output.extend(bytes.iter().take(MAX_OUTPUT_BYTES - output.len()))
+        })?;
+        (output.len() < MAX_OUTPUT_BYTES).then_some(output)
+    }
+
+    /// Gives `sink` a command's output as it comes. `None` unless the command succeeds.
+    pub fn stream(&self, plan: Plan, input: Input, sink: &mut dyn FnMut(&[u8])) -> Option<()> {
         let running = self.sandboxes.start(plan, input).ok()?;
-        let ended = running.wait(self.stop, &mut sink).ok()?;
-        let is_whole = output.len() < MAX_OUTPUT_BYTES;
-        (ended.exit == Exit::Code(0) && is_whole).then_some(output)
+        let ended = running.wait(self.stop, sink).ok()?;
+        (ended.exit == Exit::Code(0)).then_some(())
     }
 }
 

@@ -3,12 +3,13 @@
 use super::agent::{self, Launch, Turn};
 use super::candidate::{AttemptLayer, Candidate, attempt_name};
 use super::race::Race;
+use super::reveal;
 use crate::base::patience::Patience;
 use crate::base::stop::Reason;
 use crate::contract::Agent;
 use crate::model::{
-    AgentOutcome, AgentStop, AttemptRow, Facts, ProbeReason, ProbeStatus, Tokens, Verdict,
-    count_lines,
+    AgentOutcome, AgentStop, AttemptRow, Explained, Facts, ProbeReason, ProbeStatus, Tokens,
+    Verdict, count_lines,
 };
 use crate::survey::Moment;
 use crate::verdict::decide;
@@ -79,6 +80,12 @@ impl<'a> Lane<'a> {
         let turn = turn.take(&self.race.stop_agents.child(None)?)?;
         let agent_phase = context.phase_since("agent", started);
 
+        let mut exposed = std::mem::take(&mut self.latest.facts.exposed);
+        for note in context.exposed_to_agent()?.iter().map(Explained::to_note) {
+            if !exposed.contains(&note) {
+                exposed.push(note);
+            }
+        }
         let seal_started = Instant::now();
         let layer = AttemptLayer {
             lane: self.number,
@@ -91,10 +98,12 @@ impl<'a> Lane<'a> {
         let facts = &mut self.latest.facts;
         facts.agent = turn.outcome;
         facts.blocked = turn.blocked;
+        facts.exposed = exposed;
         facts.timeline = vec![agent_phase, context.phase_since("changes", seal_started)];
 
         self.probe(&name, attempt)?;
-        self.latest.check(self.race.uncommitted)?;
+        self.latest.check(context, self.race.uncommitted)?;
+        self.latest.facts.needs_reveal = reveal::needed(context, &self.latest.facts);
         self.latest.facts.interrupted = self.race.stop.reason() == Some(Reason::Interrupted);
         self.record_attempt(started.elapsed().as_millis() as u64, turn.tokens);
         Ok(())

@@ -111,6 +111,22 @@ pub struct StoredLane {
 }
 
 impl StoredLane {
+    /// Refuses to hand the changes to anyone else if they hold a credential from `--env`.
+    pub fn check_shareable(&self) -> Result<(), Failure> {
+        let Some(leak) = self.receipt.leaks.first() else {
+            return Ok(());
+        };
+        let name = leak.reason.as_deref().unwrap_or_default();
+        let failure = Failure::refused(format!(
+            "{} holds the value of {name}, so these changes are not shared",
+            leak.path
+        ));
+        Err(failure.hint(format!(
+            "escrow diff {} shows them to you",
+            self.receipt.run
+        )))
+    }
+
     /// The changes that a patch may show. At a conflict it would take the user's own edit back.
     pub fn patch(&self) -> ChangeSet {
         self.changes

@@ -250,7 +250,7 @@ fn seal_lanes(
             tokens: None,
             probed: false,
         });
-        candidate.check(&uncommitted)?;
+        candidate.check(context, &uncommitted)?;
         candidates.push(candidate);
     }
     for candidate in &mut candidates {

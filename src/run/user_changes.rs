@@ -63,13 +63,9 @@ impl<'a> UserActivity<'a> {
         else {
             return Vec::new();
         };
-        let existed_at_start = |path: &RelPath| {
-            let folder = context.survey.baseline.folders.get(&path.parent());
-            folder.is_some_and(|folder| folder.has(path.name()))
-        };
         let is_from_before = |path: &&RelPath| match self.changed.get(path) {
             None => true,
-            Some(when) => when > finished && existed_at_start(path),
+            Some(when) => when > finished && context.survey.baseline.has(path),
         };
         status.keys().filter(is_from_before).cloned().collect()
     }

@@ -214,7 +214,7 @@ impl Comparer<'_> {
     /// like any file.
     fn is_discarded_product(&self, path: &RelPath, file: &File) -> bool {
         let zones = self.seal.zones;
-        let is_wanted = || self.seal.contract.scope.contains(path) || zones.is_tracked(path);
+        let is_wanted = || self.seal.contract.names_exactly(path) || zones.is_tracked(path);
         zones.is_build_product(file) && zones.in_scope(path) && !is_wanted()
     }
 

@@ -113,7 +113,7 @@ fn each_violation_has_its_reason_and_spares_the_rest() {
         "LinkToGuardedPath src/peek",
         "SpecialFile src/pipe",
     ];
-    assert_eq!(classify("touch src/.env", layer), expected);
+    assert_eq!(classify("echo API_KEY=k3y > src/.env", layer), expected);
 }
 
 #[test]

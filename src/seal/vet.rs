@@ -3,7 +3,7 @@
 use crate::base::path::{self, RelPath};
 use crate::base::tree::Tree;
 use crate::model::{Change, ChangeSet, Node, Violation, ViolationReason};
-use crate::survey::Zones;
+use crate::survey::{Zones, is_shaped_like_git_folder};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +22,9 @@ pub fn vet(
         for (index, change) in changes.iter().enumerate() {
             let is_link = matches!(change.after, Some(Node::Link { .. }));
             let mut reason = check_place(change, zones);
+            if reason.is_none() && is_part_of_git_folder(change, &changes, project) {
+                reason = Some(ViolationReason::ShapedLikeGitFolder);
+            }
             if is_link && round == MAX_ROUNDS {
                 reason = Some(ViolationReason::TangleOfLinks);
             } else if is_link && reason.is_none() {
@@ -45,6 +48,38 @@ pub fn vet(
 fn is_in_git_folder(path: &RelPath) -> bool {
     path.components()
         .any(|name| name.eq_ignore_ascii_case(b".git"))
+}
+
+/// Whether `change` adds to a folder that git would take for a repository, and whose settings it would then obey.
+fn is_part_of_git_folder(change: &Change, changes: &ChangeSet, project: &mut Tree) -> bool {
+    const GITS_OWN: [&[u8]; 9] = [
+        b"HEAD",
+        b"objects",
+        b"refs",
+        b"commondir",
+        b"config",
+        b"config.worktree",
+        b"hooks",
+        b"index",
+        b"info",
+    ];
+    if change.after.is_none()
+        || !change
+            .path
+            .components()
+            .any(|name| GITS_OWN.contains(&name))
+    {
+        return false;
+    }
+    let mut will_exist = |path: RelPath| match changes.get(&path) {
+        Some(change) => change.after.is_some(),
+        None => project.kind(&path).is_some(),
+    };
+    let mut gits_own = change
+        .path
+        .descent()
+        .filter(|step| GITS_OWN.contains(&step.name()));
+    gits_own.any(|step| is_shaped_like_git_folder(|name| will_exist(step.parent().join(name))))
 }
 
 fn check_place(change: &Change, zones: &Zones) -> Option<ViolationReason> {
@@ -76,7 +111,9 @@ fn check_link(
         return Some(ViolationReason::LinkInPlaceOfProtectedFolder);
     }
     let is_guarded = |path: &RelPath| {
-        is_in_git_folder(path) || zones.mask_over(path).is_some() || zones.is_protected(path)
+        // What is harmless today, under such a name, is where tomorrow's secret goes.
+        let may_be_secret = zones.mask_over(path).is_some() || zones.harmless.contains(path);
+        is_in_git_folder(path) || may_be_secret || zones.is_protected(path)
     };
     let mut first_fault = None;
     let end = path::follow(&link.under(root), |step| {

@@ -1,10 +1,13 @@
 //! Looks at the project and the host once, before the agent starts.
 
+pub mod arrivals;
 mod baseline;
 pub mod changes;
+mod covers;
 mod git;
 mod mounts;
 mod scrub;
+mod secrets;
 mod toolchains;
 mod tools;
 mod visible;
@@ -12,10 +15,12 @@ mod walk;
 mod zones;
 
 pub use baseline::{Baseline, Folder, Moment, SavedBaseline};
-pub use git::{Repository, UserSettings};
+pub use covers::{Covers, Shown};
+pub use git::{Repository, UserSettings, is_shaped_like_git_folder};
+pub use secrets::{Judge, MAX_SCANNED_BYTES, Standing};
 pub use tools::{HostTools, Program, ToolCache, find_program};
 pub use visible::{System, Visible};
-pub use zones::{Mask, Scratch, Zones};
+pub use zones::{Hidden, Mask, Scratch, Zones, first_unignored};
 
 use crate::base::error::Failure;
 use crate::base::path::RelPath;
@@ -39,6 +44,10 @@ pub struct Survey<'a> {
     pub manifests: Vec<(RelPath, &'a Profile)>,
     pub repositories: Vec<Repository>,
     pub git_settings: UserSettings,
+    /// The text of each of the user's git hooks, with the folder that it runs in.
+    pub hook_scripts: Vec<(RelPath, Vec<u8>)>,
+    /// Every entry named `.git`, whether or not it leads to a repository.
+    pub dot_gits: Vec<RelPath>,
     pub tools: HostTools,
     /// Mount points below the root.
     pub mounts: Vec<RelPath>,
@@ -52,12 +61,14 @@ impl<'a> Survey<'a> {
         let (baseline, notes) = walk::walk(&project, contract, profiles).context(CANNOT_SURVEY)?;
         let manifests = manifests(&notes);
         let toolchains = toolchains::in_use(contract, profiles, &notes);
-        let mut repositories = git::find_repositories(contract, &notes).context(CANNOT_SURVEY)?;
-        let git_settings = UserSettings::read(&repositories, &notes, &mut project);
+        let repositories = git::find_repositories(contract, &notes);
+        let enclosing = git::find_enclosing(contract);
+        let git_settings = UserSettings::read(&repositories, &notes, profiles, &mut project);
         let git_rules = GitRules::read(
             &contract.scope,
             &notes,
             &repositories,
+            enclosing.as_ref(),
             &git_settings,
             &mut project,
         );
@@ -70,16 +81,29 @@ impl<'a> Survey<'a> {
             &mut project,
         )
         .context(CANNOT_SURVEY)?;
-        git::mask_history(contract, profiles, &mut repositories, &mut zones);
-        let tools = HostTools::find(
-            contract,
-            profiles,
-            &toolchains,
-            system,
-            &zones,
+        let hooks = find_hooks(
+            &contract.root,
             &repositories,
+            enclosing.as_ref(),
+            &git_settings,
         );
+        zones.protect(hooks.paths);
+        git::mask_other_worktrees(contract, &repositories, &mut zones);
+        git::mask_git_folders(contract, &repositories, &mut zones);
+        zones.mask_encrypted(&git_settings.attributes_files, &baseline);
+
+        let mut tools = HostTools::find(contract, profiles, &toolchains, system, &zones);
+        zones.program_folders = tools.program_folders_inside.clone();
+        for (path, text) in &tools.settings_inside {
+            zones.add_mask(path.clone(), Mask::Logins(text.clone()));
+        }
         zones.add_missing(&manifests, &tools.stores_inside, &mut project);
+        zones.hide_ignored(&baseline, &project);
+        zones
+            .mask_other_names(&baseline, &mut project)
+            .context(CANNOT_SURVEY)?;
+        tools.hide_secrets(contract, profiles, system, &zones);
+        tools.add_git_folders(&repositories, &contract.root);
         check_scope_is_visible(contract, &zones)?;
         Ok(Self {
             baseline,
@@ -88,6 +112,8 @@ impl<'a> Survey<'a> {
             manifests,
             repositories,
             git_settings,
+            hook_scripts: hooks.scripts,
+            dot_gits: dot_gits(&notes),
             tools,
             mounts: mounts::below(&contract.root)?,
         })
@@ -102,17 +128,43 @@ impl<'a> Survey<'a> {
 
     /// A folder that the project's repository depends on, and that is not shown on the project's word alone.
     pub fn git_folder_elsewhere(&self, root: &Path) -> Option<PathBuf> {
-        let at_root = self
+        if self
             .repositories
             .iter()
-            .find(|repository| repository.work_tree.is_root());
-        let pointer = match at_root {
-            Some(repository) => repository.common.join("objects/info/alternates"),
-            None => root.join(".git"),
-        };
-        let folder = git::read_pointer(&pointer)?;
-        (folder.is_absolute() && !self.tools.visible.covers(&folder)).then_some(folder)
+            .any(|repository| repository.work_tree.is_root())
+        {
+            return None;
+        }
+        git::read_pointer(&root.join(".git")).filter(|folder| folder.is_absolute())
     }
+}
+
+fn find_hooks(
+    root: &Path,
+    repositories: &[Repository],
+    enclosing: Option<&git::Enclosing>,
+    settings: &UserSettings,
+) -> git::Hooks {
+    let mut hooks = git::Hooks::default();
+    for repository in repositories {
+        hooks.add(
+            repository,
+            &repository.work_tree.under(root),
+            settings,
+            root,
+        );
+    }
+    if let Some(enclosing) = enclosing
+        && let Some(top) = root.ancestors().nth(enclosing.root.components().count())
+    {
+        hooks.add(&enclosing.repository, top, settings, root);
+    }
+    hooks
+}
+
+fn dot_gits(notes: &[(RelPath, Note)]) -> Vec<RelPath> {
+    let named = notes.iter().filter(|(_, note)| matches!(note, Note::Git));
+    named.map(|(path, _)| path.clone()).collect()
 }
 
 fn manifests<'a>(notes: &[(RelPath, Note<'a>)]) -> Vec<(RelPath, &'a Profile)> {

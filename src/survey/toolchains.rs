@@ -36,9 +36,7 @@ pub(super) fn in_use<'a>(
 
 /// Any word of a command may be a program, as in `sh -c "cargo test"` and `timeout 60 pytest`.
 fn possible_programs(contract: &Contract) -> BTreeSet<&str> {
-    let commands = contract
-        .probe_and_setup_commands()
-        .chain(contract.agent_commands());
+    let commands = contract.trusted_commands().chain(contract.agent_commands());
     commands
         .flatten()
         .flat_map(|argument| argument.split(WORD_SEPARATORS))

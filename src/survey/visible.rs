@@ -24,6 +24,13 @@ impl Visible {
         real.ancestors().any(|above| self.paths.contains(above))
     }
 
+    /// The outermost of the paths that `real` is or lies in.
+    pub fn top_of<'p>(&self, real: &'p Path) -> Option<&'p Path> {
+        real.ancestors()
+            .filter(|above| self.paths.contains(*above))
+            .last()
+    }
+
     /// Where `path` leads, with the links on the way kept for the sandbox.
     pub fn trace(&mut self, path: &Path) -> Option<PathBuf> {
         path::follow(path, |step| {

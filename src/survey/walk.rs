@@ -1,13 +1,14 @@
 //! Reads every name in the project, on all cores, and notes those that mean something to a profile.
 
 use super::baseline::{Baseline, Folder, Moment};
+use super::git::is_shaped_like_git_folder;
 use super::zones::Scratch;
 use crate::base::names::{self, NameMap};
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
 use crate::base::walk::{self, Listing};
 use crate::contract::Contract;
-use crate::profile::{Profile, Profiles, Secret};
+use crate::profile::{Profile, Profiles};
 use rustix::fs::FileType;
 use std::collections::HashMap;
 use std::io;
@@ -20,13 +21,16 @@ const MAX_CACHE_FILES_PER_FOLDER: usize = 4;
 pub enum Note<'a> {
     Manifest(&'a Profile),
     Source(&'a Profile),
-    Secret(&'a Secret),
+    /// It has the name of a secret.
+    Secret,
     Scratch(Scratch),
     /// The first name of a protected path.
     Protected(&'a str),
     IgnoreFile,
     AttributesFile,
     Git,
+    /// A folder that git would take for a bare repository.
+    GitFolder,
     /// A socket or a FIFO, with some process of the host's at its other end.
     Channel,
     Unreadable,
@@ -45,6 +49,16 @@ struct Surveyed<'a> {
     /// `None` for a folder that cannot be read, or that turned out to be scratch.
     folder: Option<Folder>,
     notes: Vec<(RelPath, Note<'a>)>,
+}
+
+impl<'a> Surveyed<'a> {
+    fn not_entered(path: RelPath, notes: Vec<(RelPath, Note<'a>)>) -> Self {
+        Self {
+            path,
+            folder: None,
+            notes,
+        }
+    }
 }
 
 /// What the names in one folder mean.
@@ -78,6 +92,8 @@ pub fn walk<'a>(
         }
     }
     notes.sort_by(|a, b| a.0.cmp(&b.0));
+    // A name can match several rules, and is judged by all of them at once.
+    notes.dedup_by(|a, b| a.0 == b.0 && matches!((a.1, b.1), (Note::Secret, Note::Secret)));
     Ok((baseline, notes))
 }
 
@@ -102,7 +118,7 @@ fn meanings(profiles: &Profiles) -> NameMap<Meaning<'_>> {
             (&profile.build_markers, Meaning::Marker(Scratch::Build)),
         ];
         for secret in &profile.secrets {
-            lists.push((&secret.names, Meaning::Note(Note::Secret(secret))));
+            lists.push((&secret.names, Meaning::Note(Note::Secret)));
         }
         for (patterns, meaning) in lists {
             all.extend(patterns.iter().map(|pattern| (pattern.as_str(), meaning)));
@@ -130,14 +146,7 @@ impl<'a> FolderReader<'a, '_> {
         let listing = match listing {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 let notes = vec![(path.clone(), Note::Unreadable)];
-                return Ok((
-                    Surveyed {
-                        path,
-                        folder: None,
-                        notes,
-                    },
-                    Vec::new(),
-                ));
+                return Ok((Surveyed::not_entered(path, notes), Vec::new()));
             }
             listing => listing?,
         };
@@ -148,18 +157,15 @@ impl<'a> FolderReader<'a, '_> {
             && !self.holds_scope(&path)
         {
             let mut notes = contents.notes;
-            notes.retain(|(_, note)| scratch != Scratch::Build && matches!(note, Note::Secret(_)));
+            notes.retain(|(_, note)| scratch != Scratch::Build && matches!(note, Note::Secret));
             notes.push((path.clone(), Note::Scratch(scratch)));
-            return Ok((
-                Surveyed {
-                    path,
-                    folder: None,
-                    notes,
-                },
-                Vec::new(),
-            ));
+            return Ok((Surveyed::not_entered(path, notes), Vec::new()));
         }
 
+        let has = |name: &[u8]| listing.entries.iter().any(|(entry, _)| entry == name);
+        if !path.is_root() && is_shaped_like_git_folder(has) {
+            contents.notes.push((path.clone(), Note::GitFolder));
+        }
         contents.note_scratch_beside_manifests();
         let Contents {
             mut subfolders,
@@ -203,8 +209,6 @@ impl<'a> FolderReader<'a, '_> {
                         contents.cache_files.push(folder.join(name))
                     }
                     Meaning::Note(Note::Scratch(_)) if !kind.is_dir() => {}
-                    Meaning::Note(Note::Secret(secret))
-                        if secret.folders != kind.is_dir() && !kind.is_symlink() => {}
                     Meaning::Note(Note::Source(profile))
                         if languages_seen.contains(&profile.name.as_str()) => {}
                     Meaning::Note(note) => {

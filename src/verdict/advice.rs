@@ -76,6 +76,9 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
     if may_lack_scope && facts.origin.is_none() {
         sentences.extend(adviser.wider_scope());
     }
+    if facts.origin.is_none() && decision.verdict() > Verdict::Conflict {
+        sentences.extend(adviser.reveal());
+    }
     sentences.join(" ")
 }
 
@@ -213,6 +216,30 @@ impl Adviser<'_> {
         let flags = self.scope_flags(wanted)?;
         Some(format!(
             "The agent was refused a write: if the fix belongs there, add `{flags}`."
+        ))
+    }
+
+    fn reveal(&self) -> Option<String> {
+        const MAX_FLAGS: usize = 3;
+        let flags = |paths: &[RelPath]| {
+            let plain = paths.iter().filter(|path| is_plain(path)).take(MAX_FLAGS);
+            let flags: Vec<_> = plain
+                .map(|path| format!("--reveal {}", path.word_from(self.cwd)))
+                .collect();
+            (!flags.is_empty()).then(|| flags.join(" "))
+        };
+        if let Some(flags) = flags(&self.facts.needs_reveal) {
+            return Some(format!(
+                "What failed names something hidden: if it needs that, and the agent may read it, add `{flags}`."
+            ));
+        }
+        let never_passed = |probe: &ProbeResult| {
+            probe.before.status == ProbeStatus::Fail && probe.after.status == ProbeStatus::Fail
+        };
+        let ignored = &self.facts.guards.as_ref()?.ignored;
+        let flags = flags(ignored).filter(|_| self.facts.probes.iter().any(never_passed))?;
+        Some(format!(
+            "Files that git ignores were hidden: if a probe needs one, name it, as in `{flags}`."
         ))
     }
 

@@ -138,6 +138,10 @@ fn about_guards(guards: &Guards) -> Vec<String> {
     if !guards.writes_observed {
         lines.push("blocked attempts were not observed, since escrow itself runs in a sandbox that watches calls".into());
     }
+    for gap in guards.without_history.iter().take(MAX_NAMED) {
+        let why = gap.reason.as_deref().unwrap_or_default();
+        lines.push(format!("{} was not whole in the sandbox: {why}", gap.path));
+    }
     let mut weaker = Vec::new();
     if !guards.landlock_enforces_scope {
         weaker.push(
@@ -150,6 +154,16 @@ fn about_guards(guards: &Guards) -> Vec<String> {
         weaker.push(format!(
             "{folders} has too many entries to make read-only, so a write outside the scope there is caught only \
              when the agent ends"
+        ));
+    }
+    if !guards.unsearched.is_empty() {
+        let folders = few(&guards.unsearched, MAX_NAMED);
+        weaker.push(format!("{folders} is too large to search whole, so a secret or a socket in it may be within reach"));
+    }
+    if !guards.unfrozen.is_empty() {
+        let folders = few(&guards.unfrozen, MAX_NAMED);
+        weaker.push(format!(
+            "{folders} has too many entries for a mask in it to outlast a rename"
         ));
     }
     if guards.landlock_abi < FIRST_ABI_WITH_TRUNCATION {

@@ -3,6 +3,7 @@
 //! `ESCROW_TEST_BINARY` names another escrow to test, and `ESCROW_TEST_DIR` another place for the worlds.
 
 mod output;
+pub mod secret;
 pub mod server;
 pub mod syscalls;
 pub mod terminal;

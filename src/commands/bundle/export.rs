@@ -53,6 +53,7 @@ fn write_tar(
 ) -> Result<()> {
     let (record, status) = Record::load(run)?;
     let lane = record.lane(lane.unwrap_or(status.lane))?;
+    lane.check_shareable()?;
     let blobs = run.blobs()?;
 
     let mut tar = tar::Builder::new(out);

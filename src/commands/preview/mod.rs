@@ -1,6 +1,7 @@
 //! What a contract would do. Making a preview runs nothing and writes nothing.
 
 mod constraints;
+mod hidden;
 mod warnings;
 
 use crate::base::path::{AnyPath, RelPath};
@@ -9,14 +10,12 @@ use crate::contract::{Contract, Probe};
 use crate::model::{FORMAT, PathNote};
 use crate::plan::Layout;
 use crate::profile::Profiles;
-use crate::receipt::sections::{Row, Section};
+use crate::receipt::sections::Section;
 use crate::receipt::text::render_sections;
 use crate::store::Store;
-use crate::survey::{Mask, Survey, System};
+use crate::survey::{Survey, System};
 use anyhow::Result;
 use serde::Serialize;
-
-const MAX_HIDDEN_SHOWN: usize = 50;
 
 #[derive(Debug, Serialize)]
 pub struct Preview {
@@ -32,6 +31,10 @@ pub struct Preview {
     done_conditions: Vec<String>,
     constraints: Vec<String>,
     hidden: Vec<PathNote>,
+    /// The secrets and sockets in the folders outside the project that are shown.
+    hidden_outside: Vec<AnyPath>,
+    /// What a sandbox sees of the user's home folder, besides the project.
+    home_folders: Vec<AnyPath>,
     warnings: Vec<String>,
 }
 
@@ -40,8 +43,6 @@ impl Preview {
         let system = System::find(profiles, &contract.root, store.path())?;
         let survey = Survey::take(contract, profiles, &system)?;
         let layout = Layout::new(contract, &survey, &system);
-        let masks = survey.zones.masks.iter();
-        let hidden = masks.map(|(path, mask)| PathNote::new(path.clone(), why_hidden(mask)));
         Ok(Self {
             format: FORMAT,
             digest: contract.digest(),
@@ -53,7 +54,9 @@ impl Preview {
             probes: contract.probes.clone(),
             done_conditions: done_conditions(contract),
             constraints: constraints::describe(contract, &survey),
-            hidden: hidden.collect(),
+            hidden: hidden::paths(&survey),
+            hidden_outside: survey.tools.secrets.iter().map(AnyPath::from).collect(),
+            home_folders: hidden::home_folders(&survey, &system, &contract.root),
             warnings: warnings::find(contract, &survey, &layout),
         })
     }
@@ -65,14 +68,20 @@ impl Preview {
         } else {
             format!("{}, starting in {}", self.root, self.cwd)
         };
-        let hidden = self.hidden.iter().map(Row::for_path);
         let mut sections = vec![
             Section::of_sentences("Goal", goal.lines()),
             Section::of_sentences("Project", [project]),
             Section::of_sentences("Agent", &self.agents),
             Section::of_sentences("Done when", &self.done_conditions),
             Section::of_sentences("Constraints", &self.constraints),
-            Section::limited("Hidden", hidden, MAX_HIDDEN_SHOWN),
+            Section::of_sentences(
+                "Hidden (--reveal PATH shows one)",
+                hidden::in_groups(&self.hidden, &self.hidden_outside),
+            ),
+            Section::of_sentences(
+                "Shown from your home folder",
+                self.home_folders.iter().map(ToString::to_string),
+            ),
             Section::of_sentences("Warnings", &self.warnings),
         ];
         sections.retain(|section| !section.rows.is_empty());
@@ -97,16 +106,6 @@ fn done_conditions(contract: &Contract) -> Vec<String> {
     };
     conditions.push(format!("nothing changes outside {scope}"));
     conditions
-}
-
-fn why_hidden(mask: &Mask) -> String {
-    match mask {
-        Mask::Secret => "a secret".to_owned(),
-        Mask::Unsafe => "a socket, a FIFO or an unreadable folder".to_owned(),
-        Mask::Holdout => "a holdout: only the probes see it".to_owned(),
-        Mask::HoldoutHistory(path) => format!("because git could show the holdout {path}"),
-        Mask::History(path) => format!("because git tracks {path}"),
-    }
 }
 
 fn list_all<T: ToString>(items: impl IntoIterator<Item = T>) -> String {

@@ -31,7 +31,12 @@ pub fn sections(receipt: &Receipt, max_changes: usize) -> Vec<Section> {
             "Your uncommitted work that this run removes",
             &receipt.removes_uncommitted,
         ),
+        problems(
+            "Changes that your tools run or obey without being asked",
+            &receipt.runs_on_host,
+        ),
         changes(receipt, max_changes),
+        problems("Secrets that the agent may have read", &receipt.exposed),
         paths("Discarded", &receipt.discarded),
         paths(
             "Your own changes, from before the run",

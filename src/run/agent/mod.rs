@@ -11,6 +11,7 @@ pub use choice::{choose, installed};
 pub use launch::Launch;
 
 use super::context::RunContext;
+use super::repository::Viewer;
 use crate::base::lines::Lines;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
@@ -55,7 +56,7 @@ impl Turn<'_> {
         let context = self.context;
         let layers = Layers {
             blind: context.layers.blind_to_holdouts()?,
-            ..context.layers.plain()
+            ..context.plain_layers(Viewer::Agent, stop)?
         };
         let plan = self.plan(&layers);
         // The earlier changes start the upper layer, so that what is sealed is always relative to the user's tree.

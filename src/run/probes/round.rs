@@ -9,6 +9,7 @@ use crate::contract::Probe;
 use crate::model::{ChangeSet, Node, ProbeOutcome, ProbeReason, ProbeStatus, ProbeView};
 use crate::plan::{Layers, View};
 use crate::run::context::RunContext;
+use crate::run::repository::Viewer;
 use crate::survey::Scratch;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -62,7 +63,7 @@ impl Round<'_> {
 
     fn layers_for(&self, changes: &ChangeSet) -> Result<Layers> {
         let factory = &self.context.layers;
-        let mut layers = factory.plain();
+        let mut layers = self.context.plain_layers(Viewer::Probes, self.stop)?;
         if !changes.is_empty() {
             layers.over = Some(factory.candidate(changes, &self.context.blobs)?);
         }
@@ -92,6 +93,7 @@ impl Round<'_> {
             let own = Layers {
                 slot: factory.new_slot(),
                 blind,
+                git: self.context.git_layer(Viewer::Agent, self.stop)?,
                 ..layers.clone()
             };
             let setup = Probe {
@@ -110,7 +112,7 @@ impl Round<'_> {
                 &upper,
                 &contract.root,
                 &survey.zones,
-                |_| true,
+                |scratch| scratch != Scratch::Git,
             )?);
             layers.earlier.insert(0, own.slot);
         }

@@ -105,7 +105,7 @@ impl<'a> Classifier<'a> {
         }
         let path = &change.path;
         // A script or a setting that the user names exactly in --scope is theirs to have changed.
-        let is_exempt = self.contract.scope.contains(path);
+        let is_exempt = self.contract.names_exactly(path);
         let is_test = self.rules.iter().any(|rules| rules.files.matches(path));
         if is_test || (!is_exempt && self.is_script(path)) {
             // The source may declare a new test file, and would not compile without it. So it stays, empty.

@@ -3,6 +3,7 @@
 use crate::base::names::NamePattern;
 use crate::model::{Blobs, Change, Node};
 use crate::profile::{Pattern, Testing};
+use crate::run::manifest;
 use regex_lite::{Captures, Match};
 use serde_json::{Map, Value};
 use std::collections::HashSet;
@@ -155,13 +156,12 @@ fn only_in<'t>(these: &[Match<'t>], others: &[Match]) -> Vec<Match<'t>> {
 }
 
 fn restore_keys(keys: &[&String], old_text: &str, new_text: &str, is_json: bool) -> Option<String> {
-    let old = parse_manifest(old_text, is_json)?;
-    let mut new = parse_manifest(new_text, is_json)?;
+    let old = manifest::parse(old_text, is_json)?;
+    let mut new = manifest::parse(new_text, is_json)?;
     let mut is_changed = false;
     for key in keys {
-        let pointer = format!("/{}", key.replace('.', "/"));
-        let old_value = old.pointer(&pointer);
-        if old_value != new.pointer(&pointer) {
+        let old_value = manifest::value_of(&old, key);
+        if old_value != manifest::value_of(&new, key) {
             is_changed = true;
             set_key(&mut new, key, old_value)?;
         }
@@ -172,14 +172,6 @@ fn restore_keys(keys: &[&String], old_text: &str, new_text: &str, is_json: bool)
         serde_json::to_string_pretty(&new).ok()
     } else {
         toml::to_string(&new).ok()
-    }
-}
-
-fn parse_manifest(text: &str, is_json: bool) -> Option<Value> {
-    match text.trim_start_matches('\u{feff}').trim() {
-        "" => Some(Value::Object(Map::new())),
-        text if is_json => serde_json::from_str(text).ok(),
-        text => toml::from_str(text).ok(),
     }
 }
 

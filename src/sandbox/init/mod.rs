@@ -6,6 +6,7 @@ mod command;
 mod confine;
 mod copy;
 mod filter;
+mod freeze;
 pub mod launcher;
 mod limits;
 mod mount;

@@ -1,5 +1,6 @@
 //! Builds a sandbox's root from a list of operations. Whatever is not on the list is not there.
 
+use super::freeze::freeze;
 use super::mount::{
     INERT, READ_ONLY, attach, attach_overlay, make_folder, new_bind, new_filesystem, open_entry,
     open_folder,
@@ -146,6 +147,10 @@ impl Root {
                 writable,
             } => self.bind_from_overlay(*overlay, path, at, *writable),
             Op::Cover { at, text } => self.cover(at, text),
+            Op::Freeze { at, entries } => match self.reach(at)? {
+                Some(folder) => freeze(&folder, entries, self.identity),
+                None => Ok(()),
+            },
         }
     }
 
@@ -183,7 +188,7 @@ impl Root {
         let Some(source) = found(tree::open_below(
             overlay.as_fd(),
             path.bytes(),
-            OFlags::PATH,
+            OFlags::PATH | OFlags::NOFOLLOW,
         ))?
         else {
             return Ok(());
@@ -204,14 +209,18 @@ impl Root {
         attach(&new_bind(source, attributes)?, &target)
     }
 
+    /// The entry at `at` in the new root. What the set-up cannot reach, the command cannot either.
+    fn reach(&self, at: &Path) -> io::Result<Option<OwnedFd>> {
+        match found(open_entry(&self.root, at)) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+            reached => reached,
+        }
+    }
+
     /// Hides what is at `at` behind an empty folder, or a file that holds `text`.
     fn cover(&mut self, at: &Path, text: &str) -> io::Result<()> {
-        let target = match found(open_entry(&self.root, at)) {
-            Ok(Some(target)) => target,
-            // What the set-up cannot reach, the command cannot either.
-            Ok(None) => return Ok(()),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(()),
-            Err(error) => return Err(error),
+        let Some(target) = self.reach(at)? else {
+            return Ok(());
         };
         self.covers_made += 1;
         let name = format!("cover{}", self.covers_made);
@@ -316,6 +325,7 @@ fn target_of(op: &Op) -> Option<&AnyPath> {
         | Op::Bind { at }
         | Op::Pin { at }
         | Op::Layer { at, .. }
+        | Op::Freeze { at, .. }
         | Op::Cover { at, .. } => Some(at),
     }
 }

@@ -45,6 +45,12 @@ impl Folder {
             .map(|(name, kind)| (name.as_slice(), kind.is_dir()))
     }
 
+    pub fn kinds(&self) -> impl Iterator<Item = (&[u8], FileType)> {
+        self.entries
+            .iter()
+            .map(|(name, kind)| (name.as_slice(), *kind))
+    }
+
     /// Whether it held an entry of this name.
     pub fn has(&self, name: &[u8]) -> bool {
         self.entries
@@ -66,6 +72,12 @@ pub struct Baseline {
 }
 
 impl Baseline {
+    /// Whether `path` was an entry of a surveyed folder.
+    pub fn has(&self, path: &RelPath) -> bool {
+        let folder = self.folders.get(&path.parent());
+        folder.is_some_and(|folder| folder.has(path.name()))
+    }
+
     /// Whether someone changed `path` since the start. `now` is what is there now.
     pub fn touched(
         &self,

@@ -71,7 +71,12 @@ impl Index {
         Ok(())
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn is_plain(&self) -> bool {
+        self.is_complete && self.files.len() <= 1
+    }
+
+    #[cfg(test)]
+    fn paths(&self) -> impl Iterator<Item = &[u8]> {
         self.files.iter().flat_map(|state| {
             let entries = state.entries().iter();
             entries.map(move |entry| &**entry.path(state))
@@ -110,7 +115,7 @@ fn first_from<'a>(state: &'a State, start: &[u8]) -> Option<&'a [u8]> {
 }
 
 /// An index does not say how long its hashes are. Only the repository's configuration does.
-fn possible_hashes(common: &Path) -> &'static [HashKind] {
+pub(super) fn possible_hashes(common: &Path) -> &'static [HashKind] {
     match config::value(common, "extensions.objectFormat") {
         Ok(Some(format)) if format == b"sha256" => &[HashKind::Sha256],
         Ok(_) => &[HashKind::Sha1],

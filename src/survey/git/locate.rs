@@ -1,7 +1,8 @@
 //! Follows a `.git` entry to the folders that it stands for.
 
 use super::config;
-use crate::base::{file, path};
+use crate::base::file;
+use crate::base::path::{self, AnyPath};
 use std::path::{Path, PathBuf};
 
 const MAX_POINTER_BYTES: u64 = libc::PATH_MAX as u64;
@@ -19,8 +20,9 @@ pub fn read_pointer(file: &Path) -> Option<PathBuf> {
     Some(path::from_bytes(target.trim_ascii_end()).to_owned())
 }
 
-/// `None` unless `dot_git` leads to a repository that belongs to the project in `root`.
-pub(super) fn git_folders(dot_git: &Path, root: &Path) -> Option<GitFolders> {
+/// `None` unless `dot_git` leads to a repository that belongs to the project in `root`, or that lies in one of the
+/// folders which the user has made `readable`.
+pub(super) fn git_folders(dot_git: &Path, root: &Path, readable: &[AnyPath]) -> Option<GitFolders> {
     let own = match read_pointer(dot_git) {
         Some(pointer) => dot_git.with_file_name(pointer),
         None => dot_git.to_owned(),
@@ -32,7 +34,36 @@ pub(super) fn git_folders(dot_git: &Path, root: &Path) -> Option<GitFolders> {
     };
     let folders = GitFolders { own, common };
     let is_repository = folders.common.join("objects").is_dir();
-    (is_repository && folders.belong_to(dot_git, root)).then_some(folders)
+    let is_asked_for =
+        |folder: PathBuf| folders.own.starts_with(&folder) && folders.common.starts_with(&folder);
+    let is_readable = readable
+        .iter()
+        .filter_map(|folder| path::real(folder))
+        .any(is_asked_for);
+    (is_repository && (is_readable || folders.belong_to(dot_git, root))).then_some(folders)
+}
+
+/// The object folders that `objects` borrows from, and those that they borrow from in turn.
+///
+/// Only escrow's own calls to git see them, and of their objects only those that the project's refs reach are copied.
+pub(super) fn alternates(objects: &Path) -> Vec<PathBuf> {
+    const MAX_ALTERNATES: usize = 64;
+    let mut found: Vec<PathBuf> = Vec::new();
+    let mut pending = vec![objects.to_owned()];
+    while let Some(objects) = pending.pop() {
+        let list = file::head_of_regular(&objects.join("info/alternates"), file::MAX_CONFIG_BYTES)
+            .unwrap_or_default();
+        for line in list.split(|&byte| byte == b'\n') {
+            let other = objects.join(path::from_bytes(line));
+            let is_object_folder =
+                !line.is_empty() && other.ends_with("objects") && other.join("../HEAD").exists();
+            if is_object_folder && !found.contains(&other) && found.len() < MAX_ALTERNATES {
+                found.push(other.clone());
+                pending.push(other);
+            }
+        }
+    }
+    found
 }
 
 impl GitFolders {

@@ -1,24 +1,53 @@
-//! Finds the git folders of a project, and what in them would give a secret away. Git itself is not run.
+//! Finds the git folders of a project, and reads their settings. Git itself is not run.
 
 pub(super) mod config;
-mod history;
+mod hooks;
 mod index;
 mod locate;
-mod settings;
 mod user;
+mod worktrees;
 
+pub(super) use hooks::Hooks;
 pub(super) use index::Index;
 pub(super) use locate::read_pointer;
+pub(super) use user::AttributesFile;
 pub use user::UserSettings;
+pub(super) use worktrees::{mask_git_folders, mask_other_worktrees};
 
 use super::walk::Note;
-use super::zones::Zones;
+use crate::base::file::{self, MAX_CONFIG_BYTES};
 use crate::base::path::RelPath;
-use crate::contract::Contract;
-use crate::profile::Profiles;
-use std::io;
+use crate::contract::{self, Contract};
+use gix_hash::{Kind as HashKind, ObjectId};
 use std::path::PathBuf;
 use std::sync::Arc;
+
+/// The sections of a repository's configuration that say how to read and convert files, or name its remotes.
+const SHARED_SECTIONS: [&str; 8] = [
+    "branch",
+    "diff",
+    "filter",
+    "index",
+    "merge",
+    "remote",
+    "submodule",
+    "user",
+];
+const SHARED_CORE_KEYS: [&str; 11] = [
+    "autocrlf",
+    "eol",
+    "safecrlf",
+    "filemode",
+    "symlinks",
+    "ignorecase",
+    "quotepath",
+    "whitespace",
+    "abbrev",
+    "sparsecheckout",
+    "sparsecheckoutcone",
+];
+/// These would have git look for a key or a server that a sandbox does not have.
+const UNSHARED_KEYS: [&str; 3] = ["signingkey", "promisor", "partialclonefilter"];
 
 /// A work tree in the project, and its git folders.
 pub struct Repository {
@@ -28,54 +57,113 @@ pub struct Repository {
     pub own: PathBuf,
     /// Holds the objects and the configuration. It is `own`, but for a linked worktree.
     pub common: PathBuf,
-    /// Whether its `.git` is masked.
-    pub hidden: bool,
-    /// The files in `common` that may hold a login.
-    pub(super) settings: Vec<PathBuf>,
+    /// The object folders of other repositories that a shared clone borrows from.
+    pub alternates: Vec<PathBuf>,
     pub(super) index: Arc<Index>,
 }
 
+/// A repository whose top lies above the project's root.
+pub(super) struct Enclosing {
+    pub repository: Repository,
+    /// The way from its top down to the root.
+    pub root: RelPath,
+    /// Its `.gitignore` files above the root, the outermost first, each with the way from there down to the root.
+    pub ignore_files: Vec<(RelPath, Vec<u8>)>,
+}
+
 impl Repository {
+    fn new(work_tree: RelPath, folders: locate::GitFolders) -> Self {
+        Self {
+            work_tree,
+            alternates: locate::alternates(&folders.common.join("objects")),
+            index: Arc::new(Index::read(&folders.own, &folders.common)),
+            own: folders.own,
+            common: folders.common,
+        }
+    }
+
     /// The id in the index of a file whose changes `git status` does not list.
-    pub fn unwatched(&self, path: &RelPath) -> Option<gix_hash::ObjectId> {
+    pub fn unwatched(&self, path: &RelPath) -> Option<ObjectId> {
         self.index.unwatched(path.strip(&self.work_tree)?.bytes())
     }
 
-    fn dot_git(&self) -> RelPath {
+    pub fn dot_git(&self) -> RelPath {
         self.work_tree.join(b".git")
     }
+
+    /// Whether the index is in one file, and all of that could be read.
+    pub fn has_plain_index(&self) -> bool {
+        self.index.is_plain()
+    }
+
+    /// The settings that a repository made for a run takes over, without logins. `keeps_filter` gets a filter's name.
+    pub fn shared_config(&self, keeps_filter: impl Fn(&str) -> bool) -> String {
+        let is_shared = |section: &str, subsection: Option<&str>, key: &str| match section {
+            "core" => SHARED_CORE_KEYS.contains(&key),
+            "filter" | "diff" | "merge" if subsection.is_some_and(|name| !keeps_filter(name)) => {
+                false
+            }
+            _ => SHARED_SECTIONS.contains(&section) && !UNSHARED_KEYS.contains(&key),
+        };
+        let mut text = String::new();
+        for path in [self.common.join("config"), self.own.join("config.worktree")] {
+            let bytes = file::head_of_regular(&path, MAX_CONFIG_BYTES).unwrap_or_default();
+            text += &config::excerpt(&bytes, is_shared);
+        }
+        text
+    }
+
+    pub fn uses_lfs(&self) -> bool {
+        self.common.join("lfs/objects").is_dir()
+    }
+
+    pub fn hash_kind(&self) -> HashKind {
+        index::possible_hashes(&self.common)[0]
+    }
+}
+
+/// Whether git would take a folder for a repository, where `has` says which names the folder holds.
+///
+/// This is `is_git_directory` of git's setup.c, without its look at what `HEAD` says.
+pub fn is_shaped_like_git_folder(mut has: impl FnMut(&[u8]) -> bool) -> bool {
+    has(b"HEAD") && (has(b"commondir") || (has(b"objects") && has(b"refs")))
 }
 
 /// The repositories in the project, in the order of their `.git` entries.
-pub(super) fn find_repositories(
-    contract: &Contract,
-    notes: &[(RelPath, Note)],
-) -> io::Result<Vec<Repository>> {
+pub(super) fn find_repositories(contract: &Contract, notes: &[(RelPath, Note)]) -> Vec<Repository> {
     let mut repositories = Vec::new();
     for (path, note) in notes {
         if matches!(note, Note::Git)
-            && let Some(folders) = locate::git_folders(&path.under(&contract.root), &contract.root)
+            && let Some(folders) =
+                locate::git_folders(&path.under(&contract.root), &contract.root, &contract.read)
         {
-            repositories.push(Repository {
-                work_tree: path.parent(),
-                settings: settings::find(&folders.common)?,
-                index: Arc::new(Index::read(&folders.own, &folders.common)),
-                own: folders.own,
-                common: folders.common,
-                hidden: false,
-            });
+            repositories.push(Repository::new(path.parent(), folders));
         }
     }
-    Ok(repositories)
+    repositories
 }
 
-/// Masks in `zones` whatever of the repositories would show a secret or a holdout.
-pub(super) fn mask_history(
-    contract: &Contract,
-    profiles: &Profiles,
-    repositories: &mut [Repository],
-    zones: &mut Zones,
-) {
-    history::mask_other_worktrees(contract, repositories, zones);
-    history::mask_git_folders(contract, profiles, repositories, zones);
+/// `None` if the root has a `.git` of its own. A repository of the whole home folder does not count.
+pub(super) fn find_enclosing(contract: &Contract) -> Option<Enclosing> {
+    let home = contract::home();
+    let mut above = contract
+        .root
+        .ancestors()
+        .take_while(|folder| !home.starts_with(folder));
+    let top = above.find(|folder| folder.join(".git").symlink_metadata().is_ok())?;
+    let root = RelPath::within(top, &contract.root).filter(|root| !root.is_root())?;
+    let folders = locate::git_folders(&top.join(".git"), top, &[])?;
+    let mut ignore_files = Vec::new();
+    for folder in root.ancestors().skip(1) {
+        if let Ok(bytes) =
+            file::head_of_regular(&folder.under(top).join(".gitignore"), MAX_CONFIG_BYTES)
+        {
+            ignore_files.insert(0, (root.strip(&folder)?, bytes));
+        }
+    }
+    Some(Enclosing {
+        repository: Repository::new(RelPath::ROOT, folders),
+        root,
+        ignore_files,
+    })
 }

@@ -5,9 +5,11 @@
 
 use super::{Repository, config};
 use crate::base::file::{self, MAX_CONFIG_BYTES};
+use crate::base::names;
 use crate::base::path::{self, RelPath};
 use crate::base::tree::Tree;
 use crate::contract;
+use crate::profile::Profiles;
 use crate::survey::walk::Note;
 use etcetera::BaseStrategy;
 use gix_config::file::{Metadata, includes, init};
@@ -26,30 +28,48 @@ pub struct UserSettings {
     attributes: Vec<u8>,
     /// Git's configuration, cut down to conversions and the filters that the project uses.
     conversions: String,
+    /// The user's own `core.hooksPath`.
+    pub(super) hooks_path: Option<PathBuf>,
+    /// Every attributes file that bears on the project, the weightiest last.
+    pub(in crate::survey) attributes_files: Vec<AttributesFile>,
+}
+
+pub(in crate::survey) struct AttributesFile {
+    pub folder: RelPath,
+    pub bytes: Vec<u8>,
 }
 
 impl UserSettings {
-    /// A project with no repository needs none. What cannot be read is left out, as git leaves it out.
+    /// What cannot be read is left out, as git leaves it out.
     pub(in crate::survey) fn read(
         repositories: &[Repository],
         notes: &[(RelPath, Note)],
+        profiles: &Profiles,
         project: &mut Tree,
     ) -> Self {
         let outermost = repositories
             .iter()
             .min_by_key(|repository| &repository.work_tree);
-        let (Some(outermost), Ok(folders)) = (outermost, etcetera::choose_base_strategy()) else {
+        let Ok(folders) = etcetera::choose_base_strategy() else {
             return Self::default();
         };
         let home = folders.home_dir();
         let folder = folders.config_dir().join("git");
-        let config = read_config(home, &folder, &outermost.own);
+        let config = read_config(
+            home,
+            &folder,
+            outermost.map(|repository| repository.own.as_path()),
+        );
         let named_file = |key: &str, default_name: &str| {
             let named = config.string(key).map(|value| expand_home(&value));
             read_or_empty(&named.unwrap_or(folder.join(default_name)))
         };
         let attributes = named_file("core.attributesFile", "attributes");
-        let filters = filters_in_use(&attributes, repositories, notes, project);
+        let attributes_files = attributes_files(&attributes, repositories, notes, project);
+        let mut filters = filters_in_use(&attributes_files);
+        filters.retain(|name| {
+            !names::any_matches(profiles.every(|profile| &profile.secret_filters), name)
+        });
         let is_wanted = |section: &str, subsection: Option<&str>, key: &str| match subsection {
             Some(name) => section == "filter" && filters.contains(name.as_bytes()),
             None => section == "core" && CONVERTING_KEYS.contains(&key),
@@ -57,7 +77,11 @@ impl UserSettings {
         Self {
             ignore: named_file("core.excludesFile", "ignore"),
             conversions: config::excerpt(&config.to_bstring(), is_wanted),
+            hooks_path: config
+                .string("core.hooksPath")
+                .map(|value| expand_home(&value)),
             attributes,
+            attributes_files,
         }
     }
 
@@ -87,7 +111,7 @@ impl UserSettings {
 }
 
 /// The system's and the user's configuration, with their includes. These files are the user's, and so are trusted.
-fn read_config(home: &Path, xdg_folder: &Path, git_folder: &Path) -> File {
+fn read_config(home: &Path, xdg_folder: &Path, git_folder: Option<&Path>) -> File {
     let mut paths = vec![PathBuf::from("/etc/gitconfig")];
     match std::env::var_os("GIT_CONFIG_GLOBAL") {
         Some(chosen) => paths.push(chosen.into()),
@@ -99,7 +123,7 @@ fn read_config(home: &Path, xdg_folder: &Path, git_folder: &Path) -> File {
         ..interpolate::Context::default()
     };
     let conditions = includes::conditional::Context {
-        git_dir: Some(git_folder),
+        git_dir: git_folder,
         ..includes::conditional::Context::default()
     };
     let options = init::Options {
@@ -113,7 +137,7 @@ fn read_config(home: &Path, xdg_folder: &Path, git_folder: &Path) -> File {
     config.ok().flatten().unwrap_or_default()
 }
 
-fn expand_home(value: &[u8]) -> PathBuf {
+pub(super) fn expand_home(value: &[u8]) -> PathBuf {
     match value.strip_prefix(b"~/") {
         Some(in_home) => contract::home().join(path::from_bytes(in_home)),
         None => path::from_bytes(value).to_owned(),
@@ -121,30 +145,46 @@ fn expand_home(value: &[u8]) -> PathBuf {
 }
 
 /// Such files are often links into a folder of dotfiles.
-fn read_or_empty(path: &Path) -> Vec<u8> {
+pub(super) fn read_or_empty(path: &Path) -> Vec<u8> {
     let read = |real: PathBuf| file::head_of_regular(&real, MAX_CONFIG_BYTES);
     path.canonicalize().and_then(read).unwrap_or_default()
 }
 
-/// The filters that any attributes file names. A filter's command may hold a password, so no other is shown.
-fn filters_in_use(
-    users_attributes: &[u8],
+fn attributes_files(
+    users: &[u8],
     repositories: &[Repository],
     notes: &[(RelPath, Note)],
     project: &mut Tree,
-) -> BTreeSet<Vec<u8>> {
-    let mut files = vec![users_attributes.to_vec()];
-    for repository in repositories {
-        files.push(read_or_empty(&repository.common.join("info/attributes")));
-    }
+) -> Vec<AttributesFile> {
+    let mut files = vec![AttributesFile {
+        folder: RelPath::ROOT,
+        bytes: users.to_vec(),
+    }];
     for (path, note) in notes {
-        if matches!(note, Note::AttributesFile) {
-            files.extend(project.read(path, MAX_CONFIG_BYTES));
+        if matches!(note, Note::AttributesFile)
+            && let Ok(bytes) = project.read(path, MAX_CONFIG_BYTES)
+        {
+            files.push(AttributesFile {
+                folder: path.parent(),
+                bytes,
+            });
         }
     }
+    files.sort_by(|a, b| a.folder.cmp(&b.folder));
+    for repository in repositories {
+        files.push(AttributesFile {
+            folder: repository.work_tree.clone(),
+            bytes: read_or_empty(&repository.common.join("info/attributes")),
+        });
+    }
+    files
+}
+
+/// The filters that any attributes file names. A filter's command may hold a password, so no other is shown.
+fn filters_in_use(files: &[AttributesFile]) -> BTreeSet<Vec<u8>> {
     let words = files
         .iter()
-        .flat_map(|file| file.split(u8::is_ascii_whitespace));
+        .flat_map(|file| file.bytes.split(u8::is_ascii_whitespace));
     let names = words.filter_map(|word| word.strip_prefix(b"filter="));
     names.map(<[u8]>::to_vec).collect()
 }

@@ -3,7 +3,8 @@
 use super::finder::{ToolFinder, entries_of};
 use super::programs::LoneFile;
 use super::{holds_private, shell};
-use crate::base::{names, path};
+use crate::base::names;
+use crate::base::path::{self, RelPath};
 use crate::survey::scrub;
 use std::path::{Path, PathBuf};
 
@@ -23,9 +24,12 @@ impl ToolFinder<'_> {
 
     fn add_program_folder(&mut self, folder: &Path) {
         let is_in_install = self.add_install(folder);
-        if is_in_install || self.is_in_project(folder) {
+        let inside = RelPath::within(&self.contract.root, folder);
+        if is_in_install || inside.is_some() {
+            self.tools.program_folders_inside.extend(inside);
             return;
         }
+        self.tools.loose_program_folders.push(folder.to_owned());
         self.show(folder);
         // A link that dangled inside would let the search go on to another version of its program.
         for entry in entries_of(folder) {

@@ -1,19 +1,21 @@
 //! Gathers what a sandbox gets from the host: folders, stores, settings and variables.
 
-mod credentials;
 mod finder;
 mod installs;
 mod programs;
+mod secrets;
+mod settings;
 mod shell;
 mod stores;
 mod toolchain;
 
 pub use shell::find_program;
 
+use super::covers::Covers;
 use super::git::Repository;
 use super::visible::{System, Visible};
 use super::zones::{Scratch, Zones};
-use crate::base::path::RelPath;
+use crate::base::path::{self, RelPath};
 use crate::contract::Contract;
 use crate::model::PRIVATE;
 use crate::profile::{Profile, Profiles};
@@ -24,7 +26,7 @@ use std::path::{Path, PathBuf};
 /// The kernel's own filesystems, which `--read` cannot usefully bring into a sandbox.
 const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/dev", "/sys"];
 
-/// A folder outside the project that a sandbox gets as scratch: a package cache, or a worktree's git folder.
+/// A folder outside the project that a sandbox gets as scratch, such as a package cache.
 #[derive(Debug)]
 pub struct ToolCache {
     pub path: PathBuf,
@@ -54,8 +56,20 @@ pub struct HostTools {
     pub stores_inside: Vec<RelPath>,
     /// Settings files, as the sandbox gets them: without credentials.
     pub settings: BTreeMap<PathBuf, String>,
-    /// Paths that would be in sight, and must be covered.
-    pub hidden: Vec<PathBuf>,
+    /// The same for those that lie in the project, and for those that go into the private home folder too.
+    pub(super) settings_inside: BTreeMap<RelPath, String>,
+    pub home_settings: BTreeMap<RelPath, String>,
+    /// How what would be in sight, and must not be, is hidden.
+    pub covers: Covers,
+    /// The secrets and sockets that a search of the shown folders found.
+    pub secrets: Vec<PathBuf>,
+    /// The folders that were too large to search whole.
+    pub unsearched: Vec<PathBuf>,
+    /// The git folders outside the project, which only escrow's own calls to git see.
+    pub git_folders: Visible,
+    pub(super) program_folders_inside: Vec<RelPath>,
+    /// The folders on the `PATH` that belong to no install.
+    loose_program_folders: Vec<PathBuf>,
     /// The first word of each command, and what it names.
     pub programs: HashMap<String, Program>,
     /// The user's variables that are passed on, and the profiles' own.
@@ -74,7 +88,6 @@ impl HostTools {
         toolchains: &[&Profile],
         system: &System,
         zones: &Zones,
-        repositories: &[Repository],
     ) -> Self {
         let mut finder = ToolFinder::new(contract, profiles, system);
         for path in &contract.read {
@@ -88,11 +101,7 @@ impl HostTools {
             finder.add_base_install(&folder.under(&contract.root));
         }
         finder.add_programs();
-        for repository in repositories {
-            finder.add_repository(repository);
-        }
-        // These depend on everything that was brought into sight above.
-        finder.hide_credentials();
+        // This depends on everything that was brought into sight above.
         finder.judge_untrusted_programs();
 
         let mut tools = finder.tools;
@@ -101,6 +110,19 @@ impl HostTools {
             .stores
             .retain(|store| store.exists || !tools.visible.covers(&store.path));
         tools
+    }
+
+    pub(super) fn add_git_folders(&mut self, repositories: &[Repository], root: &Path) {
+        for repository in repositories {
+            for folder in [&repository.common]
+                .into_iter()
+                .chain(&repository.alternates)
+            {
+                if !path::real(folder).is_some_and(|real| real.starts_with(root)) {
+                    self.git_folders.show(folder);
+                }
+            }
+        }
     }
 
     /// The folder to `--read`, if `path` exists here and not in a sandbox.

@@ -39,7 +39,7 @@ impl ToolFinder<'_> {
         }
     }
 
-    pub(super) fn add_store(&mut self, path: &Path, is_build: bool) {
+    fn add_store(&mut self, path: &Path, is_build: bool) {
         let Some(real) = self.tools.visible.trace(path) else {
             return;
         };

@@ -1,6 +1,6 @@
 //! Finds the copies of secret files that a build has made. The survey's own walk does not enter build folders.
 
-use super::{Mask, Scratch, Zones};
+use super::{Scratch, Zones};
 use crate::base::names;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
@@ -15,7 +15,7 @@ pub(super) fn find(
     toolchains: &[&Profile],
     project: &Tree,
 ) -> io::Result<Vec<RelPath>> {
-    let secret_names: BTreeSet<_> = zones.masked_as(&Mask::Secret).map(RelPath::name).collect();
+    let secret_names: BTreeSet<_> = zones.hidden.secrets().map(RelPath::name).collect();
     let mut copies = Vec::new();
     if secret_names.is_empty() {
         return Ok(copies);

@@ -3,7 +3,7 @@
 use crate::base::file::MAX_CONFIG_BYTES;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
-use crate::survey::git::{Index, Repository, UserSettings};
+use crate::survey::git::{Enclosing, Index, Repository, UserSettings};
 use crate::survey::walk::Note;
 use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::{Pattern, wildmatch};
@@ -18,10 +18,14 @@ pub(in crate::survey) struct GitRules {
     ignore_files: HashMap<RelPath, Vec<IgnoreFile>>,
     /// The index of each work tree.
     indexes: HashMap<RelPath, Arc<Index>>,
+    /// The index of a repository whose top lies above the project, and the way from there down to the root.
+    enclosing: Option<(Arc<Index>, RelPath)>,
 }
 
 struct IgnoreFile {
     folder: RelPath,
+    /// For a file above the project, the way from its folder down to the root.
+    way_down: RelPath,
     patterns: Vec<Pattern>,
     /// The file has no say at or below these, because it ignores a scope there and the user's scope wins.
     overruled: Vec<RelPath>,
@@ -32,34 +36,95 @@ impl GitRules {
         scope: &[RelPath],
         notes: &[(RelPath, Note)],
         repositories: &[Repository],
+        enclosing: Option<&Enclosing>,
         settings: &UserSettings,
         project: &mut Tree,
     ) -> Self {
         let mut rules = Self {
             ignore_files: HashMap::new(),
             indexes: HashMap::new(),
+            enclosing: None,
         };
+        if !repositories
+            .iter()
+            .any(|repository| repository.work_tree.is_root())
+        {
+            rules.add_from_above(enclosing, settings, scope);
+        }
         for repository in repositories {
             let work_tree = &repository.work_tree;
             rules
                 .indexes
                 .insert(work_tree.clone(), repository.index.clone());
             for bytes in settings.excludes_of(repository) {
-                rules.add(IgnoreFile::parse(work_tree.clone(), &bytes, scope));
+                rules.add(IgnoreFile::parse(
+                    work_tree.clone(),
+                    RelPath::ROOT,
+                    &bytes,
+                    scope,
+                ));
             }
         }
         for (path, note) in notes {
             if matches!(note, Note::IgnoreFile)
                 && let Ok(bytes) = project.read(path, MAX_CONFIG_BYTES)
             {
-                rules.add(IgnoreFile::parse(path.parent(), &bytes, scope));
+                rules.add(IgnoreFile::parse(
+                    path.parent(),
+                    RelPath::ROOT,
+                    &bytes,
+                    scope,
+                ));
             }
         }
         rules
     }
 
+    /// Adds the rules that hold for a root which is not the top of a repository.
+    fn add_from_above(
+        &mut self,
+        enclosing: Option<&Enclosing>,
+        settings: &UserSettings,
+        scope: &[RelPath],
+    ) {
+        let Some(Enclosing {
+            repository,
+            root,
+            ignore_files,
+        }) = enclosing
+        else {
+            self.add(IgnoreFile::parse(
+                RelPath::ROOT,
+                RelPath::ROOT,
+                &settings.ignore,
+                scope,
+            ));
+            return;
+        };
+        self.enclosing = Some((repository.index.clone(), root.clone()));
+        for bytes in settings.excludes_of(repository) {
+            self.add(IgnoreFile::parse(
+                RelPath::ROOT,
+                root.clone(),
+                &bytes,
+                scope,
+            ));
+        }
+        for (way_down, bytes) in ignore_files {
+            self.add(IgnoreFile::parse(
+                RelPath::ROOT,
+                way_down.clone(),
+                bytes,
+                scope,
+            ));
+        }
+    }
+
     fn add(&mut self, file: IgnoreFile) {
-        if !file.patterns.is_empty() {
+        // A file above the project that ignores all of it, as a `*` does, says nothing about any one part.
+        let ignores_project = !file.way_down.is_root()
+            && file.ruling(&RelPath::ROOT.join(UNLIKELY_NAME), false) == Some(true);
+        if !file.patterns.is_empty() && !ignores_project {
             let files = self.ignore_files.entry(file.folder.clone()).or_default();
             files.push(file);
         }
@@ -93,6 +158,11 @@ impl GitRules {
 
     /// Whether `path` is tracked, or is a folder that holds something tracked.
     pub fn tracks(&self, path: &RelPath) -> bool {
+        if let Some((index, root)) = &self.enclosing
+            && index.covers(root.join(path.bytes()).bytes())
+        {
+            return true;
+        }
         self.indexes.iter().any(|(work_tree, index)| {
             let inside = path.strip(work_tree);
             inside.is_some_and(|inside| index.covers(inside.bytes()))
@@ -101,11 +171,12 @@ impl GitRules {
 }
 
 impl IgnoreFile {
-    fn parse(folder: RelPath, bytes: &[u8], scopes: &[RelPath]) -> Self {
+    fn parse(folder: RelPath, way_down: RelPath, bytes: &[u8], scopes: &[RelPath]) -> Self {
         // Git itself has no precious files, which gix would mark with a `$`.
         let lines = gix_ignore::parse(bytes, false);
         let mut file = Self {
             folder,
+            way_down,
             patterns: lines.map(|(pattern, _, _)| pattern).collect(),
             overruled: Vec::new(),
         };
@@ -132,17 +203,43 @@ impl IgnoreFile {
         let inside = path
             .strip(&self.folder)
             .filter(|inside| !inside.is_root())?;
-        let inside = inside.bytes();
-        let name_start = memchr::memrchr(b'/', inside).map(|slash| slash + 1);
-        let last_match = self.patterns.iter().rfind(|pattern| {
-            pattern.matches_repo_relative_path(
-                inside.into(),
-                name_start,
-                Some(is_folder),
-                Case::Sensitive,
-                wildmatch::Mode::NO_MATCH_SLASH_LITERAL,
-            )
-        })?;
+        let inside = self.way_down.join(inside.bytes());
+        let mut patterns = self.patterns.iter();
+        let last_match = patterns.rfind(|pattern| matches_pattern(pattern, &inside, is_folder))?;
         Some(!last_match.is_negative())
     }
+}
+
+/// The first of `paths` that an ignore file in `folder` lets go of when its text changes from `old` to `new`.
+pub fn first_unignored<'p>(
+    folder: &RelPath,
+    old: &[u8],
+    new: &[u8],
+    mut paths: impl Iterator<Item = &'p RelPath>,
+) -> Option<&'p RelPath> {
+    let [old, new] =
+        [old, new].map(|bytes| IgnoreFile::parse(folder.clone(), RelPath::ROOT, bytes, &[]));
+    // A rule for folders alone is taken to apply to a file too, in both versions alike.
+    let ignores = |file: &IgnoreFile, path: &RelPath| {
+        path.descent()
+            .any(|step| file.ruling(&step, true) == Some(true))
+    };
+    let takes_back = |file: &IgnoreFile, path: &RelPath| file.ruling(path, true) == Some(false);
+    paths.find(|path| {
+        (ignores(&old, path) && !ignores(&new, path))
+            || (takes_back(&new, path) && !takes_back(&old, path))
+    })
+}
+
+/// `inside` is relative to the folder of the file that has the pattern.
+pub(super) fn matches_pattern(pattern: &Pattern, inside: &RelPath, is_folder: bool) -> bool {
+    let inside = inside.bytes();
+    let name_start = memchr::memrchr(b'/', inside).map(|slash| slash + 1);
+    pattern.matches_repo_relative_path(
+        inside.into(),
+        name_start,
+        Some(is_folder),
+        Case::Sensitive,
+        wildmatch::Mode::NO_MATCH_SLASH_LITERAL,
+    )
 }

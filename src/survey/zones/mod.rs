@@ -3,17 +3,23 @@
 //! Scratch is writable and thrown away. A protected path is read-only, even in the scope. A masked one is unreadable.
 
 mod copies;
+mod encrypted;
 mod git_rules;
+mod ignored;
 mod masks;
 mod missing;
+mod other_names;
 mod protected;
 mod scratch;
 
 pub(super) use git_rules::GitRules;
-pub use masks::Mask;
-pub(super) use masks::is_secret;
+pub use git_rules::first_unignored;
+pub(super) use ignored::Sight;
+pub use masks::{Hidden, Mask};
+pub(super) use other_names::HiddenFiles;
 pub use scratch::Scratch;
 
+use super::secrets::Judge;
 use super::walk::Note;
 use crate::base::names::NameMap;
 use crate::base::path::{self, RelPath};
@@ -35,7 +41,15 @@ pub struct Zones<'a> {
     pub missing: BTreeMap<RelPath, bool>,
     /// The protected paths that exist, and those of `--protect`.
     pub protected: BTreeSet<RelPath>,
-    pub masks: BTreeMap<RelPath, Mask>,
+    pub hidden: Hidden,
+    /// Files with alarming names that were found harmless. A sandbox gets them as they were then.
+    pub harmless: BTreeSet<RelPath>,
+    pub judge: Judge<'a>,
+    /// Git-ignored source files in which the scan found nothing.
+    pub(super) scanned: Vec<RelPath>,
+    pub(super) hidden_files: HiddenFiles,
+    /// The folders of the project that are on the `PATH`.
+    pub(super) program_folders: Vec<RelPath>,
     /// How the files that a compiler or linker wrote begin.
     pub products: Vec<&'a String>,
     /// Copies of masked files that a build has made.
@@ -60,12 +74,18 @@ impl<'a> Zones<'a> {
             scratch: scratch::existing(notes),
             missing: BTreeMap::new(),
             protected: protected::find(contract, notes),
-            masks: masks::find(contract, notes, project),
+            hidden: Hidden::default(),
+            harmless: BTreeSet::new(),
+            judge: Judge::new(profiles),
+            scanned: Vec::new(),
+            hidden_files: HiddenFiles::default(),
+            program_folders: Vec::new(),
             products: products.collect(),
             copies: Vec::new(),
             throwaway_names: scratch::throwaway_names(profiles),
             git_rules,
         };
+        zones.add_named_masks(notes, project);
         zones.copies = copies::find(&zones, toolchains, project)?;
         Ok(zones)
     }
@@ -85,7 +105,7 @@ impl<'a> Zones<'a> {
 }
 
 /// Where `path` really leads, if that is below the project's root.
-fn real_inside(root: &Path, path: &RelPath) -> Option<RelPath> {
+pub(super) fn real_inside(root: &Path, path: &RelPath) -> Option<RelPath> {
     let real = path::real(&path.under(root))?;
     RelPath::within(root, &real).filter(|inside| !inside.is_root())
 }

@@ -40,6 +40,13 @@ fn is_lifted(contract: &Contract, protected: &RelPath) -> bool {
 }
 
 impl Zones<'_> {
+    pub(in crate::survey) fn protect(&mut self, paths: Vec<RelPath>) {
+        let not_lifted = paths
+            .into_iter()
+            .filter(|path| !is_lifted(self.contract, path));
+        self.protected.extend(not_lifted);
+    }
+
     /// Whether `path` is protected or lies in something that is, whether or not it exists.
     pub fn is_protected(&self, path: &RelPath) -> bool {
         let mut patterns = self.profiles.every(|profile| &profile.protected);
