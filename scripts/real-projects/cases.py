@@ -90,6 +90,29 @@ CASES = [
         python(".venv/bin/python"),
         install="python3 -m venv .venv && .venv/bin/pip install -q -e . pytest",
     ),
+    # The install generates _version.py, which git ignores.
+    Case(
+        "python-generated-source",
+        pypi("humanize", "4.12.1"),
+        toolchains.system,
+        "src/humanize/filesize.py",
+        "src/humanize",
+        [pytest(".venv/bin/pytest tests/test_filesize.py tests/test_number.py")],
+        [".venv/bin/python -c 'print(__import__(\"humanize\").__version__)'"],
+        install="python3 -m venv .venv && .venv/bin/pip install -q -e . pytest\n"
+        "git check-ignore src/humanize/_version.py",
+    ),
+    Case(
+        "python-extension-in-place",
+        pypi("markupsafe", "3.0.2"),
+        toolchains.system,
+        "src/markupsafe/_native.py",
+        "src/markupsafe",
+        [pytest(".venv/bin/pytest")],
+        [".venv/bin/python -c 'print(__import__(\"markupsafe._speedups\")._speedups.__file__)'"],
+        install="printf '*.so\\nbuild/\\n' > .gitignore\n"
+        "python3 -m venv .venv && .venv/bin/pip install -q -e . pytest",
+    ),
     Case(
         "python-pyenv",
         pypi("toolz", "1.0.0"),
