@@ -253,3 +253,25 @@ fn git_lfs_has_the_objects_of_the_history_and_no_others() {
         )
         .says("has old\n");
 }
+
+#[test]
+fn uncommitted_work_is_known_beside_a_file_in_git_lfs() {
+    let world = two_commits();
+    world.sh("git lfs install --local; git lfs track '*.bin'; echo big > src/x.bin; git add .; git commit -qm big
+        echo mine >> src/a; touch -d tomorrow src/x.bin");
+    world
+        .change("git checkout src/a")
+        .is("needs-review")
+        .says("your edits were taken back");
+}
+
+#[test]
+fn a_submodule_without_its_history_does_not_look_modified() {
+    let mut world = two_commits();
+    world.sh("echo API_KEY=SECRET > .env; git add .env; git commit -qm oops; git rm -q .env; git commit -qm remove
+        git init -q ../super; cd ../super; git -c protocol.file.allow=always submodule add -q ../project sub; git commit -qm sub");
+    world.project = world.home.join("super");
+    world
+        .change("echo \"[$(git status --short)]\" $(git -C sub rev-list --count HEAD)")
+        .says("[] 1\n");
+}

@@ -260,3 +260,16 @@ fn the_error_rates_on_the_corpus() {
         "{missed:?} {hidden:?}"
     );
 }
+
+#[test]
+fn a_refused_write_to_ignored_output_or_to_the_scope_itself_never_advises_a_scope() {
+    let world = World::with(&[(".gitignore", "out.txt\n"), ("out.txt", ""), ("src/a", "")]);
+    world
+        .fix(
+            "--scope src --probe true",
+            "rm -r src || echo new > out.txt",
+        )
+        .is("agent-failed")
+        .says("add `--scratch out.txt`")
+        .never_says("add `--scope");
+}

@@ -130,6 +130,15 @@ fn a_secret_under_read_is_shown_only_if_it_is_named() {
         ("../.aws/config", "asked for\n"),
     ]);
     stays_out(&world, "--read ../lib", "cat ../lib/.env", BLANKED);
+    world.write("../lib/.gitignore", "out/\n");
+    world.write("../lib/out/notes.txt", "password: SECRET\n");
+    world.write("../lib/out/index.js", "shown\n");
+    stays_out(
+        &world,
+        "--read ../lib",
+        "cat ../lib/out/index.js ../lib/out/notes.txt",
+        BLANKED,
+    );
     world
         .fix(
             "--scope . --probe true --read ../lib --read ../lib/.env --read ../.aws",

@@ -99,7 +99,7 @@ CASES = [
         "src/humanize",
         [pytest(".venv/bin/pytest tests/test_filesize.py tests/test_number.py")],
         [".venv/bin/python -c 'print(__import__(\"humanize\").__version__)'"],
-        install="python3 -m venv .venv && .venv/bin/pip install -q -e . pytest\n"
+        install="python3 -m venv .venv && .venv/bin/pip install -q -e . pytest pytest-cov\n"
         "git check-ignore src/humanize/_version.py",
     ),
     Case(

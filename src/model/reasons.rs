@@ -157,10 +157,24 @@ pub enum BlockedTarget {
     New,
     Hidden,
     Protected,
+    /// An ignored file outside the scope.
+    Ignored,
+    /// The folder that is a scope. It is a mount point.
+    Scope,
+    /// A script or a setting that would go unchecked if `--scope` named it.
+    Checked,
 }
 
 impl BlockedTarget {
-    pub const ALL: [Self; 4] = [Self::Existing, Self::New, Self::Hidden, Self::Protected];
+    pub const ALL: [Self; 7] = [
+        Self::Existing,
+        Self::New,
+        Self::Hidden,
+        Self::Protected,
+        Self::Ignored,
+        Self::Scope,
+        Self::Checked,
+    ];
 
     pub fn words(self) -> Option<&'static str> {
         match self {
@@ -168,6 +182,9 @@ impl BlockedTarget {
             Self::New => Some("a new file"),
             Self::Hidden => Some("hidden"),
             Self::Protected => Some("protected"),
+            Self::Ignored => Some("ignored by git"),
+            Self::Scope => Some("the scope itself cannot be removed"),
+            Self::Checked => Some("the probes or your tools depend on it"),
         }
     }
 }

@@ -16,7 +16,9 @@ const VARIABLES: [(&str, &str); 5] = [
     ("GIT_NO_LAZY_FETCH", "1"),
     ("GIT_NO_REPLACE_OBJECTS", "1"),
 ];
-const SETTINGS: [(&str, &str); 3] = [
+const SETTINGS: [(&str, &str); 4] = [
+    // Git LFS stores each file that it is asked about, and the real `.git` is read-only here.
+    ("lfs.storage", "/tmp/lfs"),
     ("core.fsmonitor", "false"),
     ("core.hooksPath", "/dev/null"),
     ("core.splitIndex", "false"),

@@ -106,13 +106,15 @@ impl<'a> UncommittedFinder<'a> {
             _ => self.git.status(work_tree),
         };
         let Some(status) = status else {
-            let deletions = changes.iter().filter(|change| {
-                file_or_link(&change.before).is_some()
-                    && file_or_link(&change.after).is_none()
-                    && !was_moved(change)
-            });
-            work.unknown
-                .extend(deletions.map(|change| change.path.clone()));
+            for change in changes
+                .iter()
+                .filter(|change| file_or_link(&change.before).is_some())
+            {
+                let is_deleted = file_or_link(&change.after).is_none() && !was_moved(change);
+                if is_deleted || self.goes_back_to_index(change)? {
+                    work.unknown.push(change.path.clone());
+                }
+            }
             return Ok(());
         };
         let listed: Vec<_> = changes
@@ -144,6 +146,16 @@ impl<'a> UncommittedFinder<'a> {
             });
         }
         Ok(())
+    }
+
+    fn goes_back_to_index(&self, change: &Change) -> Result<bool> {
+        let repository = self.context.survey.repository_of(&change.path);
+        let indexed = repository.and_then(|repository| repository.indexed(&change.path));
+        let (Some(id), Some(new)) = (indexed, &change.after) else {
+            return Ok(false);
+        };
+        let has_new_contents = new.hash() != change.before.as_ref().and_then(Node::hash);
+        Ok(has_new_contents && self.context.blobs.git_id(new, id.kind())? == id)
     }
 
     /// `None` for a path that is known to be as it was committed. Otherwise the id of its committed version, if it has one.

@@ -75,6 +75,7 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
         || (decision == Decision::Doubt && facts.findings.contains(&Finding::OnlyRefusedWrites));
     if may_lack_scope && facts.origin.is_none() {
         sentences.extend(adviser.wider_scope());
+        sentences.extend(adviser.more_scratch());
     }
     if facts.origin.is_none() && decision.verdict() > Verdict::Conflict {
         sentences.extend(adviser.reveal());
@@ -211,11 +212,21 @@ impl Adviser<'_> {
                 BlockedTarget::Existing => Some(write.path.clone()),
                 // An editor that is refused its temporary file needs the folder.
                 BlockedTarget::New => Some(write.path.parent()),
-                BlockedTarget::Hidden | BlockedTarget::Protected => None,
+                _ => None,
             });
         let flags = self.scope_flags(wanted)?;
         Some(format!(
             "The agent was refused a write: if the fix belongs there, add `{flags}`."
+        ))
+    }
+
+    fn more_scratch(&self) -> Option<String> {
+        let mut blocked = self.facts.blocked.iter();
+        let write = blocked
+            .find(|write| write.target == BlockedTarget::Ignored && is_plain(&write.path))?;
+        let word = write.path.word_from(self.cwd);
+        Some(format!(
+            "The agent was refused a write to an ignored file: if that is a build's output, add `--scratch {word}`."
         ))
     }
 
@@ -228,16 +239,27 @@ impl Adviser<'_> {
                 .collect();
             (!flags.is_empty()).then(|| flags.join(" "))
         };
+        let guards = self.facts.guards.as_ref()?;
         if let Some(flags) = flags(&self.facts.needs_reveal) {
+            let is_secret = self
+                .facts
+                .needs_reveal
+                .iter()
+                .any(|path| guards.masked.contains(path));
+            let what = if is_secret {
+                "a hidden secret"
+            } else {
+                "something hidden"
+            };
             return Some(format!(
-                "What failed names something hidden: if it needs that, and the agent may read it, add `{flags}`."
+                "What failed names {what}: if it needs that, and the agent may read it, add `{flags}`."
             ));
         }
         let never_passed = |probe: &ProbeResult| {
             probe.before.status == ProbeStatus::Fail && probe.after.status == ProbeStatus::Fail
         };
-        let ignored = &self.facts.guards.as_ref()?.ignored;
-        let flags = flags(ignored).filter(|_| self.facts.probes.iter().any(never_passed))?;
+        let flags =
+            flags(&guards.ignored).filter(|_| self.facts.probes.iter().any(never_passed))?;
         Some(format!(
             "Files that git ignores were hidden: if a probe needs one, name it, as in `{flags}`."
         ))

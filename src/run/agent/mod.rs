@@ -186,6 +186,10 @@ fn describe_blocked(context: &RunContext<'_>, path: RelPath) -> Option<BlockedWr
         return None;
     } else if real.is_none() {
         BlockedTarget::New
+    } else if context.contract.scope.contains(&path) {
+        BlockedTarget::Scope
+    } else if zones.scratch_over(&path, is_folder).is_some() {
+        BlockedTarget::Ignored
     } else {
         BlockedTarget::Existing
     };

@@ -31,18 +31,13 @@ pub struct GitFolder {
 }
 
 impl GitFolder {
-    pub fn write(
-        &self,
-        layer: &mut Layer,
-        repository: &Repository,
-        zones: &Zones,
-    ) -> io::Result<()> {
+    pub fn write(&self, layer: &mut Layer, repository: &Repository) -> io::Result<()> {
         let top = repository.dot_git();
         let at = |name: &str| top.join(name.as_bytes());
         for folder in ["objects/pack", "objects/info", "refs/heads", "refs/tags"] {
             layer.folder(&at(folder))?;
         }
-        for (name, bytes) in self.small_files(repository, zones) {
+        for (name, bytes) in self.small_files(repository) {
             if !bytes.is_empty() {
                 layer.file(&at(name), &bytes)?;
             }
@@ -70,7 +65,7 @@ impl GitFolder {
         Ok(())
     }
 
-    fn small_files(&self, repository: &Repository, zones: &Zones) -> [(&'static str, Vec<u8>); 7] {
+    fn small_files(&self, repository: &Repository) -> [(&'static str, Vec<u8>); 6] {
         let read =
             |path: PathBuf| file::head_of_regular(&path, MAX_CONFIG_BYTES).unwrap_or_default();
         let head = match (&self.branch, self.head) {
@@ -87,7 +82,6 @@ impl GitFolder {
             ("HEAD", head),
             ("packed-refs", refs.collect()),
             ("shallow", self.shallow.clone()),
-            ("config", config(repository, zones).into()),
             ("info/exclude", exclude),
             (
                 "info/attributes",
@@ -121,13 +115,19 @@ impl GitFolder {
     }
 }
 
-fn config(repository: &Repository, zones: &Zones) -> String {
+/// A submodule that has one commit in place of its history would otherwise always look modified.
+pub fn config(repository: &Repository, zones: &Zones, has_replaced_submodule: bool) -> String {
     let format = match repository.hash_kind() {
         HashKind::Sha256 => "1\n[extensions]\n\tobjectformat = sha256",
         _ => "0",
     };
     let shared = repository.shared_config(|filter| !zones.is_secret_filter(filter.as_bytes()));
-    format!("[core]\n\tbare = false\n\trepositoryformatversion = {format}\n{shared}")
+    let mut text =
+        format!("[core]\n\tbare = false\n\trepositoryformatversion = {format}\n{shared}");
+    if has_replaced_submodule {
+        text += "[diff]\n\tignoreSubmodules = all\n";
+    }
+    text
 }
 
 /// A pattern for exactly this path. A line end cannot be escaped, so any character may stand there.

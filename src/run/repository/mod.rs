@@ -21,7 +21,7 @@ use crate::base::{lock, parallel};
 use crate::layers::Layer;
 use crate::model::{Explained, HistoryGap};
 use crate::store::GitCache;
-use crate::survey::Repository;
+use crate::survey::{Repository, Survey};
 use folder::GitFolder;
 use history::History;
 use source::Source;
@@ -77,13 +77,30 @@ pub fn make(context: &RunContext<'_>, viewer: Viewer, stop: &Stop) -> io::Result
         for found in parallel::on_own_threads(0..workers, work_through_queue) {
             gaps.extend(found?);
         }
-        Ok(())
+        write_configs(survey, &gaps, &mut lock(&layer))
     })?;
     gaps.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(RunRepositories {
         layer: Some(layer),
         gaps,
     })
+}
+
+fn write_configs(
+    survey: &Survey,
+    gaps: &[Explained<HistoryGap>],
+    layer: &mut Layer,
+) -> io::Result<()> {
+    for repository in &survey.repositories {
+        let dot_git = repository.dot_git();
+        if !survey.zones.hidden.covers(&dot_git) {
+            let is_submodule =
+                |gap: &Explained<HistoryGap>| gap.path.parent().is_below(&repository.work_tree);
+            let config = folder::config(repository, &survey.zones, gaps.iter().any(is_submodule));
+            layer.file(&dot_git.join(b"config"), config.as_bytes())?;
+        }
+    }
+    Ok(())
 }
 
 fn add_repository(
@@ -112,7 +129,7 @@ fn add_repository(
     let Some((folder, gap)) = gather(&source, &cache, viewer, shallow) else {
         return Ok(stop.reason().is_none().then_some(HistoryGap::GitFailed));
     };
-    folder.write(&mut lock(layer), repository, &context.survey.zones)?;
+    folder.write(&mut lock(layer), repository)?;
     Ok(gap)
 }
 

@@ -97,6 +97,14 @@ impl Index {
         Some(entry.id)
     }
 
+    pub fn id_of(&self, path: &[u8]) -> Option<ObjectId> {
+        let entry = self
+            .files
+            .iter()
+            .find_map(|state| state.entry_by_path(path.into()))?;
+        Some(entry.id)
+    }
+
     /// Whether `path` is tracked, or is a folder that holds something tracked.
     pub fn covers(&self, path: &[u8]) -> bool {
         let as_folder = [path, b"/"].concat();

@@ -87,6 +87,11 @@ impl Repository {
         self.index.unwatched(path.strip(&self.work_tree)?.bytes())
     }
 
+    /// The id of the contents that `git checkout` would give to `path`.
+    pub fn indexed(&self, path: &RelPath) -> Option<ObjectId> {
+        self.index.id_of(path.strip(&self.work_tree)?.bytes())
+    }
+
     pub fn dot_git(&self) -> RelPath {
         self.work_tree.join(b".git")
     }

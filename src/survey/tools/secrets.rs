@@ -9,14 +9,15 @@ use crate::contract::Contract;
 use crate::profile::Profiles;
 use crate::survey::secrets::{IgnoredKind, MAX_SCANNED_BYTES, Standing};
 use crate::survey::visible::System;
-use crate::survey::zones::Zones;
+use crate::survey::zones::{GitRules, Zones};
 use rustix::fs::FileType;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// The most entries that are looked at in one folder of `--read`.
 pub const MAX_SEARCHED_ENTRIES: usize = 100_000;
-const MAX_SCRIPT_BYTES: u64 = 1 << 20;
+/// How much is scanned of a file whose name is not alarming.
+const MAX_HEAD_BYTES: u64 = 64 << 10;
 
 impl HostTools {
     /// Call this once all that a sandbox sees is known.
@@ -102,6 +103,8 @@ impl Search<'_> {
                     folder.name() == b".git" || self.zones.judge.is_secret_folder(&folder)
                 })
             });
+        let mut rules = GitRules::none();
+        rules.add_file_in(&RelPath::ROOT, &mut tree.clone());
         let mut entries_left = MAX_SEARCHED_ENTRIES;
         let walked = walk::entries(&tree, &RelPath::ROOT, Locked::Skip, |entry| {
             let path = entry.path.under(top);
@@ -116,9 +119,12 @@ impl Search<'_> {
             let text = match (is_channel, is_asked_for) {
                 (true, _) => Some(String::new()),
                 (false, true) => None,
-                (false, false) => self.cover_for(entry, top),
+                (false, false) => self.cover_for(entry, top, &rules),
             };
             let Some(text) = text else {
+                if is_read && entry.kind.is_dir() {
+                    rules.add_file_in(&entry.path, &mut tree.clone());
+                }
                 return Ok(if is_read { Step::Enter } else { Step::Skip });
             };
             self.hidden.insert(path, text);
@@ -137,7 +143,7 @@ impl Search<'_> {
     }
 
     /// The text that is to stand in for a secret. `None` for anything else.
-    fn cover_for(&self, entry: &Entry<'_>, top: &Path) -> Option<String> {
+    fn cover_for(&self, entry: &Entry<'_>, top: &Path, rules: &GitRules) -> Option<String> {
         let judge = &self.zones.judge;
         let name = entry.path.name();
         if entry.kind.is_dir() {
@@ -159,10 +165,21 @@ impl Search<'_> {
             && tree::stat_at(entry.parent, name)
                 .ok()?
                 .is_some_and(|stat| self.zones.hidden_files.mask_of(&stat).is_some());
-        let holds_credential = self.is_own_script(&entry.path.under(top))
-            && read(2).as_deref() == Some(b"#!")
-            && read(MAX_SCRIPT_BYTES)
-                .is_some_and(|text| judge.scanner.code_holds_credential(&text));
+        let is_ignored =
+            rules.ignores_at_or_above(&entry.path, false) && !self.is_in_packages(&entry.path);
+        let is_script =
+            self.is_own_script(&entry.path.under(top)) && read(2).as_deref() == Some(b"#!");
+        let is_code = is_script || judge.ignored_kind(name) == Some(IgnoredKind::Code);
+        let scan = |text: Vec<u8>| {
+            if is_code {
+                judge.scanner.code_holds_credential(&text)
+            } else {
+                judge.scanner.settings_hold_credential(&text)
+            }
+        };
+        let is_text = |bytes: &Vec<u8>| !bytes.contains(&0);
+        let holds_credential =
+            (is_ignored || is_script) && read(MAX_HEAD_BYTES).filter(is_text).is_some_and(scan);
         (is_linked || holds_credential).then(String::new)
     }
 

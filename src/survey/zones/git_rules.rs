@@ -40,11 +40,7 @@ impl GitRules {
         settings: &UserSettings,
         project: &mut Tree,
     ) -> Self {
-        let mut rules = Self {
-            ignore_files: HashMap::new(),
-            indexes: HashMap::new(),
-            enclosing: None,
-        };
+        let mut rules = Self::none();
         if !repositories
             .iter()
             .any(|repository| repository.work_tree.is_root())
@@ -118,6 +114,34 @@ impl GitRules {
                 scope,
             ));
         }
+    }
+
+    /// For a folder outside the project, whose `.gitignore` files are added as a walk comes to them.
+    pub fn none() -> Self {
+        Self {
+            ignore_files: HashMap::new(),
+            indexes: HashMap::new(),
+            enclosing: None,
+        }
+    }
+
+    pub fn add_file_in(&mut self, folder: &RelPath, tree: &mut Tree) {
+        if let Ok(bytes) = tree.read(&folder.join(b".gitignore"), MAX_CONFIG_BYTES) {
+            self.add(IgnoreFile::parse(
+                folder.clone(),
+                RelPath::ROOT,
+                &bytes,
+                &[],
+            ));
+        }
+    }
+
+    /// Whether a rule ignores `path`, or a folder above it.
+    pub fn ignores_at_or_above(&self, path: &RelPath, is_folder: bool) -> bool {
+        !self.ignores_nothing()
+            && path
+                .descent()
+                .any(|step| self.ignores(&step, is_folder || step != *path))
     }
 
     fn add(&mut self, file: IgnoreFile) {

@@ -171,10 +171,9 @@ impl Zones<'_> {
     }
 
     pub(in crate::survey) fn standing(&self, path: &RelPath, is_folder: bool) -> Standing {
-        let is_ignored = |step: RelPath| self.git_rules.ignores(&step, is_folder || step != *path);
         if self.is_tracked(path) {
             Standing::Tracked
-        } else if path.descent().any(is_ignored) {
+        } else if self.git_rules.ignores_at_or_above(path, is_folder) {
             Standing::Ignored
         } else {
             Standing::Untracked
