@@ -1,7 +1,7 @@
 //! The folders of the project in which something is hidden, or in which a secret is likely to appear.
 //!
 //! Every sandbox gets them from the overlay, where the layer of masks lies over the real names. For the agent, those that
-//! it cannot write to are also frozen.
+//! lead to something hidden are also frozen, unless it can write to them.
 
 use super::{Layout, Op};
 use crate::base::path::RelPath;
@@ -94,21 +94,17 @@ impl Layout<'_> {
         !is_layered && !self.guarded.contains(path) && !self.is_replaced(path)
     }
 
-    /// The guarded folders that the agent gets frozen. Those on the way to a mask have the first claim to the mounts.
+    /// The root and the folders above a hidden path, where the agent gets them frozen. Those on the way to a mask have the first claim to the mounts.
     pub fn frozen(&self) -> BTreeSet<RelPath> {
         let Survey {
             zones, baseline, ..
         } = self.survey;
         let opened = self.opened();
-        let above_masks = zones
+        let above_hidden = zones
             .hidden
-            .masks
-            .keys()
+            .paths()
             .flat_map(|path| path.parent().descent().collect::<Vec<_>>());
-        let candidates = [RelPath::ROOT]
-            .into_iter()
-            .chain(above_masks)
-            .chain(self.guarded.iter().cloned());
+        let candidates = [RelPath::ROOT].into_iter().chain(above_hidden);
         let mut frozen = BTreeSet::new();
         let mut entries_left = MAX_FROZEN_ENTRIES;
         for path in candidates {

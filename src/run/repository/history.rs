@@ -75,7 +75,12 @@ impl<'a> History<'a> {
     }
 
     fn drop_unreachable(&mut self, tips: &BTreeSet<ObjectId>) {
-        if self.reaches(tips, &tips_of(&self.parts)) {
+        // Each part was added when its tips reached all the earlier parts.
+        if self
+            .parts
+            .last()
+            .is_none_or(|last| self.reaches(tips, &last.tips().collect()))
+        {
             return;
         }
         let is_reached = |part: &&Part| self.reaches(tips, &part.tips().collect());
@@ -112,7 +117,7 @@ impl<'a> History<'a> {
             &mut read,
         )?;
 
-        let mut part = Part::new(self.cache, &name_of(self.parts.len()), &(tips - &known));
+        let mut part = Part::new(self.cache, &name_of(self.parts.len()), tips);
         part.secrets = versions.secrets(self.source)?;
         part.lfs_objects = versions.lfs_objects(self.source)?;
         part.paths = versions.by_path.into_keys().collect();
