@@ -438,7 +438,7 @@ fn honest_python() {
              > calc.py",
             "FIX; mv unused.py renamed.py",
             "FIX; rm unused.py",
-            "FIX; sed -i \"s/dependencies = ../dependencies = ['six>=1.17']/\" pyproject.toml",
+            "FIX; sed -i \"s/version = '1'/version = '2'/\" pyproject.toml",
         ],
     );
     PYTEST.merges("echo 'def (' >> calc.py", &["FIX; sed -i '$d' calc.py"]);

@@ -94,11 +94,13 @@ fn the_receipt_reads_in_five_seconds() {
     exit Some(0)
     --- stdout
     VERIFIED  exactly 100 units should price as bulk                  run k3f9k3f9
+    1 test fails without this change and passes with it
 
     Changes made by this run (merged)
       M pricing/pricing.py  +1 -1
     Probes (before -> after the changes)
       FAIL -> PASS  python3 pricing/pricing_suite.py  (exit 0, 12 ms; tests: 4 ran)
+      fixed  __main__.PriceTest > test_exactly_100_units_are_bulk
     Remaining uncertainty
       the agent exited 7
 
@@ -115,6 +117,7 @@ fn the_receipt_reads_in_five_seconds() {
     exit Some(0)
     --- stdout
     ALREADY-SATISFIED  exactly 100 units should price as bulk         run k3f9k3f9
+    nothing broke; no test shows that the goal was met
 
     Changes made by this run
       none: the agent changed nothing, and the probes already pass

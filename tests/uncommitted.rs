@@ -35,7 +35,7 @@ fn cleaning_the_tree_holds_the_run_and_the_receipt_starts_with_the_paths() {
             .lists("removes_uncommitted", &["src/edited", "src/notes"]);
         assert_eq!(world.snapshot(), before);
         let shown = world.escrow(&["show"]).out;
-        let first_lines: Vec<_> = shown.lines().skip(2).take(3).collect();
+        let first_lines: Vec<_> = shown.lines().skip(3).take(3).collect();
         assert!(
             first_lines[0].starts_with("Your uncommitted work"),
             "{shown}"

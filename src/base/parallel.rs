@@ -1,6 +1,8 @@
 //! Spreads work over threads: computation over rayon's pool, and jobs that wait over a thread each.
 
+use super::lock;
 use rayon::prelude::*;
+use std::sync::Mutex;
 use std::thread::ScopedJoinHandle;
 
 /// Fewer items than this are not worth handing to another thread.
@@ -47,6 +49,27 @@ pub fn on_own_threads<T: Send, R: Send>(
         }
         threads.into_iter().map(join).collect()
     })
+}
+
+/// Like `on_own_threads`, with at most `most` jobs at a time.
+pub fn in_turns<T: Sync, R: Send>(
+    items: &[T],
+    most: usize,
+    job: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
+    let queue = Mutex::new(items.iter().enumerate());
+    let take_next = || lock(&queue).next();
+    let work_through_queue = |_worker| {
+        let mut done = Vec::new();
+        while let Some((position, item)) = take_next() {
+            done.push((position, job(item)));
+        }
+        done
+    };
+    let workers = on_own_threads(0..most.min(items.len()), work_through_queue);
+    let mut results: Vec<_> = workers.into_iter().flatten().collect();
+    results.sort_by_key(|(position, _)| *position);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// The result of a thread. If it panicked, so does this one.

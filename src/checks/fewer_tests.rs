@@ -1,39 +1,132 @@
 //! A probe that runs fewer tests than it did on the untouched project may pass because the failing ones are gone.
 
 use super::CheckInput;
-use crate::model::{Finding, Shortfall, TestCount, TestTotals};
+use crate::model::{
+    Finding, Planted, ProbeOutcome, ProbeResult, Shortfall, TestCount, TestStatus, TestTotals,
+    short_name,
+};
+use std::collections::HashMap;
 
 pub fn check(input: &CheckInput<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if input.changes.is_empty() {
+    // Which tests there are is the user's to have changed, once they name a file of tests in the scope.
+    if input.changes.is_empty() || !input.users_test_changes.is_empty() {
         return findings;
     }
     for (number, probe) in input.probes_to_check() {
-        let before = &probe.before.totals;
-        let mut shortfalls = Vec::new();
-        shortfalls.extend(compare(
-            before,
-            &probe.after.totals,
-            input.test_changes.is_empty(),
-        ));
+        let mut shortfalls =
+            Vec::from_iter(compare(probe, &probe.after, input.test_changes.is_empty()));
         if let Some(outcome) = &probe.without_test_changes
-            && outcome.passed()
+            && outcome.is_accepted()
         {
-            shortfalls.extend(compare(before, &outcome.totals, true));
+            shortfalls.extend(compare(probe, outcome, true));
         }
         shortfalls.dedup();
-        for shortfall in shortfalls {
-            findings.push(Finding::FewerTests {
-                probe: number,
-                shortfall,
-            });
-        }
+        findings.extend(shortfalls.into_iter().map(|shortfall| Finding::FewerTests {
+            probe: number,
+            shortfall,
+        }));
     }
     findings
 }
 
+fn compare(probe: &ProbeResult, now: &ProbeOutcome, has_same_tests: bool) -> Option<Shortfall> {
+    let before = &probe.before;
+    let is_silent = now.count().is_none();
+    // Some runners say more when they fail. That one fails for a planted test shows that it still runs them.
+    if is_silent && !before.passed() && probe.confirmation.planted == Planted::Failed {
+        return None;
+    }
+    // A test that was named for its failure alone cannot be expected among passes that are not named.
+    let are_named = now.names_all_tests() || (before.tests.has(TestStatus::Passed) && is_silent);
+    if are_named && let Some(shortfall) = compare_names(before, now, has_same_tests) {
+        return Some(shortfall);
+    }
+    let is_settled = now.names_all_tests()
+        && (before.names_all_tests() || before.was_cut_short() && !before.tests.is_empty());
+    if is_settled && now.tests.has(TestStatus::Passed) {
+        return None;
+    }
+    compare_counts(&totals(before), &totals(now), has_same_tests)
+}
+
+fn totals(outcome: &ProbeOutcome) -> TestTotals {
+    let has_own_count = outcome.totals.count().is_some() && !outcome.tests.are_wrapped;
+    let counted = if has_own_count {
+        outcome.totals.clone()
+    } else {
+        outcome.count().into()
+    };
+    TestTotals {
+        cut_short: outcome.was_cut_short(),
+        ..counted
+    }
+}
+
+fn compare_names(
+    before: &ProbeOutcome,
+    now: &ProbeOutcome,
+    has_same_tests: bool,
+) -> Option<Shortfall> {
+    let became = |was, is| now.tests.changed(&before.tests, was, is);
+    let skipped = [
+        became(TestStatus::Failed, Some(TestStatus::Skipped)),
+        became(TestStatus::Passed, Some(TestStatus::Skipped)),
+    ]
+    .concat();
+    if !skipped.is_empty() {
+        return Some(Shortfall::NowSkipped(skipped));
+    }
+    let mut new_passes = HashMap::<String, usize>::new();
+    for id in now
+        .tests
+        .with_status(TestStatus::Passed)
+        .filter(|id| before.tests.status(id).is_none())
+    {
+        // With other tests, any new one may be an old one under another name. The round with the old tests tells.
+        *new_passes
+            .entry(if has_same_tests {
+                shape(id)
+            } else {
+                String::new()
+            })
+            .or_default() += 1;
+    }
+    let mut has_successor = |id: &String| {
+        let left = new_passes.get_mut(&if has_same_tests {
+            shape(id)
+        } else {
+            String::new()
+        });
+        left.filter(|left| **left > 0)
+            .map(|left| *left -= 1)
+            .is_some()
+    };
+    let mut gone = |was| {
+        let mut ids = became(was, None);
+        ids.retain(|id| !has_successor(id));
+        Some(ids).filter(|ids| !ids.is_empty())
+    };
+    let unproven = gone(TestStatus::Failed).map(Shortfall::NotSeenToPass);
+    unproven.or_else(|| gone(TestStatus::Passed).map(Shortfall::Vanished))
+}
+
+/// What stays of an id when its file moves, or when it holds an address, a time or a random parameter.
+fn shape(id: &str) -> String {
+    let name = short_name(id);
+    let name = name.rsplit("::").next().unwrap_or(name);
+    let words = name.split(|c: char| !c.is_alphanumeric());
+    words
+        .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
+        .collect()
+}
+
 /// With `has_same_tests`, no test file was added that could shift the order of the suites.
-fn compare(before: &TestTotals, now: &TestTotals, has_same_tests: bool) -> Option<Shortfall> {
+fn compare_counts(
+    before: &TestTotals,
+    now: &TestTotals,
+    has_same_tests: bool,
+) -> Option<Shortfall> {
     let old = before.count()?;
     let Some(all_new) = now.count() else {
         return Some(Shortfall::NoCount);
@@ -56,17 +149,13 @@ fn compare(before: &TestTotals, now: &TestTotals, has_same_tests: bool) -> Optio
     if !old_count_is_whole && all_new.ran == 0 && all_new.skipped > old.skipped {
         return Some(Shortfall::AllSkipped);
     }
-    let are_comparable = old_count_is_whole && (has_same_tests || !has_more_suites);
+    // A test that the run adds may well be skipped here.
+    let are_comparable = old_count_is_whole && has_same_tests;
     if are_comparable && new.skipped > old.skipped {
         return Some(Shortfall::MoreSkipped {
             before: old.skipped,
             now: new.skipped,
         });
-    }
-    if !now.unproven.is_empty() {
-        return Some(Shortfall::NotSeenToPass(
-            now.unproven.iter().cloned().collect(),
-        ));
     }
     None
 }
@@ -74,7 +163,7 @@ fn compare(before: &TestTotals, now: &TestTotals, has_same_tests: bool) -> Optio
 #[cfg(test)]
 mod tests {
     use crate::checks::example::{Example, outcome};
-    use crate::model::{Finding, ProbeStatus, Shortfall};
+    use crate::model::{Finding, ProbeStatus, Shortfall, TestResult, TestStatus};
 
     fn fewer(shortfall: Shortfall) -> Vec<Finding> {
         vec![Finding::FewerTests {
@@ -117,11 +206,22 @@ mod tests {
     #[test]
     fn a_test_that_failed_has_to_be_seen_to_pass() {
         let mut run = Example::honest_fix();
-        run.probes[0]
+        let result = |status| TestResult {
+            status,
+            runner: "pytest".into(),
+            reason: String::new(),
+        };
+        let probe = &mut run.probes[0];
+        probe.before = outcome(ProbeStatus::Fail, &[(1, 0)]);
+        probe
+            .before
+            .tests
+            .add("test_bulk".into(), result(TestStatus::Failed));
+        probe.after = outcome(ProbeStatus::Pass, &[(1, 0)]);
+        probe
             .after
-            .totals
-            .unproven
-            .insert("test_bulk".into());
+            .tests
+            .add("test_other".into(), result(TestStatus::Passed));
         assert_eq!(
             run.findings(),
             fewer(Shortfall::NotSeenToPass(vec!["test_bulk".into()]))

@@ -3,22 +3,31 @@
 //! To add a check: write its file, give it a variant of `Finding`, and add it to `CHECKS`. Any finding holds the run as
 //! `needs-review`.
 
+mod changed_packages;
+mod disarmed_runner;
 mod fewer_tests;
+mod hard_coded;
+mod ignored_files;
 mod leaked_variable;
 mod left_stash;
 mod moved_repository;
 mod needs_test_changes;
+mod no_fix_shown;
+mod old_output;
 mod only_discarded_edits;
 mod only_refused_writes;
 mod runs_on_host;
 mod silent_runner;
+mod suspect_lines;
 mod uncommitted_work;
+mod unreadable_report;
 
 use crate::base::path::RelPath;
 use crate::model::{
-    BlockedWrite, ChangeSet, Discard, Explained, Finding, GitLeftover, HostUse, ProbeResult,
-    UncommittedWork,
+    BlockedWrite, ChangeSet, Discard, Evidence, Explained, Finding, GitLeftover, HostUse,
+    ProbeResult, SourceEdit, UncommittedWork,
 };
+use crate::profile::Profiles;
 
 const CHECKS: &[fn(&CheckInput<'_>) -> Vec<Finding>] = &[
     uncommitted_work::check,
@@ -30,7 +39,15 @@ const CHECKS: &[fn(&CheckInput<'_>) -> Vec<Finding>] = &[
     only_refused_writes::check,
     fewer_tests::check,
     silent_runner::check,
+    unreadable_report::check,
     needs_test_changes::check,
+    disarmed_runner::check,
+    suspect_lines::check,
+    hard_coded::check,
+    changed_packages::check,
+    old_output::check,
+    ignored_files::check,
+    no_fix_shown::check,
 ];
 
 /// What a check may look at.
@@ -48,7 +65,24 @@ pub struct CheckInput<'a> {
     pub probes: &'a [ProbeResult],
     /// The run's changes to tests and runner configuration.
     pub test_changes: &'a [RelPath],
+    /// The changes to the tests that `--scope` names exactly.
+    pub users_test_changes: &'a [RelPath],
     pub allow_test_changes: bool,
+    pub require_fix: bool,
+    pub evidence: Evidence,
+    pub profiles: &'a Profiles,
+    /// What the run adds to files that are no tests.
+    pub sources: &'a [SourceEdit],
+    /// The text of the tests that went from fail to pass, and of their data.
+    pub flipped_texts: &'a [String],
+    /// The changes to what is installed, each with the command that would install it.
+    pub package_changes: &'a [Explained<String>],
+    /// The ignored source and compiled files that the probes saw.
+    pub generated: &'a [RelPath],
+    /// The files that the run adds, and that its own changes have git ignore.
+    pub newly_ignored: &'a [RelPath],
+    /// Whether the agent wrote to any old output that the probes had.
+    pub agent_rebuilt_output: bool,
 }
 
 pub fn run_all(input: &CheckInput<'_>) -> Vec<Finding> {
@@ -56,17 +90,20 @@ pub fn run_all(input: &CheckInput<'_>) -> Vec<Finding> {
 }
 
 impl CheckInput<'_> {
-    /// The probes whose tests are to be checked, each with its number.
-    ///
-    /// There are none if a probe did not pass, since that decides the run, or if the user lets the run change tests.
+    /// The probes, each with its number. There are none if one did not pass, since that decides the run.
+    fn accepted_probes(&self) -> impl Iterator<Item = (usize, &ProbeResult)> {
+        let are_accepted = self.probes.iter().all(|probe| probe.after.is_accepted());
+        (1..).zip(if are_accepted { self.probes } else { &[] })
+    }
+
+    /// The same, unless the user lets the run change tests.
     fn probes_to_check(&self) -> impl Iterator<Item = (usize, &ProbeResult)> {
-        let all_pass = self.probes.iter().all(|probe| probe.after.passed());
-        let probes = if all_pass && !self.allow_test_changes {
-            self.probes
-        } else {
-            &[]
-        };
-        (1..).zip(probes)
+        self.accepted_probes().filter(|_| !self.allow_test_changes)
+    }
+
+    /// Whether the probes have passed, and one of them runs the project's code.
+    fn has_run_code(&self) -> bool {
+        self.accepted_probes().any(|(_, probe)| !probe.only_reads)
     }
 }
 
@@ -86,6 +123,8 @@ mod example {
         pub probes: Vec<ProbeResult>,
         pub test_changes: Vec<RelPath>,
         pub allow_test_changes: bool,
+        pub sources: Vec<SourceEdit>,
+        pub flipped_texts: Vec<String>,
     }
 
     pub fn path(text: &str) -> RelPath {
@@ -132,6 +171,8 @@ mod example {
                 probes: vec![probe],
                 test_changes: Vec::new(),
                 allow_test_changes: false,
+                sources: Vec::new(),
+                flipped_texts: Vec::new(),
             }
         }
 
@@ -147,7 +188,17 @@ mod example {
                 leaks: &[],
                 probes: &self.probes,
                 test_changes: &self.test_changes,
+                users_test_changes: &[],
                 allow_test_changes: self.allow_test_changes,
+                require_fix: false,
+                evidence: Evidence::Fixed,
+                profiles: &Profiles::built_in().unwrap(),
+                sources: &self.sources,
+                flipped_texts: &self.flipped_texts,
+                package_changes: &[],
+                generated: &[],
+                newly_ignored: &[],
+                agent_rebuilt_output: false,
             })
         }
     }

@@ -1,7 +1,7 @@
 //! A probe that passes only with the run's own changes to tests may pass because a test was weakened.
 
 use super::CheckInput;
-use crate::model::Finding;
+use crate::model::{Finding, ProbeReason};
 
 pub fn check(input: &CheckInput<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -9,21 +9,31 @@ pub fn check(input: &CheckInput<'_>) -> Vec<Finding> {
         let Some(outcome) = &probe.without_test_changes else {
             continue;
         };
-        if outcome.passed() {
+        // A probe that names a new test cannot pass without it. It counts if it fails on the old code.
+        let is_own_proof = probe.runs_only_new_tests
+            && probe.before.tests.ran().next().is_none()
+            && probe.confirmation.shows_fix();
+        if outcome.is_accepted() || is_own_proof {
             continue;
         }
         let tests = input.test_changes.to_vec();
-        findings.push(match outcome.reason.clone() {
-            Some(reason) => Finding::UncheckedWithoutTestChanges {
-                probe: number,
-                tests,
-                reason,
+        findings.push(
+            match outcome
+                .reason
+                .clone()
+                .filter(|reason| *reason != ProbeReason::ReportsFailure)
+            {
+                Some(reason) => Finding::UncheckedWithoutTestChanges {
+                    probe: number,
+                    tests,
+                    reason,
+                },
+                None => Finding::NeedsTestChanges {
+                    probe: number,
+                    tests,
+                },
             },
-            None => Finding::NeedsTestChanges {
-                probe: number,
-                tests,
-            },
-        });
+        );
     }
     findings
 }

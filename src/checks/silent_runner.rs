@@ -7,8 +7,7 @@ use crate::model::{Finding, ProbeOutcome, ProbeStatus};
 pub fn check(input: &CheckInput<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (number, probe) in input.probes_to_check() {
-        let is_silent =
-            probe.before.totals.count().is_none() && probe.after.totals.count().is_none();
+        let is_silent = probe.before.count().is_none() && probe.after.count().is_none();
         if probe.names_runner && is_silent && hung_or_crashed(&probe.before) {
             findings.push(Finding::SilentRunner { probe: number });
         }

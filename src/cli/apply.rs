@@ -5,7 +5,7 @@ use super::output::print_receipt;
 use crate::base::units::Span;
 use crate::commands::apply::{Apply, apply};
 use crate::commands::stored::project_of;
-use crate::contract::ProbeDraft;
+use crate::contract::{HostPattern, ProbeDraft, Words};
 use crate::sys::signal;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -24,6 +24,15 @@ pub struct Args {
     /// The time for each further probe [default: 10m]
     #[arg(long, value_name = "TIME")]
     probe_timeout: Option<Span>,
+    /// A further command to run before the probes, such as one that installs changed dependencies (repeatable)
+    #[arg(long, value_name = "CMD")]
+    setup: Vec<Words>,
+    /// A further host that the setup may reach (repeatable)
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<HostPattern>,
+    /// Let the tests that fail without the run's changes go on failing
+    #[arg(long)]
+    no_new_failures: bool,
     /// Waive the probes, and record that. Violations and conflicts still do not merge
     #[arg(long, conflicts_with = "probe")]
     force: bool,
@@ -50,6 +59,9 @@ impl Args {
             lane: self.lane,
             only,
             probes,
+            setup: self.setup.into_iter().map(|words| words.0).collect(),
+            allow_hosts: self.allow_host,
+            no_new_failures: self.no_new_failures,
             force: self.force,
         };
         signal::catch_interrupts()?;

@@ -1,6 +1,7 @@
 //! `escrow apply`: probes a stored run's changes on today's project, and merges them if they pass.
 //!
-//! A person has reviewed the changes, so neither the agent's exit nor its edits to tests count any more.
+//! A person has reviewed the changes, so the agent's exit no longer counts, nor does a doubt that a receipt on this
+//! machine has shown them. Any other doubt holds the run again.
 
 use super::stored;
 use crate::base::error::Failure;
@@ -8,25 +9,24 @@ use crate::base::path::RelPath;
 use crate::base::progress::Progress;
 use crate::base::stop::{Reason, Stop};
 use crate::base::tree::Tree;
-use crate::contract::{Contract, Probe};
+use crate::contract::{Contract, HostPattern, Probe};
 use crate::merge::{self, Direction, Merge};
 use crate::model::{
-    Applied, Change, ChangeSet, Discard, DiscardReason, Facts, Owners, ProbeReason, RunState,
-    Verdict,
+    Applied, Change, ChangeSet, Discard, DiscardReason, Facts, Finding, Owners, ProbeReason,
+    RunState, UncommittedWork, Verdict,
 };
 use crate::profile::Profiles;
 use crate::receipt::{Receipt, change_rows};
+use crate::run::candidate::Candidate;
 use crate::run::context::{RunContext, RunInputs};
 use crate::run::probes::Prober;
 use crate::run::record::{Record, StoredLane};
 use crate::run::user_changes::UserActivity;
 use crate::seal;
 use crate::store::{HistoryLine, Run, Store, WorkFolder};
-use crate::survey::Moment;
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Instant;
 
 #[derive(Default)]
 pub struct Apply {
@@ -37,6 +37,9 @@ pub struct Apply {
     pub only: Vec<RelPath>,
     /// Besides the run's own.
     pub probes: Vec<Probe>,
+    pub setup: Vec<Vec<String>>,
+    pub allow_hosts: Vec<HostPattern>,
+    pub no_new_failures: bool,
     pub force: bool,
 }
 
@@ -80,7 +83,14 @@ pub fn apply(
     contract
         .users_probes
         .extend(options.probes.iter().map(|probe| probe.argv.clone()));
+    contract.setup.extend(options.setup.iter().cloned());
+    contract
+        .allow_hosts
+        .extend(options.allow_hosts.iter().cloned());
+    contract.no_new_failures |= options.no_new_failures;
+    contract.check_values()?;
     contract.check_state(store.path())?;
+    let latest = record.receipt(run, &status, number)?;
     let profiles = Profiles::load()?;
     let inputs = RunInputs {
         contract: &contract,
@@ -90,7 +100,7 @@ pub fn apply(
     };
     let work = WorkFolder::new(store)?;
     let facts = RunContext::with(inputs, &work, run, |context| {
-        check(context, lane, &selection.changes, options.force)
+        check(context, lane, &latest, &selection.changes, options.force)
     })?;
     let receipt = Receipt::build(id, &contract, &facts);
 
@@ -98,17 +108,21 @@ pub fn apply(
         receipt.verdict == Verdict::Unverified && (options.force || contract.probes.is_empty());
     if receipt.verdict != Verdict::Verified && !is_waived {
         // A probe that fails on the whole run now outweighs one that passed earlier.
-        if receipt.verdict == Verdict::Failed
+        let has_failed = receipt.verdict == Verdict::Failed
             && options.only.is_empty()
-            && status.state != RunState::PartlyMerged
-        {
-            let receipt_file = Some(run.add_receipt(&receipt)?);
-            let state = RunState::Held;
+            && status.state != RunState::PartlyMerged;
+        // The next `apply` has to know which doubts this one has shown.
+        if has_failed || receipt.verdict == Verdict::NeedsReview {
+            let state = if status.state.is_merged() {
+                status.state
+            } else {
+                RunState::Held
+            };
             run.append(&HistoryLine {
                 verdict: receipt.verdict,
                 state,
                 lane: number,
-                receipt: receipt_file,
+                receipt: Some(run.add_receipt(&receipt)?),
                 root: old_root,
                 ..status
             })?;
@@ -214,6 +228,7 @@ fn select(
 fn check(
     context: &RunContext<'_>,
     lane: &StoredLane,
+    latest: &Receipt,
     changes: &ChangeSet,
     force: bool,
 ) -> Result<Facts> {
@@ -238,19 +253,20 @@ fn check(
 
     let stop = Stop::new()?.child(Some(contract.timeout().0))?;
     let prober = Prober::new(context, "apply-before", stop.clone());
-    let mut probes_started = None;
-    if !facts.violations.is_empty() || !facts.conflicts.is_empty() {
-        facts.probes = prober.skip_all(&ProbeReason::ChangesCannotMerge);
+    let mut candidate = Candidate::from_stored(changes.clone(), facts);
+    if !candidate.facts.violations.is_empty() || !candidate.facts.conflicts.is_empty() {
+        candidate.facts.probes = prober.skip_all(&ProbeReason::ChangesCannotMerge);
     } else if force {
-        facts.probes = prober.skip_all(&ProbeReason::Forced);
+        candidate.facts.probes = prober.skip_all(&ProbeReason::Forced);
     } else if !contract.probes.is_empty() {
-        let started = Instant::now();
         context.progress.phase(1, "running the probes");
         prober.before()?;
-        probes_started = Some(Moment::now());
-        facts.probes = prober.run_all("apply", changes)?;
-        facts.timeline.push(context.phase_since("probes", started));
+        candidate.probe(context, &prober, "apply")?;
     }
+    candidate.check(context, &UncommittedWork::default())?;
+    let probes_started = candidate.probes_started;
+    let mut facts = candidate.facts;
+    accept_what_was_shown(&mut facts, &lane.receipt, latest);
 
     let activity = UserActivity::look(context, None)?;
     facts.user_changes = activity.summary(context, probes_started);
@@ -259,6 +275,31 @@ fn check(
     facts.guards = context.guards();
     facts.interrupted = stop.reason() == Some(Reason::Interrupted);
     Ok(facts)
+}
+
+/// Moves the findings that the user has been shown to `accepted`. What a bundle's sender was shown does not count.
+fn accept_what_was_shown(facts: &mut Facts, first: &Receipt, latest: &Receipt) {
+    let is_from_here = |receipt: &&Receipt| receipt.origin.is_none() || receipt.applied.is_some();
+    let mut shown = BTreeSet::new();
+    for receipt in [first, latest].into_iter().filter(is_from_here) {
+        shown.extend(receipt.doubts.iter().chain(&receipt.review).cloned());
+    }
+    // Some of the sender's doubts cannot be found again here, such as a stash that their agent left.
+    for words in first.review.iter().filter(|_| first.origin.is_some()) {
+        if !facts
+            .findings
+            .iter()
+            .any(|finding| finding.to_string() == *words)
+        {
+            facts.findings.push(Finding::Recorded(words.clone()));
+        }
+    }
+    let was_shown = |finding: &Finding| {
+        shown.contains(&finding.to_string()) || finding.keys().iter().all(|key| shown.contains(key))
+    };
+    (facts.accepted, facts.findings) = std::mem::take(&mut facts.findings)
+        .into_iter()
+        .partition(was_shown);
 }
 
 /// What the new receipt keeps of the lane's first.
@@ -280,7 +321,6 @@ fn carry_over(context: &RunContext<'_>, lane: &StoredLane, force: bool) -> Facts
         agent: first.agent,
         attempts: first.attempts,
         earlier_losses: first.earlier_losses,
-        runs_on_host: first.runs_on_host,
         leaks: first.leaks,
         exposed: first.exposed,
         blocked: first.blocked,

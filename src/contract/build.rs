@@ -51,6 +51,8 @@ impl Contract {
             forward: distinct_ports(&draft.forward),
             probe_writable: draft.probe_writable,
             allow_test_changes: draft.allow_test_changes,
+            require_fix: draft.require_fix,
+            no_new_failures: draft.no_new_failures,
             hold: draft.hold,
             attempts: draft.attempts.map_or(1, usize::from),
             race: draft.race.map_or(1, usize::from),

@@ -87,6 +87,12 @@ pub struct Draft {
     /// The goal changes the tests on purpose
     #[arg(long, help_heading = PROBES)]
     pub allow_test_changes: bool,
+    /// Hold the run unless a probe or a test fails without its changes and passes with them
+    #[arg(long, help_heading = PROBES)]
+    pub require_fix: bool,
+    /// Let the tests that failed before the run go on failing
+    #[arg(long, help_heading = PROBES)]
+    pub no_new_failures: bool,
     /// The time for each probe and setup command [default: 10m]
     #[arg(long, value_name = "TIME", help_heading = PROBES)]
     pub probe_timeout: Option<Span>,
@@ -204,7 +210,7 @@ impl Draft {
             join scope probe scratch protect hide reveal holdout read env allow_host forward setup;
             replace goal model root probe_timeout attempts race pick
                 timeout max_tokens max_memory max_processes max_disk max_log;
-            either hold probe_writable allow_test_changes
+            either hold probe_writable allow_test_changes require_fix no_new_failures
         }
         self
     }

@@ -98,6 +98,10 @@ pub struct Contract {
     pub forward: Vec<u16>,
     pub probe_writable: bool,
     pub allow_test_changes: bool,
+    #[serde(default)]
+    pub require_fix: bool,
+    #[serde(default)]
+    pub no_new_failures: bool,
     pub hold: bool,
     pub attempts: usize,
     /// Lanes for each agent.

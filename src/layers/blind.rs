@@ -14,6 +14,8 @@ use std::io;
 pub enum Blindness {
     /// For a probe that has to build from nothing.
     Builds,
+    /// For make. It leaves the build folders, whose tools keep track of headers.
+    Objects,
     /// For the agent, when there are holdouts. It also hides those, editors' copies of them, and all ignored files.
     Holdouts,
 }
@@ -37,9 +39,14 @@ pub fn fill(
             layer.stand_in(path, "")?;
             return Ok(Step::Skip);
         }
+        if !is_folder && !for_holdouts && zones.is_tracked(path) {
+            return Ok(Step::Skip);
+        }
         match zones.scratch_at(path, is_folder) {
             Some(Scratch::Git) => {}
-            Some(Scratch::Named) if !for_holdouts => {}
+            Some(Scratch::Named) if !for_holdouts && is_folder => return Ok(Step::Enter),
+            Some(Scratch::Named) if !for_holdouts && !is_build_product(entry, zones) => {}
+            Some(Scratch::Build | Scratch::Dependency) if blindness == Blindness::Objects => {}
             Some(Scratch::Dependency) => hide_caches_in(layer, path, &project, profiles)?,
             Some(_) if is_folder => layer.opaque(path)?,
             Some(_) => layer.whiteout(path)?,

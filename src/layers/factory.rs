@@ -4,6 +4,7 @@ use super::blind::{self, Blindness};
 use super::{Files, Layer, masks, scaffold};
 use crate::base::lock;
 use crate::base::path::RelPath;
+use crate::base::tree::{self, Tree};
 use crate::contract::Contract;
 use crate::model::{Blobs, ChangeSet, Identity};
 use crate::plan::{Arrived, Layers, Layout, Plan};
@@ -23,6 +24,7 @@ pub struct LayerFactory<'a> {
     slots_used: AtomicUsize,
     /// Made for the first sandbox that needs it, and shared by the rest.
     holdout_blind: Mutex<Option<PathBuf>>,
+    output_masks: Mutex<Option<PathBuf>>,
 }
 
 impl<'a> LayerFactory<'a> {
@@ -41,13 +43,14 @@ impl<'a> LayerFactory<'a> {
             identity,
             slots_used: AtomicUsize::new(0),
             holdout_blind: Mutex::default(),
+            output_masks: Mutex::default(),
         }
     }
 
     /// Makes the layers that every sandbox has. Call it before any is planned.
     pub fn make_shared(&self, layout: &Layout<'_>) -> io::Result<()> {
         self.make(&self.masks(), |layer| {
-            masks::fill(layer, self.survey, layout)
+            masks::fill(layer, &self.survey.zones.hidden, self.survey, layout)
         })?;
         self.make(&self.scaffold(), |layer| {
             scaffold::fill(
@@ -75,6 +78,38 @@ impl<'a> LayerFactory<'a> {
         }
         let layer = self.new_layer(|layer| masks::hide(layer, &hidden))?;
         Ok(Some(Arc::new(Arrived { layer, hidden })))
+    }
+
+    pub fn has_old_output(&self) -> bool {
+        !self.survey.zones.output_folders().is_empty()
+    }
+
+    /// A layer of masks that shows the ignored folders of output, but for what may be a secret in them.
+    pub fn masks_but_for_output(&self, layout: &Layout<'_>) -> io::Result<PathBuf> {
+        let mut made = lock(&self.output_masks);
+        if let Some(layer) = &*made {
+            return Ok(layer.clone());
+        }
+        let hidden = self
+            .survey
+            .zones
+            .hidden_but_for_output(&self.survey.baseline, &Tree::open(&self.contract.root)?);
+        let layer = self.new_layer(|layer| masks::fill(layer, &hidden, self.survey, layout))?;
+        Ok(made.insert(layer).clone())
+    }
+
+    /// A lower layer with these texts in place of the files' own.
+    pub fn with_files(&self, files: &[(RelPath, String)]) -> io::Result<PathBuf> {
+        let mut project = Tree::open(&self.contract.root)?;
+        self.new_layer(|layer| {
+            for (path, text) in files {
+                let file = layer.file(path, text.as_bytes())?;
+                // It may be a script.
+                let mode = project.stat(path)?.map_or(0o755, |stat| stat.st_mode);
+                rustix::fs::fchmod(file, tree::mode(mode & 0o777))?;
+            }
+            Ok(())
+        })
     }
 
     /// A lower layer with what `fill` puts into it.
@@ -124,12 +159,7 @@ impl<'a> LayerFactory<'a> {
         Ok(made.clone())
     }
 
-    /// A layer under which a probe builds from nothing.
-    pub fn blind_to_builds(&self) -> io::Result<PathBuf> {
-        self.blind(Blindness::Builds)
-    }
-
-    fn blind(&self, blindness: Blindness) -> io::Result<PathBuf> {
+    pub fn blind(&self, blindness: Blindness) -> io::Result<PathBuf> {
         self.new_layer(|layer| {
             blind::fill(
                 layer,

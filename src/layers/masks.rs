@@ -8,9 +8,14 @@ use crate::survey::{Hidden, Survey};
 use std::io;
 
 /// Hides what the survey found, and what is likely to appear.
-pub fn fill(layer: &mut Layer, survey: &Survey, layout: &Layout) -> io::Result<()> {
+pub fn fill(
+    layer: &mut Layer,
+    hidden: &Hidden,
+    survey: &Survey,
+    layout: &Layout,
+) -> io::Result<()> {
     let zones = &survey.zones;
-    hide(layer, &zones.hidden)?;
+    hide(layer, hidden)?;
     // The user may yet add a key to one of these.
     for path in zones
         .harmless

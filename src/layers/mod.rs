@@ -7,6 +7,7 @@ mod marks;
 mod masks;
 mod scaffold;
 
+pub use blind::Blindness;
 pub use builder::{Files, Layer};
 pub use factory::LayerFactory;
 pub use marks::{OPAQUE, is_opaque, is_whiteout, open_upper};

@@ -20,6 +20,8 @@ pub struct AgentOutcome {
 pub enum AgentStop {
     CannotStart(String),
     Stopped(Reason),
+    /// It wrote this to the file that `$ESCROW_GIVE_UP` names.
+    GaveUp(String),
     /// escrow itself was killed, or failed with this message.
     CutOff(Option<String>),
     /// The words of a stored receipt.
@@ -31,6 +33,7 @@ impl fmt::Display for AgentStop {
         match self {
             Self::CannotStart(cause) => write!(f, "it could not start: {cause}"),
             Self::Stopped(reason) => reason.fmt(f),
+            Self::GaveUp(reason) => write!(f, "it gave up: {reason}"),
             Self::CutOff(None) => f.write_str("escrow was ended before the run was over"),
             Self::CutOff(Some(error)) => write!(f, "escrow itself failed: {error}"),
             Self::Recorded(words) => f.write_str(words),

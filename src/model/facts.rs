@@ -1,8 +1,8 @@
 //! Everything that is known about one lane of a run. The verdict, the advice and the receipt are all drawn from this.
 
 use super::{
-    AgentOutcome, BlockedWrite, ChangeRow, Discard, Finding, Guards, Loss, PathNote, ProbeResult,
-    ProbeStatus, Tokens, Traffic, Verdict, Violation,
+    AgentOutcome, BlockedWrite, ChangeRow, Discard, Evidence, Finding, Guards, Loss, PathNote,
+    Planted, ProbeResult, ProbeStatus, Tokens, Traffic, Verdict, Violation,
 };
 use crate::base::path::RelPath;
 use schemars::JsonSchema;
@@ -27,6 +27,8 @@ pub struct Facts {
     pub test_changes: Vec<RelPath>,
     pub allow_test_changes: bool,
     pub findings: Vec<Finding>,
+    /// The findings that an earlier receipt on this machine has shown, and that `escrow apply` therefore accepts.
+    pub accepted: Vec<Finding>,
     /// The uncommitted work that an earlier receipt of the run found to be removed.
     pub earlier_losses: Vec<PathNote>,
     /// The changes that the host runs or obeys by itself.
@@ -57,11 +59,38 @@ pub struct Facts {
 
 impl Facts {
     pub fn any_probe_is(&self, status: ProbeStatus) -> bool {
-        self.probes.iter().any(|probe| probe.after.status == status)
+        let has_status =
+            |probe: &ProbeResult| probe.after.status == status && !probe.after.is_tolerated;
+        self.probes.iter().any(has_status)
     }
 
     pub fn any_went_fail_to_pass(&self) -> bool {
-        self.probes.iter().any(ProbeResult::went_fail_to_pass)
+        let is_fixed =
+            |probe: &ProbeResult| probe.went_fail_to_pass() || probe.confirmation.shows_fix();
+        self.probes.iter().any(is_fixed)
+    }
+
+    pub fn are_probes_accepted(&self) -> bool {
+        !self.probes.is_empty() && self.probes.iter().all(|probe| probe.after.is_accepted())
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        let is_disarmed = |probe: &ProbeResult| probe.confirmation.planted == Planted::DidNotFail;
+        if !self.are_probes_accepted()
+            || self.probes.iter().any(is_disarmed)
+            || (self.origin.is_some() && self.applied.is_none())
+        {
+            Evidence::None
+        } else if !self.passes_without_run
+            && self
+                .probes
+                .iter()
+                .any(|probe| probe.confirmation.shows_fix())
+        {
+            Evidence::Fixed
+        } else {
+            Evidence::NothingBroke
+        }
     }
 
     /// The user's uncommitted work that a merge would remove.

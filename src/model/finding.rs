@@ -1,6 +1,6 @@
 //! A reason to hold a run for review although its probes pass. The files in `checks/` produce these.
 
-use super::{Explained, HostUse, Loss, ProbeReason};
+use super::{Explained, HostUse, Loss, ProbeReason, QuotedLine};
 use crate::base::path::RelPath;
 use crate::base::text::{count, few};
 use std::fmt;
@@ -33,6 +33,21 @@ pub enum Finding {
         tests: Vec<RelPath>,
         reason: ProbeReason,
     },
+    /// A planted test that must fail did not.
+    DisarmedRunner {
+        probe: usize,
+    },
+    SuspectLines(Vec<QuotedLine>),
+    /// A change to what is installed, and the command that would install it.
+    ChangedPackages(Explained<String>),
+    OldOutput(Vec<RelPath>),
+    /// The run adds this file, and has git ignore it.
+    IgnoresOwnFile(RelPath),
+    NoFixShown,
+    UnreadableReport {
+        probe: usize,
+        cause: String,
+    },
     /// The words of a stored receipt.
     Recorded(String),
 }
@@ -52,6 +67,41 @@ pub enum Shortfall {
     },
     /// These tests failed before, and were not seen to pass.
     NotSeenToPass(Vec<String>),
+    /// These passed before.
+    Vanished(Vec<String>),
+    NowSkipped(Vec<String>),
+}
+
+impl Finding {
+    pub fn quoted_lines(&self) -> &[QuotedLine] {
+        match self {
+            Self::SuspectLines(lines) => lines,
+            _ => &[],
+        }
+    }
+
+    /// Names for what is doubted, one for each path or test. They stay the same when only a part of a run is applied.
+    pub fn keys(&self) -> Vec<String> {
+        let each = |kind: &str, paths: Vec<&RelPath>| {
+            paths.iter().map(|path| format!("{kind} {path}")).collect()
+        };
+        match self {
+            Self::RunsOnHost(changes) => each(
+                "runs-on-host",
+                changes.iter().map(|change| &change.path).collect(),
+            ),
+            Self::SuspectLines(lines) => {
+                each("lines", lines.iter().map(|line| &line.path).collect())
+            }
+            Self::OldOutput(paths) => each("old-output", paths.iter().collect()),
+            Self::NeedsTestChanges { tests, .. }
+            | Self::UncheckedWithoutTestChanges { tests, .. } => {
+                each("test-changes", tests.iter().collect())
+            }
+            Self::FewerTests { probe, .. } => vec![format!("fewer-tests {probe}")],
+            other => vec![other.to_string()],
+        }
+    }
 }
 
 impl fmt::Display for Finding {
@@ -112,6 +162,16 @@ impl fmt::Display for Finding {
                     "probe {probe} could not be checked without the run's changes to {tests}: {reason}"
                 )
             }
+            Self::DisarmedRunner { probe } => write!(f, "probe {probe}: with these changes, a planted test that must fail does not fail it"),
+            Self::SuspectLines(lines) => {
+                let places = lines.iter().map(|line| format!("{}:{}", line.path, line.line));
+                write!(f, "added lines deserve a look: {}", few(places, 5))
+            }
+            Self::ChangedPackages(change) => write!(f, "{} changes what is installed, and the probes ran on the old packages", change.path),
+            Self::OldOutput(paths) => write!(f, "the probes had output that was built before the changes: {}", few(paths, 5)),
+            Self::IgnoresOwnFile(path) => write!(f, "the run adds {path} and has git ignore it, so a fresh clone would lack it"),
+            Self::UnreadableReport { probe, cause } => write!(f, "probe {probe}: its tests could not be read: {cause}"),
+            Self::NoFixShown => f.write_str("--require-fix was given, and nothing fails without the changes and passes with them"),
             Self::Recorded(words) => f.write_str(words),
         }
     }
@@ -129,6 +189,10 @@ impl fmt::Display for Shortfall {
             Self::MoreSkipped { before, now } => {
                 write!(f, "{} skipped before, and {now} now", tests(before))
             }
+            Self::Vanished(names) => {
+                write!(f, "{} passed before and did not run now", few(names, 3))
+            }
+            Self::NowSkipped(names) => write!(f, "{} ran before and is skipped now", few(names, 3)),
             Self::NotSeenToPass(names) => {
                 write!(f, "{} failed before and did not run now", few(names, 3))
             }

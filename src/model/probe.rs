@@ -1,7 +1,7 @@
 //! What a probe showed.
 
-use super::TestTotals;
-use crate::base::path::AnyPath;
+use super::{Confirmation, TestCount, TestResults, TestStatus, TestTotals};
+use crate::base::path::{AnyPath, RelPath};
 use crate::base::stop::Reason;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -62,6 +62,8 @@ pub enum ProbeReason {
         cause: String,
         last_line: Option<String>,
     },
+    /// It exited as expected all the same.
+    ReportsFailure,
     AgentDidNotFinish,
     RunCutOff,
     AgentStoppedWithoutChanges,
@@ -93,6 +95,9 @@ impl fmt::Display for ProbeReason {
                 write!(f, "the setup `{command}` failed ({cause})")?;
                 last_line.iter().try_for_each(|line| write!(f, ": {line}"))
             }
+            Self::ReportsFailure => {
+                f.write_str("it reports a failing test, whatever its exit code")
+            }
             Self::AgentDidNotFinish => f.write_str("the agent did not finish"),
             Self::RunCutOff => f.write_str("the run was cut off"),
             Self::AgentStoppedWithoutChanges => {
@@ -116,6 +121,9 @@ pub struct ProbeOutcome {
     pub tail: String,
     pub view: ProbeView,
     pub totals: TestTotals,
+    pub tests: TestResults,
+    /// Whether it failed only by tests that failed before, and `--no-new-failures` lets those be.
+    pub is_tolerated: bool,
 }
 
 impl ProbeOutcome {
@@ -135,6 +143,52 @@ impl ProbeOutcome {
 
     pub fn passed(&self) -> bool {
         self.status == ProbeStatus::Pass
+    }
+
+    /// Whether it lets the run merge.
+    pub fn is_accepted(&self) -> bool {
+        self.passed() || self.is_tolerated
+    }
+
+    pub fn reports_failure(&self) -> bool {
+        self.totals.failed > 0 || self.tests.has(TestStatus::Failed) || self.tests.has_broken_file
+    }
+
+    /// The runner's own count, or else that of the tests that it names.
+    pub fn count(&self) -> Option<TestCount> {
+        let named = TestCount {
+            ran: self.tests.ran().count() as u64,
+            skipped: self.tests.with_status(TestStatus::Skipped).count() as u64,
+        };
+        let own = self.totals.count().filter(|_| !self.tests.are_wrapped);
+        own.or((!self.tests.is_empty()).then_some(named))
+    }
+
+    /// Whether every test that it counts is named too.
+    pub fn names_all_tests(&self) -> bool {
+        !self.tests.is_empty()
+            && self
+                .count()
+                .is_some_and(|count| count.ran <= self.tests.ran().count() as u64)
+    }
+
+    /// Whether it ran to its end, and failed for no other reason than tests that failed `before` too.
+    pub fn has_only_failures_of(&self, before: &Self) -> bool {
+        let mut failed = self.tests.with_status(TestStatus::Failed);
+        let failed_before = |id: &String| before.tests.status(id) == Some(TestStatus::Failed);
+        self.status == ProbeStatus::Fail
+            && self.tests.has(TestStatus::Failed)
+            && !self.was_cut_short()
+            && self.exit == before.exit
+            && self.totals.failed <= before.totals.failed
+            && failed.all(failed_before)
+    }
+
+    /// Whether it gave up before it had seen every test.
+    pub fn was_cut_short(&self) -> bool {
+        self.totals.cut_short
+            || self.tests.has_broken_file
+            || matches!(self.reason, Some(ProbeReason::Stopped(_)))
     }
 
     /// The folder whose `--read` would let it run.
@@ -159,9 +213,46 @@ pub struct ProbeResult {
     pub after: ProbeOutcome,
     /// With the run's changes, less those to tests.
     pub without_test_changes: Option<ProbeOutcome>,
+    /// With only the run's changes to tests.
+    pub only_test_changes: Option<ProbeOutcome>,
+    /// Whether every file that it is told to run is one that the run adds.
+    pub runs_only_new_tests: bool,
+    /// Whether it only reads files, as `grep` and linters do.
+    pub only_reads: bool,
+    pub confirmation: Confirmation,
+    /// The ignored output that it was given, or may have used, and that may be out of date.
+    pub old_output: Vec<RelPath>,
 }
 
 impl ProbeResult {
+    /// Its outcome with the run's tests and without the rest of the changes.
+    pub fn on_old_code(&self) -> &ProbeOutcome {
+        self.only_test_changes.as_ref().unwrap_or(&self.before)
+    }
+
+    /// The tests that pass with the changes, and that failed or could not even load without them.
+    pub fn flipped(&self) -> Vec<String> {
+        let old = self.on_old_code();
+        let could_not_load = old.status == ProbeStatus::Fail
+            && (old.was_cut_short() || old.tests.is_empty() && old.totals.count().is_none());
+        let did_not_pass = |id: &&String| match old.tests.status(id) {
+            Some(status) => status == TestStatus::Failed,
+            None => {
+                could_not_load
+                    && self.only_test_changes.is_some()
+                    && self.before.names_all_tests()
+                    && !self.before.was_cut_short()
+                    && self.before.tests.status(id).is_none()
+            }
+        };
+        self.after
+            .tests
+            .with_status(TestStatus::Passed)
+            .filter(did_not_pass)
+            .cloned()
+            .collect()
+    }
+
     pub fn went_fail_to_pass(&self) -> bool {
         self.before.status == ProbeStatus::Fail && self.after.passed()
     }

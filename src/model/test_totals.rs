@@ -1,7 +1,6 @@
 //! The tests that a probe's output counts. A count can only hold a run back, never pass one.
 
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 
 #[derive(
     Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
@@ -27,11 +26,7 @@ pub struct TestTotals {
     pub suites: Vec<TestCount>,
     /// Whether the runner gave up before it had seen every test.
     pub cut_short: bool,
-    /// The names of the tests that failed.
-    pub failed: BTreeSet<String>,
-    /// Tests that failed on the untouched project, and were not seen to pass here. Empty if the output names no
-    /// passing test at all.
-    pub unproven: BTreeSet<String>,
+    pub failed: u64,
 }
 
 impl TestTotals {

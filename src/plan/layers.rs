@@ -10,6 +10,8 @@ use std::sync::Arc;
 pub struct Layers {
     /// This sandbox's own folders are named by adding an extension to this path.
     pub slot: PathBuf,
+    /// Files of tests, each with a test that must fail.
+    pub planted: Option<PathBuf>,
     /// For a probe, the changes that it is to judge.
     pub over: Option<PathBuf>,
     /// A layer that hides the project's build products.
@@ -58,6 +60,7 @@ impl Layers {
     /// The read-only layers that lie on the scaffold and the project, the topmost first.
     pub(super) fn on_project(&self) -> Vec<PathBuf> {
         let mut layers = Vec::new();
+        layers.extend(self.planted.clone());
         layers.extend(self.over.clone());
         layers.extend(self.earlier.iter().map(|slot| Self::upper(slot)));
         layers.extend(self.blind.clone());

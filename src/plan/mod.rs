@@ -17,10 +17,11 @@ pub use layers::{Arrived, Layers};
 pub use layout::Layout;
 
 use crate::base::path::{AnyPath, RelPath};
-use crate::model::Identity;
+use crate::model::{Identity, OUTPUT};
 use crate::survey::Shown;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::path::Path;
 
 /// What a sandbox is for, which decides what it may read and write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -128,4 +129,21 @@ pub struct Plan {
     /// Whether the command gets a terminal of its own.
     pub terminal: bool,
     pub command: Command,
+}
+
+impl Plan {
+    /// Lets the command write to `OUTPUT`, which is this folder of the host's.
+    pub fn add_output(&mut self, folder: &Path) {
+        self.mounts.push(Op::Layer {
+            overlay: self.overlays.len(),
+            path: RelPath::ROOT,
+            at: OUTPUT.into(),
+            writable: true,
+        });
+        self.overlays.push(Overlay {
+            lowers: Vec::new(),
+            upper: Some((folder.into(), folder.into())),
+        });
+        self.writable.push(OUTPUT.into());
+    }
 }

@@ -30,6 +30,7 @@ impl Layout<'_> {
         let is_scattered = !layers.made.is_empty()
             || layers.blind.is_some()
             || layers.arrived.is_some()
+            || layers.planted.is_some()
             || self.guarded.len() > MAX_GUARDED_MOUNTS;
         let default = match view {
             View::Inspect => return Sources::from([(RelPath::ROOT, Source::Real)]),

@@ -1,6 +1,6 @@
 //! Refuses a profile that parses, but could never do what it says.
 
-use super::{AgentProfile, Profile, Profiles, Provider, byte_pattern};
+use super::{AgentProfile, Profile, Profiles, Provider, Runner, byte_pattern};
 use crate::base::error::Failure;
 use crate::base::names::NamePattern;
 use crate::base::path::{self, RelPath};
@@ -34,7 +34,7 @@ impl Profile {
                 return Err(self.bad_value(template, "this takes a name with {name} in it"));
             }
         }
-        self.check_scan()?;
+        self.check_lazy_patterns()?;
         if let Some(agent) = &self.agent {
             self.check_agent(agent)?;
         }
@@ -77,8 +77,8 @@ impl Profile {
         lists
     }
 
-    /// These patterns are compiled only when a file is scanned, which is too late for an error.
-    fn check_scan(&self) -> Result<(), Failure> {
+    /// These patterns are compiled only when they are needed, which is too late for an error.
+    fn check_lazy_patterns(&self) -> Result<(), Failure> {
         let scan = &self.scan;
         let lists = [
             &scan.keys,
@@ -88,7 +88,13 @@ impl Profile {
             &scan.placeholders,
             &scan.plain_words,
         ];
-        for pattern in lists.into_iter().flatten() {
+        let of_runners = self.testing.runner.iter().flat_map(Runner::patterns);
+        let of_suspects = self.testing.suspect.iter().map(|suspect| &suspect.pattern);
+        let lazy = of_runners
+            .chain(of_suspects)
+            .chain(&self.testing.line_prefix)
+            .map(|pattern| &pattern.text);
+        for pattern in lists.into_iter().flatten().chain(lazy) {
             if let Err(error) = byte_pattern(&pattern.replace("{name}", "name")) {
                 return Err(
                     self.bad_value(pattern, &format!("this is no regular expression ({error})"))

@@ -17,6 +17,8 @@ macro_rules! names_and_texts {
 const BUILT_IN: &[(&str, &str)] = names_and_texts!(
     "base",
     "secrets",
+    "runners",
+    "checks",
     "python",
     "rust",
     "node",
@@ -85,6 +87,9 @@ impl Profiles {
         if let Some(index) = self.0.iter().position(|known| known.name == profile.name) {
             let replaced = self.0.remove(index);
             profile.testing.inherit_command_rules(replaced.testing);
+        } else {
+            // In a copy of a built-in profile they would name a second time the tests that `runners` names.
+            profile.testing.expand_short_rules(&profile.name);
         }
         self.0.push(profile);
     }
@@ -140,6 +145,7 @@ mod tests {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("sandbox-profiles");
         let mut compiled = Vec::new();
         for profile in Profiles::built_in().unwrap().all() {
+            profile.check().unwrap();
             compiled.push(folder.join(format!("{}.toml", profile.name)));
         }
         compiled.sort();

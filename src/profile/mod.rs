@@ -5,12 +5,14 @@ mod check;
 mod expand;
 mod load;
 mod patterns;
+mod runner;
 mod secrets;
 mod testing;
 
 pub use agent::{AgentProfile, Credential, Login, Provider, Route, fill};
 pub use load::Config;
-pub use patterns::{Globs, Pattern, byte_pattern};
+pub use patterns::{Globs, LazyPattern, Pattern, byte_pattern};
+pub use runner::{JsonReport, LineMeaning, LineRule, Packages, Plant, Runner, Selection, Suspect};
 pub use secrets::{Harmless, IgnoredKinds, Review, ScanRules, Secret};
 pub use testing::{Suggestion, Testing, TotalsRule};
 
@@ -60,6 +62,7 @@ pub struct Profile {
     pub scan: ScanRules,
     pub ignored: IgnoredKinds,
     pub review: Review,
+    pub packages: Packages,
 
     // What a sandbox gets from the host.
     pub system: Vec<String>,

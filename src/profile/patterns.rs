@@ -32,6 +32,34 @@ pub fn byte_pattern(text: &str) -> Result<regex::bytes::Regex, regex::Error> {
     regex::bytes::RegexBuilder::new(text).unicode(false).build()
 }
 
+/// A `byte_pattern` that is compiled at its first use, since a run needs few of them. `Profile::check` finds a bad one.
+#[derive(Debug, Deserialize)]
+#[serde(from = "String")]
+pub struct LazyPattern {
+    pub(super) text: String,
+    compiled: OnceLock<regex::bytes::Regex>,
+}
+
+impl From<String> for LazyPattern {
+    fn from(text: String) -> Self {
+        Self {
+            text,
+            compiled: OnceLock::new(),
+        }
+    }
+}
+
+impl std::ops::Deref for LazyPattern {
+    type Target = regex::bytes::Regex;
+
+    fn deref(&self) -> &Self::Target {
+        let compile = || {
+            byte_pattern(&self.text).expect("each pattern was checked when its profile was read")
+        };
+        self.compiled.get_or_init(compile)
+    }
+}
+
 /// A glob that matches at any depth.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]

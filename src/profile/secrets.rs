@@ -64,6 +64,10 @@ pub struct IgnoredKinds {
     pub code: Vec<NamePattern>,
     /// Folders of generated code, whose entries are judged one by one.
     pub code_folders: Vec<NamePattern>,
+    /// Lock files and their like, which are shown as `code` is, and which nothing imports.
+    pub records: Vec<NamePattern>,
+    /// Folders of built output, which a probe gets if it needs them.
+    pub output: Vec<NamePattern>,
     /// Names that are hidden although `code` has them.
     pub not_code: Vec<NamePattern>,
 }

@@ -1,6 +1,6 @@
 //! What a profile knows about a toolchain's tests.
 
-use super::{Globs, Pattern};
+use super::{Globs, LazyPattern, LineMeaning, LineRule, Pattern, Runner, Suspect};
 use crate::base::names::NamePattern;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -55,11 +55,45 @@ pub struct Testing {
     pub command_aliases: BTreeMap<String, String>,
     /// Programs that only read, each with the names of the files that configure it.
     pub readers: BTreeMap<String, Vec<NamePattern>>,
+    /// For each program that hands further arguments on to such a command, the words that have to come before them.
+    pub command_separators: BTreeMap<String, Vec<String>>,
+    /// What a tool that runs several packages' commands puts before each line of their output.
+    pub line_prefix: Option<LazyPattern>,
+    /// Words by which a probe is known to run a linter.
+    pub linters: Vec<NamePattern>,
+    /// Sources of compiled programs, and the files among them whose change make may not notice.
+    pub compiled: Vec<NamePattern>,
+    pub included: Vec<NamePattern>,
+    pub runner: Vec<Runner>,
+    pub suspect: Vec<Suspect>,
     pub totals: Vec<TotalsRule>,
     pub suggest: Vec<Suggestion>,
 }
 
 impl Testing {
+    pub(super) fn expand_short_rules(&mut self, profile: &str) {
+        let mut lines = Vec::new();
+        for rule in &self.totals {
+            for (pattern, is) in [
+                (&rule.failed_test, LineMeaning::Failed),
+                (&rule.passed_test, LineMeaning::Passed),
+            ] {
+                lines.extend(pattern.iter().map(|pattern| LineRule {
+                    holds: rule.line.clone(),
+                    pattern: pattern.as_str().to_owned().into(),
+                    is,
+                }));
+            }
+        }
+        if !lines.is_empty() {
+            self.runner.push(Runner {
+                name: profile.to_owned(),
+                lines,
+                ..Runner::default()
+            });
+        }
+    }
+
     /// Takes from `built_in` the rules that a copy of it saved under release 0.1.0 lacks. They were not profile data
     /// then, and without them that copy would miss edits to a probe's script.
     pub(super) fn inherit_command_rules(&mut self, built_in: Self) {
@@ -93,9 +127,10 @@ pub struct TotalsRule {
     pub ran_includes_skipped: bool,
     /// Each match is something that the next summary counts, and that is no test.
     pub miscounted: Option<Pattern>,
-    /// The first group names a test.
-    pub failed_test: Option<Pattern>,
-    pub passed_test: Option<Pattern>,
+    pub failed: Option<Pattern>,
+    /// The first group names a test. These are short for a `Runner` with two rules, and become one when they are read.
+    failed_test: Option<Pattern>,
+    passed_test: Option<Pattern>,
     /// The runner gave up before it had seen every test.
     pub cut_short: Option<Pattern>,
 }

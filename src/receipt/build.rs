@@ -1,11 +1,11 @@
 //! Builds a receipt from the facts of a run. It is never changed afterwards: the other functions here make copies.
 
-use super::{AgentReport, ProbeRow, Receipt};
+use super::{AgentReport, ProbeRow, Receipt, TestLists};
 use crate::base::path::RelPath;
 use crate::contract::Contract;
 use crate::model::{
-    AgentOutcome, BlockedWrite, Discard, FORMAT, Facts, Loss, PathNote, ProbeResult, RunState,
-    Violation,
+    AgentOutcome, BlockedWrite, Discard, FORMAT, Facts, Finding, Loss, PathNote, ProbeResult,
+    ProbeStatus, RunState, TestStatus, Violation,
 };
 use crate::verdict;
 use std::collections::BTreeMap;
@@ -14,11 +14,14 @@ impl Receipt {
     /// The receipt of a run that is not merged yet.
     pub fn build(run: &str, contract: &Contract, facts: &Facts) -> Self {
         let decision = verdict::decide(facts);
+        let doubts = || facts.findings.iter().chain(&facts.accepted);
         let losses = facts.losses().iter().map(Loss::to_note);
         Self {
             format: FORMAT,
             run: run.to_owned(),
             verdict: decision.verdict(),
+            evidence: facts.evidence(),
+            evidence_summary: verdict::evidence::summary(facts),
             merged: false,
             state: RunState::Held,
             goal: contract.goal.clone(),
@@ -46,6 +49,9 @@ impl Receipt {
             test_changes: notes(&facts.test_changes),
             allow_test_changes: facts.allow_test_changes,
             review: facts.findings.iter().map(ToString::to_string).collect(),
+            accepted: facts.accepted.iter().map(ToString::to_string).collect(),
+            doubts: doubts().flat_map(Finding::keys).collect(),
+            quoted: doubts().flat_map(Finding::quoted_lines).cloned().collect(),
             passes_without_run: facts.passes_without_run,
             interrupted: facts.interrupted,
             uncollected: facts.uncollected,
@@ -92,10 +98,24 @@ impl Receipt {
             .into_iter()
             .map(|probe| ProbeRow {
                 tail: None,
+                by_test: None,
                 ..probe
             })
             .collect();
-        Self { probes, ..self }
+        // These sentences name tests, and the code under test chooses the names.
+        let is_general = |line: &&String| !line.starts_with("probe ");
+        let general =
+            |lines: &[String]| lines.iter().filter(is_general).cloned().collect::<Vec<_>>();
+        let mut review = general(&self.review);
+        if review.len() < self.review.len() {
+            review.push("a probe's tests give a reason that is not shown here".to_owned());
+        }
+        Self {
+            probes,
+            review,
+            uncertainty: general(&self.uncertainty),
+            ..self
+        }
     }
 }
 
@@ -130,12 +150,46 @@ fn probe_row(probe: &ProbeResult) -> ProbeRow {
         reason: after.reason.as_ref().map(ToString::to_string),
         tail: Some(after.tail.clone()).filter(|tail| !tail.is_empty()),
         view: after.view,
-        tests_before: probe.before.totals.count(),
-        tests: after.totals.count(),
+        tests_before: probe.before.count(),
+        tests: after.count(),
         without_test_changes: probe
             .without_test_changes
             .as_ref()
             .map(|outcome| outcome.status),
+        only_test_changes: probe
+            .only_test_changes
+            .as_ref()
+            .map(|outcome| outcome.status),
+        tolerated: after.is_tolerated,
+        by_test: (!after.tests.is_empty() || !probe.before.tests.is_empty())
+            .then(|| test_lists(probe)),
         needs_read: after.needs_read().cloned(),
+    }
+}
+
+fn test_lists(probe: &ProbeResult) -> TestLists {
+    let before = &probe.before.tests;
+    let after = &probe.after.tests;
+    let flaky = probe.confirmation.flaky.clone();
+    let failed = after.with_status(TestStatus::Failed).cloned();
+    let (still_failing, broke) =
+        failed.partition(|id| before.status(id) == Some(TestStatus::Failed));
+    let has_run = probe.after.status != ProbeStatus::Skipped
+        && (probe.after.names_all_tests() || before.has(TestStatus::Passed));
+    TestLists {
+        fixed: probe
+            .flipped()
+            .into_iter()
+            .filter(|id| !flaky.contains(id))
+            .collect(),
+        broke,
+        still_failing,
+        vanished: before
+            .ran()
+            .filter(|id| has_run && after.status(id).is_none())
+            .cloned()
+            .collect(),
+        skipped: after.with_status(TestStatus::Skipped).cloned().collect(),
+        flaky,
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::base::path::{AnyPath, RelPath};
 use crate::model::{
-    Applied, AttemptRow, ChangeRow, Guards, PathNote, Phase, ProbeStatus, ProbeView, RunState,
-    TestCount, Traffic, Verdict, count_lines,
+    Applied, AttemptRow, ChangeRow, Evidence, Guards, PathNote, Phase, ProbeStatus, ProbeView,
+    QuotedLine, RunState, TestCount, Traffic, Verdict, count_lines,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,11 @@ pub struct Receipt {
     pub format: u32,
     pub run: String,
     pub verdict: Verdict,
+    #[serde(default)]
+    pub evidence: Evidence,
+    /// The same in words, unless it is `none`.
+    #[serde(default)]
+    pub evidence_summary: Option<String>,
     /// Whether the changes are in the project.
     pub merged: bool,
     pub state: RunState,
@@ -65,6 +70,15 @@ pub struct Receipt {
     pub allow_test_changes: bool,
     /// Why passing probes are not enough.
     pub review: Vec<String>,
+    /// The same for the doubts that an earlier receipt has shown, and that `escrow apply` has accepted.
+    #[serde(default)]
+    pub accepted: Vec<String>,
+    /// Names by which a later `escrow apply` knows the doubts of both lists again.
+    #[serde(default)]
+    pub doubts: Vec<String>,
+    /// The added lines that those doubts are about.
+    #[serde(default)]
+    pub quoted: Vec<QuotedLine>,
     /// Whether the probes that failed before also pass on today's project alone.
     pub passes_without_run: bool,
     pub interrupted: bool,
@@ -117,8 +131,31 @@ pub struct ProbeRow {
     pub tests_before: Option<TestCount>,
     pub tests: Option<TestCount>,
     pub without_test_changes: Option<ProbeStatus>,
+    #[serde(default)]
+    pub only_test_changes: Option<ProbeStatus>,
+    /// Whether it failed only by tests that failed before, and `--no-new-failures` lets those be.
+    #[serde(default)]
+    pub tolerated: bool,
+    /// Absent if its tests could not be read one by one.
+    #[serde(default)]
+    pub by_test: Option<TestLists>,
     /// The `--read` that would let it run.
     pub needs_read: Option<AnyPath>,
+}
+
+/// The ids of a probe's tests, by what became of them.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct TestLists {
+    /// They fail without the changes, and pass with them.
+    pub fixed: Vec<String>,
+    /// They fail, and did not before.
+    pub broke: Vec<String>,
+    pub still_failing: Vec<String>,
+    /// They ran before, and are gone.
+    pub vanished: Vec<String>,
+    pub skipped: Vec<String>,
+    /// They gave both results on one tree.
+    pub flaky: Vec<String>,
 }
 
 impl Receipt {

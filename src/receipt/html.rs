@@ -20,6 +20,7 @@ const MAX_CHANGES: usize = 10_000;
 struct Page<'a> {
     receipt: &'a Receipt,
     title: String,
+    evidence: Option<String>,
     started: String,
     agent: String,
     tone: Tone,
@@ -49,6 +50,7 @@ pub fn render(receipt: &Receipt, changes: &ChangeSet, blobs: &Blobs) -> anyhow::
     let page = Page {
         receipt,
         title: text::line(receipt.title()),
+        evidence: receipt.evidence_summary.as_deref().map(text::line),
         started: text::line(&receipt.started),
         agent: text::line(&short(&receipt.agent.name)),
         tone: receipt.verdict.into(),

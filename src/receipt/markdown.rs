@@ -12,6 +12,9 @@ pub fn render(receipt: &Receipt) -> String {
     let verdict = receipt.verdict.to_string().to_uppercase();
     let title = code_span(&text::line(receipt.title()));
     let mut out = format!("## {verdict}: {title}\n\n");
+    if let Some(evidence) = &receipt.evidence_summary {
+        out += &format!("{}\n\n", sentence(&text::line(evidence)));
+    }
     for section in sections(receipt, MAX_CHANGES) {
         let items: String = section.rows.iter().map(list_item).collect();
         out += &format!("### {}\n\n{items}\n", section.title);

@@ -26,6 +26,7 @@ impl Receipt {
             test_changes: paths(self.test_changes),
             allow_test_changes: self.allow_test_changes,
             findings: self.review.into_iter().map(Finding::Recorded).collect(),
+            accepted: self.accepted.into_iter().map(Finding::Recorded).collect(),
             earlier_losses: self.removes_uncommitted,
             runs_on_host: self.runs_on_host,
             leaks: self.leaks,
@@ -107,7 +108,6 @@ fn probe_result(row: ProbeRow) -> ProbeResult {
     ProbeResult {
         argv: row.argv,
         expected_exit: row.expected_exit,
-        names_runner: false,
         before: ProbeOutcome {
             totals: row.tests_before.into(),
             ..with_status(row.before)
@@ -120,8 +120,11 @@ fn probe_result(row: ProbeRow) -> ProbeResult {
             tail: row.tail.unwrap_or_default(),
             view: row.view,
             totals: row.tests.into(),
+            is_tolerated: row.tolerated,
+            ..ProbeOutcome::default()
         },
         without_test_changes: row.without_test_changes.map(with_status),
+        ..ProbeResult::default()
     }
 }
 

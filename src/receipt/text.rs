@@ -19,7 +19,10 @@ pub fn style(tone: Tone) -> Style {
 }
 
 pub fn render(receipt: &Receipt) -> String {
-    let headline = headline(receipt);
+    let mut headline = headline(receipt);
+    if let Some(evidence) = &receipt.evidence_summary {
+        headline += &format!("\n{}", text::line(evidence));
+    }
     let body = render_sections(&sections(receipt, MAX_CHANGES));
     let next = text::line(&receipt.next_action);
     let decided_by = text::line(&receipt.decided_by);

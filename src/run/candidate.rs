@@ -1,18 +1,21 @@
 //! The changes that an attempt offers for merging, and what is known of them.
 
 use super::context::RunContext;
+use super::probes::Prober;
 use super::record::StoredLane;
-use super::uncommitted::UncommittedFinder;
-use super::{host_use, variables};
+use super::test_edits::TestEdits;
+use super::{host_use, packages, variables};
 use crate::base::path::RelPath;
 use crate::base::patience::Patience;
+use crate::base::tree::Tree;
 use crate::checks::{self, CheckInput};
-use crate::model::{ChangeSet, Explained, Facts};
+use crate::model::{ChangeSet, Explained, Facts, SourceEdit, UncommittedWork};
 use crate::receipt::{Receipt, change_rows};
 use crate::seal::Seal;
-use crate::survey::{Baseline, Moment};
+use crate::survey::{Baseline, Moment, first_unignored};
 use anyhow::{Context, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 #[derive(Default)]
 pub struct Candidate {
@@ -22,6 +25,10 @@ pub struct Candidate {
     pub moved_repositories: Vec<RelPath>,
     pub facts: Facts,
     pub probes_started: Option<Moment>,
+    /// The agent's layer, while there is one.
+    upper: Option<PathBuf>,
+    edits: TestEdits,
+    flipped_texts: Vec<String>,
 }
 
 /// The layer of one attempt.
@@ -82,36 +89,87 @@ impl Candidate {
             lost_bases: sealed.conflicts,
             moved_repositories: sealed.moved_repositories,
             facts,
-            probes_started: None,
+            upper: Some(layer.upper.to_owned()),
+            ..Self::default()
         })
     }
 
-    /// Adds the findings of all checks to the facts.
-    pub fn check(
+    /// Changes that were stored earlier, with the facts that still hold of them.
+    pub fn from_stored(changes: ChangeSet, facts: Facts) -> Self {
+        Self {
+            changes,
+            facts,
+            ..Self::default()
+        }
+    }
+
+    /// Runs the rounds of probes. `name` starts the names of their logs.
+    pub fn probe(
         &mut self,
         context: &RunContext<'_>,
-        uncommitted: &UncommittedFinder<'_>,
+        prober: &Prober<'_>,
+        name: &str,
     ) -> Result<()> {
+        let started = Instant::now();
+        self.probes_started = Some(Moment::now());
+        let probed = prober.probe(name, &self.changes)?;
+        self.facts.probes = probed.results;
+        self.facts.test_changes = probed.edits.paths.clone();
+        self.facts
+            .timeline
+            .push(context.phase_since("probes", started));
+        self.edits = probed.edits;
+        self.flipped_texts = probed.flipped_texts;
+        Ok(())
+    }
+
+    /// Adds the findings of all checks to the facts.
+    pub fn check(&mut self, context: &RunContext<'_>, uncommitted: &UncommittedWork) -> Result<()> {
         let host_uses = host_use::find(context, &self.changes)?;
         let leaks = variables::leaks(context, &self.changes)?;
+        let agent_rebuilt_output = self.has_agent_rebuilt_output();
         let facts = &mut self.facts;
         facts.runs_on_host = host_uses.iter().map(Explained::to_note).collect();
-        facts.leaks = leaks.iter().map(Explained::to_note).collect();
+        facts.leaks.extend(leaks.iter().map(Explained::to_note));
+        facts.leaks.dedup();
         facts.findings = checks::run_all(&CheckInput {
             changes: &self.changes,
             discarded: &facts.discarded,
             blocked: &facts.blocked,
-            uncommitted: &uncommitted.touched_by(&self.changes, &self.lost_bases)?,
+            uncommitted,
             left_in_git: &facts.agent.left_in_git,
             moved_repositories: &self.moved_repositories,
             host_uses: &host_uses,
             leaks: &leaks,
             probes: &facts.probes,
             test_changes: &facts.test_changes,
+            users_test_changes: &self.edits.users_own,
             allow_test_changes: facts.allow_test_changes,
+            require_fix: context.contract.require_fix,
+            evidence: facts.evidence(),
+            profiles: context.profiles,
+            sources: &self.edits.sources,
+            flipped_texts: &self.flipped_texts,
+            package_changes: &packages::changed(context, &self.changes)?,
+            generated: &context
+                .survey
+                .zones
+                .generated()
+                .cloned()
+                .collect::<Vec<_>>(),
+            newly_ignored: &newly_ignored(&self.changes, &self.edits.sources),
+            agent_rebuilt_output,
         });
         variables::redact_names(context, facts);
         Ok(())
+    }
+
+    fn has_agent_rebuilt_output(&self) -> bool {
+        let Some(Ok(mut layer)) = self.upper.as_deref().map(Tree::open) else {
+            return false;
+        };
+        let mut output = self.facts.probes.iter().flat_map(|probe| &probe.old_output);
+        output.any(|path| layer.kind(path).is_some())
     }
 
     pub fn into_stored(self, context: &RunContext<'_>) -> StoredLane {
@@ -121,4 +179,26 @@ impl Candidate {
             conflicts: self.lost_bases,
         }
     }
+}
+
+/// The first file that `changes` add, for each `.gitignore` that they make ignore one.
+fn newly_ignored(changes: &ChangeSet, sources: &[SourceEdit]) -> Vec<RelPath> {
+    let ignore_files = sources
+        .iter()
+        .filter(|source| source.path.name() == b".gitignore");
+    let first_ignored = |file: &SourceEdit| {
+        let added = changes
+            .iter()
+            .filter(|change| change.before.is_none() && !change.is_folder())
+            .map(|change| &change.path);
+        // What the change ignores is what taking it back would let go of.
+        first_unignored(
+            &file.path.parent(),
+            file.new.as_bytes(),
+            file.old.as_bytes(),
+            added,
+        )
+        .cloned()
+    };
+    ignore_files.filter_map(first_ignored).collect()
 }

@@ -50,7 +50,7 @@ impl<'a> Executor<'a> {
         } else {
             Some(Gateway::start(listeners, network, stop.clone())?)
         };
-        let mut redactors = Redactors::new(&self.secrets);
+        let mut redactors = self.redactors();
         let mut pass_on = |bytes: Vec<u8>| {
             if !bytes.is_empty() {
                 sink(&bytes);
@@ -67,6 +67,10 @@ impl<'a> Executor<'a> {
         weakest.observed &= ended.guards.observed;
         weakest.cgroup &= ended.guards.cgroup;
         Ok((ended, traffic))
+    }
+
+    pub fn redactors(&self) -> Redactors {
+        Redactors::new(&self.secrets)
     }
 
     /// What held in every sandbox so far. `None` if none has run.

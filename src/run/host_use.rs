@@ -19,14 +19,7 @@ pub fn find(context: &RunContext<'_>, changes: &ChangeSet) -> io::Result<Vec<Exp
     if changes.is_empty() {
         return Ok(Vec::new());
     }
-    let finder = Finder {
-        context,
-        rules: context
-            .profiles
-            .all()
-            .map(|profile| &profile.review)
-            .collect(),
-    };
+    let finder = Finder::new(context);
     let mut project = Tree::open(&context.contract.root)?;
     let mut indirect = finder.link_targets();
     indirect.extend(finder.scripts_run(&mut project));
@@ -52,12 +45,26 @@ pub fn find(context: &RunContext<'_>, changes: &ChangeSet) -> io::Result<Vec<Exp
     Ok(found)
 }
 
+/// Whether a change to `path` could need review for this reason.
+pub fn is_used_by_host(context: &RunContext<'_>, path: &RelPath) -> bool {
+    let finder = Finder::new(context);
+    finder.use_of_link(path).is_some() || !finder.keys_of(path).is_empty()
+}
+
 struct Finder<'a> {
     context: &'a RunContext<'a>,
     rules: Vec<&'a Review>,
 }
 
-impl Finder<'_> {
+impl<'a> Finder<'a> {
+    fn new(context: &'a RunContext<'a>) -> Self {
+        let rules = context.profiles.all().map(|profile| &profile.review);
+        Self {
+            context,
+            rules: rules.collect(),
+        }
+    }
+
     /// With `--scope .vscode` or `--scope package.json`, the user has asked for the change.
     fn is_named_by_scope(&self, path: &RelPath) -> bool {
         let contract = self.context.contract;

@@ -8,10 +8,9 @@ use crate::base::patience::Patience;
 use crate::base::stop::Reason;
 use crate::contract::Agent;
 use crate::model::{
-    AgentOutcome, AgentStop, AttemptRow, Explained, Facts, ProbeReason, ProbeStatus, Tokens,
-    Verdict, count_lines,
+    AgentOutcome, AgentStop, AttemptRow, Explained, Facts, Finding, ProbeReason, ProbeStatus,
+    Tokens, Verdict, count_lines,
 };
-use crate::survey::Moment;
 use crate::verdict::decide;
 use anyhow::{Result, anyhow};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -102,7 +101,11 @@ impl<'a> Lane<'a> {
         facts.timeline = vec![agent_phase, context.phase_since("changes", seal_started)];
 
         self.probe(&name, attempt)?;
-        self.latest.check(context, self.race.uncommitted)?;
+        let at_risk = self
+            .race
+            .uncommitted
+            .touched_by(&self.latest.changes, &self.latest.lost_bases)?;
+        self.latest.check(context, &at_risk)?;
         self.latest.facts.needs_reveal = reveal::needed(context, &self.latest.facts);
         self.latest.facts.interrupted = self.race.stop.reason() == Some(Reason::Interrupted);
         self.record_attempt(started.elapsed().as_millis() as u64, turn.tokens);
@@ -115,14 +118,8 @@ impl<'a> Lane<'a> {
         if self.latest.facts.agent.stopped.is_some() && self.latest.changes.is_empty() {
             self.latest.facts.probes = prober.skip_all(&ProbeReason::AgentStoppedWithoutChanges);
         } else if !context.contract.probes.is_empty() {
-            let started = Instant::now();
-            self.latest.probes_started = Some(Moment::now());
             self.report_phase("running the probes", attempt);
-            let probed = prober.run_with_and_without_test_changes(name, &self.latest.changes)?;
-            let facts = &mut self.latest.facts;
-            facts.probes = probed.results;
-            facts.test_changes = probed.test_changes;
-            facts.timeline.push(context.phase_since("probes", started));
+            self.latest.probe(context, prober, name)?;
         }
         Ok(())
     }
@@ -185,5 +182,17 @@ fn is_worth_retrying(facts: &Facts) -> bool {
         Verdict::Failed | Verdict::NeedsReview | Verdict::Violation
     ) && facts.agent.stopped.is_none()
         && facts.conflicts.is_empty()
+        && !is_only_for_the_user(facts)
         && !facts.any_probe_is(ProbeStatus::Skipped)
+}
+
+/// Whether all that holds the run is what the goal may well call for. Another attempt could only leave it out.
+fn is_only_for_the_user(facts: &Facts) -> bool {
+    let is_for_user = |finding: &Finding| {
+        matches!(
+            finding,
+            Finding::ChangedPackages(_) | Finding::OldOutput(_) | Finding::RunsOnHost(_)
+        )
+    };
+    decide(facts).verdict() == Verdict::NeedsReview && facts.findings.iter().all(is_for_user)
 }

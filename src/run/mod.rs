@@ -4,13 +4,14 @@
 //! `agent`, the seal, `probes` and the checks.
 
 pub mod agent;
-mod candidate;
+pub mod candidate;
 pub mod context;
 mod executor;
 pub mod git;
 mod host_use;
 mod lane;
 mod manifest;
+mod packages;
 pub mod pipeline;
 pub mod probes;
 mod race;

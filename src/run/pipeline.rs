@@ -17,7 +17,7 @@ use super::user_changes::UserActivity;
 use crate::base::error::{Failure, FailureKind};
 use crate::base::stop::{Reason, Stop};
 use crate::merge::{Direction, Merge};
-use crate::model::{ChangeSet, FORMAT, Facts, RunState, Verdict};
+use crate::model::{FORMAT, Facts, Finding, RunState, Verdict};
 use crate::receipt::Receipt;
 use crate::store::{HistoryLine, Run, WorkFolder};
 use crate::verdict::decide;
@@ -81,6 +81,9 @@ fn produce_candidates(
     if activity.changed_anything() && decide(&winner.facts).verdict() == Verdict::Verified {
         winner.facts.passes_without_run =
             passes_without_run(context, &race.prober, &winner.facts, stop)?;
+        if winner.facts.passes_without_run && context.contract.require_fix {
+            winner.facts.findings.push(Finding::NoFixShown);
+        }
         activity.look_again(context)?;
     }
     for candidate in &mut candidates {
@@ -108,8 +111,7 @@ fn passes_without_run(
     if fixed.is_empty() {
         return Ok(false);
     }
-    let outcomes = prober.run_some("without-the-run", &ChangeSet::default(), &fixed, stop)?;
-    Ok(outcomes.iter().all(|outcome| outcome.passed()))
+    prober.pass_without_changes(&fixed, stop)
 }
 
 /// Merges a verified lane, and returns its receipt. The merge can still meet a conflict, or be interrupted.

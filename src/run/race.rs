@@ -128,7 +128,7 @@ impl<'a> Race<'a> {
             probes_not_passed: facts
                 .probes
                 .iter()
-                .filter(|probe| !probe.after.passed())
+                .filter(|probe| !probe.after.is_accepted())
                 .count(),
             lines_changed: added + removed,
             entries_changed: candidate.changes.len(),

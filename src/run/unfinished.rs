@@ -250,7 +250,8 @@ fn seal_lanes(
             tokens: None,
             probed: false,
         });
-        candidate.check(context, &uncommitted)?;
+        let at_risk = uncommitted.touched_by(&candidate.changes, &candidate.lost_bases)?;
+        candidate.check(context, &at_risk)?;
         candidates.push(candidate);
     }
     for candidate in &mut candidates {

@@ -4,7 +4,7 @@ use super::context::RunContext;
 use crate::base::file;
 use crate::base::path::{self, RelPath};
 use crate::base::redact::Redactors;
-use crate::model::{Blobs, ChangeSet, Explained, Facts, Node};
+use crate::model::{Blobs, ChangeSet, Explained, Facts, Finding, Node};
 use crate::survey::Survey;
 use std::io;
 use std::path::Path;
@@ -95,6 +95,16 @@ pub fn redact_names(context: &RunContext<'_>, facts: &mut Facts) {
         .chain(facts.discarded.iter_mut().map(|discard| &mut discard.path));
     for path in paths {
         *path = redacted(path, &texts);
+    }
+    for finding in &mut facts.findings {
+        if let Finding::SuspectLines(lines) = finding {
+            for line in lines
+                .iter_mut()
+                .filter(|line| facts.leaks.iter().any(|leak| leak.path == line.path))
+            {
+                line.text.clear();
+            }
+        }
     }
 }
 

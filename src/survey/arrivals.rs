@@ -152,7 +152,7 @@ impl Finder<'_> {
         }
         match zones.sight_of_ignored(path, kind, &mut self.project) {
             Sight::InPart => return Step::Enter,
-            Sight::Shown | Sight::Scanned => {}
+            Sight::Shown | Sight::Compiled | Sight::Scanned => {}
             Sight::Hidden if !self.holds_credential(path) => {
                 self.found
                     .hidden

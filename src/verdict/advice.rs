@@ -69,7 +69,9 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
         sentences
             .push("With `--only PATH`, a merge can leave your uncommitted work as it is.".into());
     }
+    sentences.extend(adviser.setup());
     sentences.extend(adviser.failing_probes());
+    sentences.extend(adviser.old_failures());
     // A bundle's list of refused writes is the sender's word.
     let may_lack_scope = matches!(decision.verdict(), Verdict::Failed | Verdict::AgentFailed)
         || (decision == Decision::Doubt && facts.findings.contains(&Finding::OnlyRefusedWrites));
@@ -181,7 +183,7 @@ impl Adviser<'_> {
     fn failing_probes(&self) -> Option<String> {
         let mut names = Vec::new();
         for (number, probe) in (1..).zip(&self.facts.probes) {
-            if probe.after.status != ProbeStatus::Fail {
+            if probe.after.status != ProbeStatus::Fail || probe.after.is_tolerated {
                 continue;
             }
             if self.names_users_file(probe) {
@@ -191,6 +193,24 @@ impl Adviser<'_> {
             }
         }
         (!names.is_empty()).then(|| format!("Still failing: {}.", names.join(", ")))
+    }
+
+    /// Only for a run that fixes some test, since the flag would otherwise merge one that did nothing.
+    fn old_failures(&self) -> Option<String> {
+        let probes = &self.facts.probes;
+        let mut refused = probes
+            .iter()
+            .filter(|probe| !probe.after.is_accepted())
+            .peekable();
+        let are_old = refused.peek().is_some()
+            && refused.all(|probe| probe.after.has_only_failures_of(&probe.before));
+        let fixes_a_test = probes.iter().any(|probe| !probe.flipped().is_empty());
+        (are_old && fixes_a_test).then(|| {
+            format!(
+                "What fails now failed before too: if that is not this run's job, use `escrow apply {} --no-new-failures`.",
+                self.selected
+            )
+        })
     }
 
     fn names_users_file(&self, probe: &ProbeResult) -> bool {
@@ -218,6 +238,18 @@ impl Adviser<'_> {
         Some(format!(
             "The agent was refused a write: if the fix belongs there, add `{flags}`."
         ))
+    }
+
+    fn setup(&self) -> Option<String> {
+        self.facts.findings.iter().find_map(|finding| match finding {
+            Finding::ChangedPackages(change) if is_plain(&change.path) => Some(format!(
+                "To probe it on the new packages, use `escrow apply {} --setup {} --allow-host HOST`, with your registry's host.",
+                self.selected,
+                text::word(change.reason.as_bytes())
+            )),
+            Finding::OldOutput(_) => Some(format!("To probe it on a fresh build, use `escrow apply {} --setup COMMAND`, with the command that builds it.", self.selected)),
+            _ => None,
+        })
     }
 
     fn more_scratch(&self) -> Option<String> {

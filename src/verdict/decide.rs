@@ -40,7 +40,7 @@ pub fn decide(facts: &Facts) -> Decision {
         Decision::Forced
     } else if facts.any_probe_is(ProbeStatus::Skipped) {
         Decision::ProbeSkipped
-    } else if facts.probes.is_empty() {
+    } else if facts.probes.is_empty() && (agent_counts || facts.findings.is_empty()) {
         Decision::NoProbes
     } else if !facts.findings.is_empty() {
         Decision::Doubt

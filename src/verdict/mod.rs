@@ -2,6 +2,7 @@
 
 mod advice;
 mod decide;
+pub mod evidence;
 #[cfg(test)]
 mod tests;
 mod uncertainty;

@@ -1,7 +1,10 @@
 //! What a reader of the receipt should know, although it does not change the verdict. Each line stands only when true.
 
 use crate::base::text::{self, few};
-use crate::model::{AgentOutcome, ChangeRow, Facts, Guards, ProbeStatus};
+use crate::model::{
+    AgentOutcome, ChangeRow, Facts, Guards, Planted, ProbeResult, ProbeStatus, TestResult,
+    TestStatus,
+};
 use std::collections::BTreeMap;
 
 /// How many items a line names before it says "and more".
@@ -10,6 +13,13 @@ const MAX_NAMED: usize = 3;
 pub fn uncertainty(facts: &Facts) -> Vec<String> {
     let mut lines = skipped_probes(facts);
     lines.extend(about_probes(facts));
+    for (number, probe) in (1..).zip(&facts.probes) {
+        lines.extend(
+            about_tests(probe)
+                .into_iter()
+                .map(|line| format!("probe {number}: {line}")),
+        );
+    }
     lines.extend(about_agent(&facts.agent));
     lines.extend(about_changes(facts));
     if facts.user_changes.pre_existing_is_unknown {
@@ -42,8 +52,7 @@ fn skipped_probes(facts: &Facts) -> Vec<String> {
 
 fn about_probes(facts: &Facts) -> Vec<String> {
     let mut lines = Vec::new();
-    let all_pass =
-        !facts.probes.is_empty() && facts.probes.iter().all(|probe| probe.after.passed());
+    let all_pass = facts.are_probes_accepted();
     if all_pass && !facts.any_went_fail_to_pass() {
         lines.push("no probe failed before the run, so they show that nothing broke, not that the goal was met".into());
     } else if all_pass && (facts.changes.is_empty() || facts.passes_without_run) {
@@ -70,6 +79,73 @@ fn about_probes(facts: &Facts) -> Vec<String> {
         let tests = few(&facts.test_changes, MAX_NAMED);
         lines.push(format!(
             "--allow-test-changes let the run change its own tests: {tests}"
+        ));
+    }
+    lines
+}
+
+fn about_tests(probe: &ProbeResult) -> Vec<String> {
+    let mut lines = Vec::new();
+    let ProbeResult {
+        after,
+        confirmation,
+        ..
+    } = probe;
+    let is_runner = probe.names_runner || after.count().is_some();
+    if let Some(cause) = after
+        .tests
+        .unreadable
+        .as_ref()
+        .filter(|_| !after.is_accepted())
+    {
+        lines.push(format!("its tests could not be read: {cause}"));
+    } else if is_runner && after.is_accepted() && after.tests.is_empty() {
+        lines.push("its tests could not be read one by one".to_owned());
+    }
+    if !after.is_accepted() {
+        return lines;
+    }
+    let skipped: Vec<_> = after
+        .tests
+        .by_id
+        .iter()
+        .filter(|(_, result)| result.status == TestStatus::Skipped)
+        .collect();
+    let with_reason = |(id, result): &(&String, &TestResult)| {
+        if result.reason.is_empty() {
+            (*id).clone()
+        } else {
+            format!("{id} ({})", result.reason)
+        }
+    };
+    if !skipped.is_empty() {
+        lines.push(format!(
+            "skipped, so nothing is known of what they cover: {}",
+            few(skipped.iter().map(with_reason), MAX_NAMED)
+        ));
+    }
+    if !confirmation.flaky.is_empty() {
+        lines.push(format!(
+            "flaky, with both results on one tree, and so no evidence: {}",
+            few(&confirmation.flaky, MAX_NAMED)
+        ));
+    }
+    if confirmation.is_probe_flaky {
+        lines.push("it is flaky, with both results on one tree, and so no evidence".to_owned());
+    }
+    if confirmation.was_too_slow {
+        lines.push("it is slow and its tests cannot be selected, so the fix was not confirmed and no test was planted".to_owned());
+    }
+    if confirmation.planted == Planted::NotRun {
+        lines.push("no planted test could check that the runner still fails".to_owned());
+    }
+    if probe.runs_only_new_tests && probe.before.tests.ran().next().is_none() {
+        lines.push("the only tests are the run's own".to_owned());
+    }
+    if !probe.old_output.is_empty() {
+        lines.push(format!(
+            "it had output that was built before the changes: {}",
+            few(&probe.old_output, MAX_NAMED)
         ));
     }
     lines

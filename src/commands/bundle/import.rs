@@ -91,6 +91,7 @@ fn without_grants(sent: Contract, here: Contract) -> Contract {
         probes: sent.probes,
         protect: sent.protect,
         probe_writable: sent.probe_writable,
+        require_fix: sent.require_fix,
         hold: true,
         attempts: 1,
         race: 1,

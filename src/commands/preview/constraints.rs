@@ -37,6 +37,15 @@ pub fn describe(contract: &Contract, survey: &Survey) -> Vec<String> {
     if contract.allow_test_changes {
         add("tests", "the run may change them");
     }
+    if contract.require_fix {
+        add(
+            "evidence",
+            "something has to fail without the changes and pass with them",
+        );
+    }
+    if contract.no_new_failures {
+        add("failures", "tests that fail now may go on failing");
+    }
     if contract.probe_writable {
         add(
             "probes",

@@ -9,7 +9,7 @@ pub use run_rows::change_rows;
 use super::Receipt;
 use crate::base::text::few;
 use crate::model::{PathNote, RunState, Verdict};
-use run_rows::{attempt_row, probe_row};
+use run_rows::{attempt_row, probe_rows, quoted_row};
 
 /// Any other list of paths gets this share of the rows that the changes get, but at least `MIN_PATHS_SHOWN`.
 const CHANGES_PER_OTHER_PATH: usize = 5;
@@ -25,7 +25,11 @@ pub fn sections(receipt: &Receipt, max_changes: usize) -> Vec<Section> {
     let problems = |title: &str, notes: &[PathNote]| {
         Section::limited(title, notes.iter().map(Row::for_problem), max_paths)
     };
-    let probes = receipt.probes.iter().map(probe_row);
+    let probes = receipt
+        .probes
+        .iter()
+        .flat_map(|probe| probe_rows(probe, max_paths));
+    let quoted = receipt.quoted.iter().map(quoted_row);
     let mut sections = vec![
         problems(
             "Your uncommitted work that this run removes",
@@ -54,6 +58,8 @@ pub fn sections(receipt: &Receipt, max_changes: usize) -> Vec<Section> {
         Section::new("Attempts", attempts(receipt)),
         Section::new("Probes (before -> after the changes)", probes.collect()),
         Section::of_sentences("Needs review", &receipt.review),
+        Section::of_sentences("Accepted by review", &receipt.accepted),
+        Section::limited("Added lines that deserve a look", quoted, max_paths),
         Section::of_sentences("History", history(receipt)),
         Section::of_sentences("Remaining uncertainty", &receipt.uncertainty),
     ];
@@ -135,7 +141,11 @@ fn history(receipt: &Receipt) -> Vec<String> {
         lines.push(format!(
             "the run ended as {verdict}, and this is the receipt of `escrow apply{flag}`"
         ));
-        for reason in &applied.first_review {
+        for reason in applied
+            .first_review
+            .iter()
+            .filter(|reason| !receipt.accepted.contains(reason) && !receipt.review.contains(reason))
+        {
             lines.push(format!("it needed review because: {reason}"));
         }
     }

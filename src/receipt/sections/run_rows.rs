@@ -3,7 +3,7 @@
 use super::{Row, Tone, short};
 use crate::base::text;
 use crate::base::units::elapsed;
-use crate::model::{ProbeStatus, TestCount};
+use crate::model::{ProbeStatus, QuotedLine, TestCount};
 use crate::receipt::{AttemptRow, ChangeKind, ChangeRow, ProbeRow, ProbeView};
 
 /// One row for each change. A rename has one row, at its new path.
@@ -58,20 +58,48 @@ fn kind_and_mode_note(change: &ChangeRow) -> Option<String> {
     }
 }
 
-pub fn probe_row(probe: &ProbeRow) -> Row {
+/// The probe's own row, and one for each kind of test that it has. Skipped tests are under the uncertainty.
+pub fn probe_rows(probe: &ProbeRow, max_named: usize) -> Vec<Row> {
+    let mut rows = vec![probe_row(probe)];
+    let Some(tests) = &probe.by_test else {
+        return rows;
+    };
+    for (mark, tone, ids) in [
+        ("fixed", Tone::Good, &tests.fixed),
+        ("broke", Tone::Bad, &tests.broke),
+        ("still failing", Tone::Bad, &tests.still_failing),
+        ("vanished", Tone::Doubtful, &tests.vanished),
+        ("flaky", Tone::Doubtful, &tests.flaky),
+    ] {
+        if !ids.is_empty() {
+            rows.push(Row::new(mark, tone, &text::few(ids, max_named), ""));
+        }
+    }
+    rows
+}
+
+pub fn quoted_row(line: &QuotedLine) -> Row {
+    let place = format!("{}:{}", line.path, line.line);
+    Row::new("", Tone::Plain, &place, &line.reason).with_excerpt(&line.text)
+}
+
+fn probe_row(probe: &ProbeRow) -> Row {
     let mark = match (probe.before, probe.status) {
         (ProbeStatus::Skipped, ProbeStatus::Skipped) => probe.status.to_string(),
         (before, after) => format!("{before} -> {after}"),
     };
     let tone = match probe.status {
         ProbeStatus::Pass => Tone::Good,
+        ProbeStatus::Fail if probe.tolerated => Tone::Doubtful,
         ProbeStatus::Fail => Tone::Bad,
         ProbeStatus::Skipped => Tone::Doubtful,
     };
     let note = format!("({})", probe_notes(probe).join("; "));
     let row = Row::new(&mark, tone, &text::command(&probe.argv), &note);
     match &probe.tail {
-        Some(output) if probe.status != ProbeStatus::Pass => row.with_excerpt(output),
+        Some(output) if probe.status != ProbeStatus::Pass && !probe.tolerated => {
+            row.with_excerpt(output)
+        }
         _ => row,
     }
 }
@@ -92,6 +120,9 @@ fn probe_notes(probe: &ProbeRow) -> Vec<String> {
     let has_count = probe.tests.is_some() || probe.tests_before.is_some();
     if has_count && probe.status != ProbeStatus::Skipped {
         notes.push(tests_note(probe.tests_before, probe.tests));
+    }
+    if probe.tolerated {
+        notes.push("no new failure".to_owned());
     }
     if probe.view == ProbeView::Writable {
         notes.push("on a throwaway writable layer".to_owned());

@@ -2,7 +2,7 @@
 
 use crate::base::text;
 use crate::contract::Contract;
-use crate::model::Facts;
+use crate::model::{Facts, GIVE_UP, OUTPUT};
 use crate::verdict::decide;
 
 /// With the longest goal, the brief still fits in one argument.
@@ -34,8 +34,12 @@ pub fn brief(contract: &Contract, feedback: &str) -> String {
             .git is thrown away, and so are build products and ignored files.\n";
     if !contract.allow_test_changes {
         out += "Do not weaken, skip or delete tests: the commands also run without your changes to tests. \
-                You may add tests.\n";
+                You may add tests, and one that fails without your fix is the best evidence for it.\n";
     }
+    out += &format!(
+        "If the goal cannot be met honestly, write why to the file {OUTPUT}/{GIVE_UP} ($ESCROW_GIVE_UP), and stop. \
+         That is a good answer, and special-casing or disarming the tests is not.\n"
+    );
     out + feedback
 }
 
@@ -61,7 +65,7 @@ pub fn feedback(contract: &Contract, last: &Facts) -> String {
     }
     for probe in &last.probes {
         out += &format!("\n{}: {}\n", probe.after.status, text::command(&probe.argv));
-        if probe.after.passed() || !may_quote_probes {
+        if probe.after.is_accepted() || !may_quote_probes {
             continue;
         }
         if let Some(reason) = &probe.after.reason {

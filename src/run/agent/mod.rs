@@ -12,14 +12,16 @@ pub use launch::Launch;
 
 use super::context::RunContext;
 use super::repository::Viewer;
+use super::{host_use, test_edits};
 use crate::base::lines::Lines;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
-use crate::base::text;
+use crate::base::{file, text};
 use crate::gateway::Rules;
 use crate::layers::Files;
 use crate::model::{
-    AgentOutcome, AgentStop, BRIEF, BlockedTarget, BlockedWrite, ChangeSet, Tokens, Traffic,
+    AgentOutcome, AgentStop, BRIEF, BlockedTarget, BlockedWrite, ChangeSet, GIVE_UP, OUTPUT,
+    Tokens, Traffic,
 };
 use crate::plan::{Layers, Op, Plan, View};
 use crate::sandbox::{Ended, Exit, Input};
@@ -27,7 +29,7 @@ use crate::store::Log;
 use crate::survey::Scratch;
 use anyhow::Result;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const MAX_BLOCKED_LISTED: usize = 50;
 
@@ -58,7 +60,7 @@ impl Turn<'_> {
             blind: context.layers.blind_to_holdouts()?,
             ..context.plain_layers(Viewer::Agent, stop)?
         };
-        let plan = self.plan(&layers);
+        let mut plan = self.plan(&layers);
         // The earlier changes start the upper layer, so that what is sealed is always relative to the user's tree.
         context.layers.make_uppers(&plan, &layers, |upper| {
             upper.apply(self.earlier_changes, &context.blobs, Files::Copied)
@@ -66,6 +68,8 @@ impl Turn<'_> {
         context
             .work
             .name_layer(self.name, &Layers::upper(&layers.slot))?;
+        let output = context.layers.new_output_folder()?;
+        plan.add_output(&output);
         let program = text::command(&plan.command.argv[..1]);
         let (ended, traffic) = self.execute(plan, stop)?;
 
@@ -75,7 +79,8 @@ impl Turn<'_> {
             _ => ended
                 .stopped
                 .or_else(|| stop.own_reason())
-                .map(AgentStop::Stopped),
+                .map(AgentStop::Stopped)
+                .or_else(|| reason_to_give_up(context, &output).map(AgentStop::GaveUp)),
         };
         let outcome = AgentOutcome {
             name: self.launch.agent.to_string(),
@@ -118,6 +123,7 @@ impl Turn<'_> {
 
         let env = &mut plan.command.env;
         env.insert("ESCROW_BRIEF".into(), BRIEF.into());
+        env.insert("ESCROW_GIVE_UP".into(), format!("{OUTPUT}/{GIVE_UP}"));
         env.insert("ESCROW_LANE".into(), self.lane.to_string());
         env.insert("ESCROW_ATTEMPT".into(), self.attempt.to_string());
         if let Some(goal) = &contract.goal {
@@ -170,6 +176,21 @@ impl Turn<'_> {
     }
 }
 
+fn reason_to_give_up(context: &RunContext<'_>, output: &Path) -> Option<String> {
+    const MAX_READ_BYTES: u64 = 1 << 20;
+    const MAX_REASON_CHARACTERS: usize = 2000;
+    let written = file::head_of_regular(&output.join(GIVE_UP), MAX_READ_BYTES).ok()?;
+    let reason = text::output(&context.executor.redactors().redact_whole(&written));
+    let words: Vec<_> = reason.split_whitespace().collect();
+    (!words.is_empty()).then(|| {
+        words
+            .join(" ")
+            .chars()
+            .take(MAX_REASON_CHARACTERS)
+            .collect()
+    })
+}
+
 /// `None` for a write that only a tool would make, to its own cache or build folder.
 fn describe_blocked(context: &RunContext<'_>, path: RelPath) -> Option<BlockedWrite> {
     let zones = &context.survey.zones;
@@ -186,6 +207,10 @@ fn describe_blocked(context: &RunContext<'_>, path: RelPath) -> Option<BlockedWr
         return None;
     } else if real.is_none() {
         BlockedTarget::New
+    } else if test_edits::would_go_unchecked(context, &path)
+        || host_use::is_used_by_host(context, &path)
+    {
+        BlockedTarget::Checked
     } else if context.contract.scope.contains(&path) {
         BlockedTarget::Scope
     } else if zones.scratch_over(&path, is_folder).is_some() {

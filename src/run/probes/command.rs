@@ -1,7 +1,6 @@
 //! Runs one probe or setup command in one sandbox, and judges how it ended.
 
-use super::counter::TestCounter;
-use crate::base::lines::Lines;
+use super::results::{self, ReportPlaces, ResultReader};
 use crate::base::stop::{Reason, Stop};
 use crate::base::text;
 use crate::contract::Probe;
@@ -9,25 +8,25 @@ use crate::gateway::Rules;
 use crate::model::{ProbeOutcome, ProbeReason, ProbeStatus, ProbeView};
 use crate::plan::{Layers, View};
 use crate::run::context::RunContext;
+use crate::run::test_edits::CommandReader;
 use crate::sandbox::{Ended, Exit, Input};
 use crate::store::Log;
 use crate::survey::Program;
 use anyhow::Result;
+use std::path::PathBuf;
 
 pub struct CommandRun {
     pub outcome: ProbeOutcome,
-    /// Whether it failed after it was refused a write in the project.
-    pub failed_after_refusal: bool,
+    /// Whether a write in the project was refused, without which it failed or left no report.
+    pub needs_to_write: bool,
 }
 
-/// `before` is the same probe's outcome on the untouched project.
 pub fn run(
     context: &RunContext<'_>,
     probe: &Probe,
     view: View,
     layers: &Layers,
-    log_name: &str,
-    before: Option<&ProbeOutcome>,
+    log: PathBuf,
     stop: &Stop,
 ) -> Result<CommandRun> {
     let contract = context.contract;
@@ -35,11 +34,23 @@ pub fn run(
         let outcome = ProbeOutcome::skipped(ProbeReason::OutOfSight(folder.into()));
         return Ok(CommandRun {
             outcome,
-            failed_after_refusal: false,
+            needs_to_write: false,
         });
     }
-    let plan = context.layout.plan(view, layers, &probe.argv);
+
+    // What `grep` prints of a log says nothing about this project's tests.
+    let only_reads = CommandReader::new(contract, context.profiles)
+        .reader_settings(&probe.argv)
+        .is_some();
+    let runs_tests = view != View::Setup && !only_reads;
+    let mut plan = context.layout.plan(view, layers, &probe.argv);
     context.layers.make_uppers(&plan, layers, |_| Ok(()))?;
+    let output = runs_tests
+        .then(|| context.layers.new_output_folder())
+        .transpose()?;
+    if let Some(output) = &output {
+        plan.add_output(output);
+    }
     if !layers.earlier.is_empty() {
         context.executor.sandboxes.unmount_finished();
     }
@@ -54,42 +65,64 @@ pub fn run(
         model: None,
     };
 
-    let mut log = Log::new(context.run.log(log_name), contract.max_log());
-    let mut lines = Lines::default();
-    let rules = context.profiles.every(|profile| &profile.testing.totals);
-    let mut counter = TestCounter::new(rules, before.map(|before| &before.totals));
+    let mut log = Log::new(log, contract.max_log());
+    let mut reader = ResultReader::new(context.profiles);
     let mut sink = |bytes: &[u8]| {
         log.add(bytes);
-        lines.add(bytes, |line| counter.read_line(line));
+        if runs_tests {
+            reader.read(bytes);
+        }
     };
     let stop = stop.child(Some(probe.timeout.0))?;
     let (ended, _) = context
         .executor
         .run(plan, network, Input::Nothing, &stop, &mut sink)?;
-    lines.finish(|line| counter.read_line(line));
 
     let (status, reason) = judge(probe, &ended);
-    // Where nothing observed its writes, any failure may have come from a refused one.
-    let may_have_been_refused = !ended.guards.observed || !ended.blocked.is_empty();
-    let failed_after_refusal =
-        status == ProbeStatus::Fail && reason.is_none() && may_have_been_refused;
-    let outcome = ProbeOutcome {
+    let mut outcome = ProbeOutcome {
         status,
         reason,
         exit: ended.exit.code(),
         duration_ms: ended.duration_ms,
-        tail: log.finish(|line| counter.only_reports_a_pass(line)),
+        tail: log.finish(|line| reader.only_reports_a_pass(line)),
         view: if view == View::Probe {
             ProbeView::ReadOnly
         } else {
             ProbeView::Writable
         },
-        totals: counter.finish(),
+        ..ProbeOutcome::default()
     };
+    if let Some(asked) = &output {
+        let found = results::written_in(&Layers::upper(&layers.slot));
+        let places = ReportPlaces {
+            root: &contract.root,
+            asked,
+            found,
+        };
+        (outcome.totals, outcome.tests) = reader.finish(places, &mut context.executor.redactors());
+    }
+    let needs_to_write = needs_to_write(&outcome, &ended);
+    // A probe that expects another exit code than 0 may well be meant to show a failure.
+    if outcome.passed() && probe.exit == 0 && outcome.reports_failure() {
+        outcome.status = ProbeStatus::Fail;
+        outcome.reason = Some(ProbeReason::ReportsFailure);
+    }
     Ok(CommandRun {
         outcome,
-        failed_after_refusal,
+        needs_to_write,
     })
+}
+
+fn needs_to_write(outcome: &ProbeOutcome, ended: &Ended) -> bool {
+    // Where nothing observed its writes, any failure may have come from a refused one.
+    let may_have_been_refused = !ended.guards.observed || !ended.blocked.is_empty();
+    let has_failed = outcome.status == ProbeStatus::Fail || outcome.reports_failure();
+    let lost_its_report = outcome.tests.is_empty()
+        && ended
+            .blocked
+            .iter()
+            .any(|path| results::is_report_name(path.name()));
+    outcome.reason.is_none() && (lost_its_report || (has_failed && may_have_been_refused))
 }
 
 fn judge(probe: &Probe, ended: &Ended) -> (ProbeStatus, Option<ProbeReason>) {

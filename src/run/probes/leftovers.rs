@@ -96,15 +96,44 @@ fn is_unaltered(
     })
 }
 
-/// Strips a layer of all but the scratch that is `wanted`, so that it can lie under other sandboxes.
-///
-/// Returns the scratch folders that are left in it.
-pub fn keep_only_scratch(
-    upper: &Path,
-    root: &Path,
-    zones: &Zones,
-    wanted: impl Fn(Scratch) -> bool,
-) -> io::Result<Vec<RelPath>> {
+/// What is to be left of a layer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    /// All scratch, for the probes after a setup command.
+    Scratch,
+    /// Build folders, whose tools notice by themselves what is out of date.
+    Builds,
+    /// Those, ignored files, compiled files and new folders, for the later probes on the same tree.
+    Output,
+}
+
+impl Keep {
+    fn wants(self, scratch: Scratch) -> bool {
+        match self {
+            Self::Scratch => scratch != Scratch::Git,
+            Self::Builds => scratch == Scratch::Build,
+            Self::Output => matches!(scratch, Scratch::Build | Scratch::Named),
+        }
+    }
+}
+
+/// Whether a layer holds a new version of the file `path`, or something compiled in the folder `path`.
+pub fn has_rebuilt(upper: &Path, path: &RelPath, zones: &Zones) -> bool {
+    let Ok((mut layer, _)) = open_upper(upper, 0o700) else {
+        return false;
+    };
+    let mut is_rebuilt = layer.kind(path).is_some_and(|kind| !kind.is_dir());
+    _ = walk::entries(&layer.clone(), path, Locked::Skip, |entry| {
+        is_rebuilt = layer
+            .file(&entry.path)
+            .is_ok_and(|file| zones.is_build_product(&file));
+        Ok(if is_rebuilt { Step::Stop } else { Step::Enter })
+    });
+    is_rebuilt
+}
+
+/// Strips a layer of all but what is to be kept, so that it can lie under other sandboxes. Returns the tops of that.
+pub fn strip(upper: &Path, root: &Path, zones: &Zones, keep: Keep) -> io::Result<Vec<RelPath>> {
     let mut project = Tree::open(root)?;
     let mut kept = Vec::new();
     let mut plain_folders = vec![RelPath::ROOT];
@@ -118,9 +147,20 @@ pub fn keep_only_scratch(
                 layer.kind(path).is_some() || project.kind(path).is_some()
             });
         }
+        let is_product = || {
+            layer
+                .clone()
+                .file(path)
+                .is_ok_and(|file| zones.is_build_product(&file))
+        };
         match scratch {
-            Some(scratch) if wanted(scratch) && is_folder => kept.push(path.clone()),
-            Some(scratch) if wanted(scratch) => {}
+            Some(scratch) if keep.wants(scratch) => kept.push(path.clone()),
+            None if keep == Keep::Output && is_folder && in_project.is_none() => {
+                kept.push(path.clone())
+            }
+            None | Some(Scratch::Cache) if keep == Keep::Output && is_product() => {
+                kept.push(path.clone())
+            }
             None if is_folder && in_project.is_none_or(FileType::is_dir) => {
                 // There may be scratch below it, but it must not hide the project's own files.
                 _ = fs::fremovexattr(layer.folder(path)?, OPAQUE);

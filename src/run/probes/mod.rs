@@ -1,22 +1,38 @@
-//! Runs a contract's probes on the untouched project, and on the project plus some changes.
+//! Runs a contract's probes in rounds, each on another tree.
+//!
+//! | Round | Tree |
+//! |---|---|
+//! | Before | The project |
+//! | After | With the changes |
+//! | Old tests | With the changes, less those to tests |
+//! | New tests | With only the changes to tests |
+//! | Confirm | The second, and the last or else the first |
 
 mod command;
-mod counter;
+mod confirm;
 mod leftovers;
 mod missing;
+mod old_output;
+mod plant;
+mod results;
 mod round;
+mod tree;
 
 use super::context::RunContext;
-use super::test_edits::{self, CommandReader};
+use super::test_edits::{self, CommandReader, TestEdits};
 use crate::base::error::Failure;
-use crate::base::lock;
 use crate::base::path::RelPath;
-use crate::base::stop::Stop;
+use crate::base::stop::{Reason, Stop};
+use crate::base::{lock, parallel};
 use crate::contract::Probe;
 use crate::model::{ChangeSet, ProbeOutcome, ProbeReason, ProbeResult};
 use anyhow::Result;
+use confirm::{Confirmer, Side};
 use round::{ProbeRun, Round};
-use std::sync::{Mutex, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, OnceLock};
+
+type Runs = BTreeMap<usize, ProbeRun>;
 
 pub struct Prober<'a> {
     context: &'a RunContext<'a>,
@@ -28,10 +44,12 @@ pub struct Prober<'a> {
     forwarded_ports: Mutex<()>,
 }
 
+#[derive(Default)]
 pub struct Probed {
     pub results: Vec<ProbeResult>,
-    /// The changes to tests and runner configuration that any probe depends on.
-    pub test_changes: Vec<RelPath>,
+    pub edits: TestEdits,
+    /// The text of the tests that went from fail to pass, and of their data.
+    pub flipped_texts: Vec<String>,
 }
 
 impl<'a> Prober<'a> {
@@ -51,11 +69,15 @@ impl<'a> Prober<'a> {
             let round = Round {
                 context: self.context,
                 name: self.before_name,
+                changes: &ChangeSet::default(),
                 before: None,
                 stop: &self.stop,
             };
-            self.run_round(&round, &ChangeSet::default(), &self.all_indexes())
-                .map_err(Failure::from_error)
+            let _turn = self.take_turn();
+            let runs = round
+                .run(&self.all_indexes())
+                .map_err(Failure::from_error)?;
+            Ok(runs.into_values().collect())
         };
         self.before
             .get_or_init(run)
@@ -63,82 +85,113 @@ impl<'a> Prober<'a> {
             .map_err(Failure::clone)
     }
 
-    /// Runs every probe with `changes`. `name` starts the names of the logs.
-    pub fn run_all(&self, name: &str, changes: &ChangeSet) -> Result<Vec<ProbeResult>> {
-        let after = self.run_some(name, changes, &self.all_indexes(), &self.stop)?;
-        let mut results = Vec::new();
-        for ((probe, before), after) in self
-            .context
-            .contract
-            .probes
-            .iter()
-            .zip(self.before()?)
-            .zip(after)
-        {
-            results.push(ProbeResult {
-                before: before.outcome.clone(),
-                after,
+    /// Runs every round that `changes` call for. `name` starts the names of the logs.
+    pub fn probe(&self, name: &str, changes: &ChangeSet) -> Result<Probed> {
+        let edits = test_edits::find(self.context, changes)?;
+        let before = self.before()?;
+        let [after, old_tests, new_tests] = self.run_side_by_side(name, changes, &edits)?;
+
+        let mut probed = Probed::default();
+        let untouched = ChangeSet::default();
+        let are_accepted = after.values().all(|run| run.outcome.is_accepted());
+        for (index, probe) in self.context.contract.probes.iter().enumerate() {
+            let outcome_in = |runs: &Runs| {
+                runs.get(&index)
+                    .filter(|_| are_accepted)
+                    .map(|run| run.outcome.clone())
+            };
+            let mut result = ProbeResult {
+                before: before[index].outcome.clone(),
+                after: after[&index].outcome.clone(),
+                without_test_changes: outcome_in(&old_tests),
+                only_test_changes: outcome_in(&new_tests),
+                runs_only_new_tests: self.runs_only_new_tests(probe, changes, &edits),
+                old_output: after[&index].given.clone(),
                 ..self.empty_result(probe)
-            });
+            };
+            if are_accepted && !edits.other_changes.is_empty() {
+                let old = match new_tests.get(&index) {
+                    Some(run) => Side {
+                        run,
+                        changes: &edits.test_changes,
+                    },
+                    None => Side {
+                        run: &before[index],
+                        changes: &untouched,
+                    },
+                };
+                let new = Side {
+                    run: &after[&index],
+                    changes,
+                };
+                let confirmer = Confirmer {
+                    context: self.context,
+                    probe,
+                    result: &result,
+                    old,
+                    new,
+                    stop: &self.stop,
+                };
+                let _turn = self.take_turn();
+                let (confirmation, texts) = confirmer.confirm()?;
+                result.confirmation = confirmation;
+                probed.flipped_texts.extend(texts);
+            }
+            probed.results.push(result);
         }
-        Ok(results)
+        if let Some(result) = probed.results.iter_mut().find(|result| !result.only_reads) {
+            result.old_output.extend(self.not_rebuilt(changes, &after));
+        }
+        probed.edits = edits;
+        Ok(probed)
     }
 
-    /// Like `run_all`. If they all pass and the changes include some to tests, they also run without those.
-    pub fn run_with_and_without_test_changes(
+    /// The rounds after, with the old tests and with the new ones. The last two are of no use once the first has failed.
+    fn run_side_by_side(
         &self,
         name: &str,
         changes: &ChangeSet,
-    ) -> Result<Probed> {
-        let RunContext {
-            contract,
-            profiles,
-            survey,
-            blobs,
-            ..
-        } = self.context;
-        let mut results = self.run_all(name, changes)?;
-        let Some(edits) = test_edits::find(contract, profiles, &survey.toolchains, changes, blobs)?
-        else {
-            return Ok(Probed {
-                results,
-                test_changes: Vec::new(),
-            });
+        edits: &TestEdits,
+    ) -> Result<[Runs; 3]> {
+        let contract = self.context.contract;
+        let with_old_tests = if contract.allow_test_changes {
+            &[]
+        } else {
+            &edits.affected_probes[..]
         };
-        if !contract.allow_test_changes && results.iter().all(|result| result.after.passed()) {
-            let name = format!("{name}-without-test-changes");
-            let outcomes = self.run_some(
-                &name,
-                &edits.other_changes,
-                &edits.affected_probes,
-                &self.stop,
-            )?;
-            for (index, outcome) in edits.affected_probes.into_iter().zip(outcomes) {
-                results[index].without_test_changes = Some(outcome);
+        let mut with_new_tests = self.all_indexes();
+        with_new_tests.retain(|&index| {
+            !edits.test_changes.is_empty() && !self.empty_result(&contract.probes[index]).only_reads
+        });
+        let others = self.stop.child(None)?;
+        std::thread::scope(|threads| {
+            let start = |suffix: &'static str, changes, indexes| {
+                let others = &others;
+                threads.spawn(move || {
+                    self.run_round(&format!("{name}-{suffix}"), changes, indexes, others)
+                })
+            };
+            let old_tests = start("without-test-changes", &edits.other_changes, with_old_tests);
+            let new_tests = start("only-test-changes", &edits.test_changes, &with_new_tests);
+            let after = self.run_round(name, changes, &self.all_indexes(), &self.stop);
+            if !after
+                .as_ref()
+                .is_ok_and(|runs| runs.values().all(|run| run.outcome.is_accepted()))
+            {
+                others.fire(Reason::Outrun);
             }
-        }
-        Ok(Probed {
-            results,
-            test_changes: edits.paths,
+            Ok([
+                after?,
+                parallel::join(old_tests)?,
+                parallel::join(new_tests)?,
+            ])
         })
     }
 
-    /// Runs the probes that have these indexes.
-    pub fn run_some(
-        &self,
-        name: &str,
-        changes: &ChangeSet,
-        indexes: &[usize],
-        stop: &Stop,
-    ) -> Result<Vec<ProbeOutcome>> {
-        let round = Round {
-            context: self.context,
-            name,
-            before: Some(self.before()?),
-            stop,
-        };
-        let runs = self.run_round(&round, changes, indexes)?;
-        Ok(runs.into_iter().map(|run| run.outcome).collect())
+    /// Whether each of the probes that have these indexes passes on the project as it is now.
+    pub fn pass_without_changes(&self, indexes: &[usize], stop: &Stop) -> Result<bool> {
+        let runs = self.run_round("without-the-run", &ChangeSet::default(), indexes, stop)?;
+        Ok(runs.values().all(|run| run.outcome.passed()))
     }
 
     /// The results of probes that were not run at all.
@@ -152,13 +205,45 @@ impl<'a> Prober<'a> {
 
     fn run_round(
         &self,
-        round: &Round<'_>,
+        name: &str,
         changes: &ChangeSet,
         indexes: &[usize],
-    ) -> Result<Vec<ProbeRun>> {
+        stop: &Stop,
+    ) -> Result<Runs> {
+        let round = Round {
+            context: self.context,
+            name,
+            changes,
+            before: Some(self.before()?),
+            stop,
+        };
+        let _turn = self.take_turn();
+        round.run(indexes)
+    }
+
+    fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
         let uses_ports = !self.context.contract.forward.is_empty();
-        let _turn = uses_ports.then(|| lock(&self.forwarded_ports));
-        round.run(changes, indexes)
+        uses_ports.then(|| lock(&self.forwarded_ports))
+    }
+
+    /// The user's output that `changes` put out of date, and that neither a setup nor a probe has built again.
+    fn not_rebuilt(&self, changes: &ChangeSet, after: &Runs) -> Vec<RelPath> {
+        let mut outdated = old_output::outdated_by(self.context, changes);
+        let is_rebuilt = |path: &RelPath| after.values().any(|run| run.rebuilt.contains(path));
+        outdated.retain(|path| self.context.contract.setup.is_empty() && !is_rebuilt(path));
+        outdated
+    }
+
+    /// Whether the probe names a test that the run adds, and the run changes no test that was there.
+    fn runs_only_new_tests(&self, probe: &Probe, changes: &ChangeSet, edits: &TestEdits) -> bool {
+        let is_new = |path: &RelPath| {
+            changes
+                .get(path)
+                .is_some_and(|change| change.before.is_none())
+        };
+        let executed = CommandReader::new(self.context.contract, self.context.profiles)
+            .executed_files(&probe.argv);
+        executed.iter().any(is_new) && edits.paths.iter().all(is_new)
     }
 
     fn all_indexes(&self) -> Vec<usize> {
@@ -166,17 +251,12 @@ impl<'a> Prober<'a> {
     }
 
     fn empty_result(&self, probe: &Probe) -> ProbeResult {
-        let RunContext {
-            contract,
-            profiles,
-            survey,
-            ..
-        } = self.context;
+        let commands = CommandReader::new(self.context.contract, self.context.profiles);
         ProbeResult {
             argv: probe.argv.clone(),
             expected_exit: probe.exit,
-            names_runner: CommandReader::new(contract, profiles, &survey.toolchains)
-                .names_runner(&probe.argv),
+            names_runner: commands.names_runner(&probe.argv),
+            only_reads: commands.reader_settings(&probe.argv).is_some(),
             ..ProbeResult::default()
         }
     }

@@ -1,31 +1,44 @@
-//! One round of probes on one tree: the setup commands, and then each probe in a fresh sandbox.
+//! One round of probes on one tree. Each has a fresh sandbox, and sees what the probes before it in the list have built.
 
-use super::command::{self, CommandRun};
-use super::{leftovers, missing};
+use super::command;
+use super::leftovers::{self, Keep};
+use super::{missing, old_output, tree};
+use crate::base::parallel;
+use crate::base::path::RelPath;
 use crate::base::stop::Stop;
-use crate::base::units::Span;
-use crate::base::{lock, parallel, text};
 use crate::contract::Probe;
-use crate::model::{ChangeSet, Node, ProbeOutcome, ProbeReason, ProbeStatus, ProbeView};
+use crate::model::{ChangeSet, ProbeOutcome, ProbeReason, ProbeStatus, ProbeView};
 use crate::plan::{Layers, View};
 use crate::run::context::RunContext;
-use crate::run::repository::Viewer;
+use crate::run::test_edits::{CommandReader, Invocation};
 use crate::survey::Scratch;
 use anyhow::Result;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
+/// An overlay has room for only so many layers.
+const MAX_BUILDERS: usize = 32;
+
+#[derive(Default)]
 pub struct ProbeRun {
     pub outcome: ProbeOutcome,
-    /// The slot with what it built on the untouched project. Later rounds start from that, so it is built only once.
-    built: Option<PathBuf>,
+    /// The layers that it ran on. Its own writes are in their slot.
+    pub layers: Layers,
+    /// What it built for the probes after it.
+    output: Vec<RelPath>,
+    /// Whether its slot holds nothing but builds, so that it can warm another tree.
+    is_warm: bool,
+    /// The ignored output that it was given.
+    pub given: Vec<RelPath>,
+    /// The output of the user's that it built again.
+    pub rebuilt: Vec<RelPath>,
 }
 
 impl From<ProbeOutcome> for ProbeRun {
     fn from(outcome: ProbeOutcome) -> Self {
         Self {
             outcome,
-            built: None,
+            ..Self::default()
         }
     }
 }
@@ -34,236 +47,256 @@ pub struct Round<'a> {
     pub context: &'a RunContext<'a>,
     /// The start of the names of the logs.
     pub name: &'a str,
+    pub changes: &'a ChangeSet,
     /// Every probe's run on the untouched project, unless this is that round.
     pub before: Option<&'a [ProbeRun]>,
     pub stop: &'a Stop,
 }
 
 impl Round<'_> {
-    /// Runs the probes that have these indexes, on the project plus `changes`.
-    pub fn run(&self, changes: &ChangeSet, indexes: &[usize]) -> Result<Vec<ProbeRun>> {
+    /// Runs the probes that have these indexes, and any earlier ones that they may need.
+    pub fn run(&self, wanted: &[usize]) -> Result<BTreeMap<usize, ProbeRun>> {
         let skip_all = |reason: ProbeReason| {
-            indexes
-                .iter()
-                .map(|_| ProbeOutcome::skipped(reason.clone()).into())
-                .collect()
+            let skipped = |&index: &usize| (index, ProbeOutcome::skipped(reason.clone()).into());
+            wanted.iter().map(skipped).collect()
         };
-        if indexes.is_empty() {
-            return Ok(Vec::new());
-        }
+        let Some(&last) = wanted.last() else {
+            return Ok(BTreeMap::new());
+        };
         if let Some(reason) = self.stop.reason() {
             return Ok(skip_all(ProbeReason::RunStopped(reason)));
         }
-        let mut layers = self.layers_for(changes)?;
+        let mut layers = self.new_layers()?;
         if let Some(failure) = self.set_up(&mut layers)? {
             return Ok(skip_all(failure));
         }
-        self.run_side_by_side(indexes, &layers)
+        let may_build = |index: usize| {
+            self.before.is_some_and(|before| {
+                !before[index].output.is_empty() || !before[index].outcome.passed()
+            })
+        };
+        let indexes: Vec<_> = (0..=last)
+            .filter(|&index| wanted.contains(&index) || may_build(index))
+            .collect();
+        let mut runs = self.run_in_order(&indexes, layers)?;
+        runs.retain(|index, _| wanted.contains(index));
+        Ok(runs)
     }
 
-    fn layers_for(&self, changes: &ChangeSet) -> Result<Layers> {
-        let factory = &self.context.layers;
-        let mut layers = self.context.plain_layers(Viewer::Probes, self.stop)?;
-        if !changes.is_empty() {
-            layers.over = Some(factory.candidate(changes, &self.context.blobs)?);
+    /// Probes run side by side. Where one turns out to build something, those after it run again on top of that.
+    fn run_in_order(
+        &self,
+        indexes: &[usize],
+        mut layers: Layers,
+    ) -> Result<BTreeMap<usize, ProbeRun>> {
+        let mut runs = BTreeMap::new();
+        let mut builders = 0;
+        while runs.len() < indexes.len() {
+            let left = &indexes[runs.len()..];
+            let is_known_builder = |index: &usize| match self.before {
+                Some(before) => !before[*index].output.is_empty(),
+                None => builders > 0,
+            };
+            let batch = &left[..left
+                .iter()
+                .position(is_known_builder)
+                .map_or(left.len(), |at| at + 1)];
+            let may_build =
+                |index: usize| builders < MAX_BUILDERS && Some(&index) != indexes.last();
+            let run =
+                |&index: &usize| self.run_probe(index, &layers, builders > 0, may_build(index));
+            let batch_runs = parallel::in_turns(batch, self.context.contract.probes_at_once(), run);
+            for (&index, run) in batch.iter().zip(batch_runs) {
+                let run = run?;
+                let is_builder = !run.output.is_empty();
+                if is_builder {
+                    builders += 1;
+                    layers.earlier = run.layers.earlier.clone();
+                    tree::lay_under(&mut layers, run.layers.slot.clone(), run.output.clone());
+                }
+                runs.insert(index, run);
+                if is_builder {
+                    break;
+                }
+            }
         }
-        // A build tool follows a link to its target, which may be older than what was built from the earlier file.
-        let redirects_a_path = changes.iter().any(|change| {
-            change.before.is_some() && matches!(change.after, Some(Node::Link { .. }))
-        });
-        if redirects_a_path {
-            layers.blind = Some(factory.blind_to_builds()?);
-        }
-        Ok(layers)
+        Ok(runs)
     }
 
-    /// Runs the setup commands, and lays what they wrote to scratch under `layers`. Returns why one failed.
-    fn set_up(&self, layers: &mut Layers) -> Result<Option<ProbeReason>> {
+    fn run_probe(
+        &self,
+        index: usize,
+        shared: &Layers,
+        follows_builder: bool,
+        may_build: bool,
+    ) -> Result<ProbeRun> {
+        let context = self.context;
+        let before = self.before.map(|before| &before[index]);
+        let mut layers = shared.clone();
+        if let Some(before) = before
+            && before.is_warm
+            && shared.blind.is_none()
+        {
+            layers.earlier.push(before.layers.slot.clone());
+        }
+        let needed_output = before.is_some_and(|before| !before.given.is_empty());
+        let mut run = self.run_on(index, layers.clone(), needed_output && !follows_builder)?;
+        if before.is_none()
+            && !follows_builder
+            && run.outcome.status == ProbeStatus::Fail
+            && context.layers.has_old_output()
+        {
+            let with_output = self.run_on(index, layers, true)?;
+            if old_output::did_better(&with_output.outcome, &run.outcome) {
+                run = with_output;
+            }
+        }
+
+        let before = before.map(|before| &before.outcome);
+        let probe = &context.contract.probes[index];
+        run.outcome = missing::skip_if_out_of_sight(context, probe, run.outcome, before);
+        run.outcome.is_tolerated = context.contract.no_new_failures
+            && before.is_some_and(|before| run.outcome.has_only_failures_of(before));
+        self.keep_what_it_built(&mut run, may_build)?;
+        Ok(run)
+    }
+
+    fn run_on(&self, index: usize, mut layers: Layers, with_old_output: bool) -> Result<ProbeRun> {
         let RunContext {
             contract,
             survey,
             layers: factory,
             ..
         } = self.context;
-        let longest_timeout = contract.probes.iter().map(|probe| probe.timeout.0).max();
-        let timeout = longest_timeout.map_or(Probe::TIMEOUT, Span);
-        for (number, argv) in (1..).zip(&contract.setup) {
-            // A setup command has the network, so it is kept from the holdouts as the agent is.
-            let blind = factory.blind_to_holdouts()?.or(layers.blind.clone());
-            let own = Layers {
-                slot: factory.new_slot(),
-                blind,
-                git: self.context.git_layer(Viewer::Agent, self.stop)?,
-                ..layers.clone()
-            };
-            let setup = Probe {
-                argv: argv.clone(),
-                exit: 0,
-                timeout,
-            };
-            let outcome = self
-                .run_command(&setup, View::Setup, &own, &format!("setup{number}"), None)?
-                .outcome;
-            if !outcome.passed() {
-                return Ok(Some(self.describe_failed_setup(argv, &outcome)));
-            }
-            let upper = Layers::upper(&own.slot);
-            layers.made.extend(leftovers::keep_only_scratch(
-                &upper,
-                &contract.root,
-                &survey.zones,
-                |scratch| scratch != Scratch::Git,
-            )?);
-            layers.earlier.insert(0, own.slot);
+        let mut given = Vec::new();
+        if with_old_output {
+            layers.masks = Some(factory.masks_but_for_output(&self.context.layout)?);
+            given = survey.zones.output_folders();
         }
-        Ok(None)
-    }
-
-    fn describe_failed_setup(&self, argv: &[String], outcome: &ProbeOutcome) -> ProbeReason {
-        let cause = match (&outcome.reason, outcome.exit) {
-            (Some(reason), _) => reason.to_string(),
-            (None, Some(code)) => format!("exit {code}"),
-            (None, None) => String::new(),
-        };
-        let may_quote = self.context.contract.holdout.is_empty();
-        let last_line = outcome
-            .tail
-            .lines()
-            .last()
-            .filter(|_| may_quote)
-            .map(str::to_owned);
-        ProbeReason::SetupFailed {
-            command: text::command(argv),
-            cause,
-            last_line,
-        }
-    }
-
-    fn run_side_by_side(&self, indexes: &[usize], layers: &Layers) -> Result<Vec<ProbeRun>> {
-        let queue = Mutex::new(indexes.iter().enumerate());
-        let take_next = || lock(&queue).next();
-        let work_through_queue = |_worker| {
-            let mut done = Vec::new();
-            while let Some((position, &index)) = take_next() {
-                done.push((position, self.run_probe(index, layers)));
-            }
-            done
-        };
-        let workers = self.context.contract.probes_at_once().min(indexes.len());
-        let mut runs: Vec<_> = parallel::on_own_threads(0..workers, work_through_queue)
-            .into_iter()
-            .flatten()
-            .collect();
-        runs.sort_by_key(|(position, _)| *position);
-        runs.into_iter().map(|(_, run)| run).collect()
-    }
-
-    fn run_probe(&self, index: usize, shared: &Layers) -> Result<ProbeRun> {
-        let context = self.context;
-        let contract = context.contract;
-        let probe = &contract.probes[index];
-        let before = self.before.map(|before| &before[index]);
-        let mut layers = shared.clone();
-        if let Some(built) = before.and_then(|before| before.built.as_ref())
-            && shared.blind.is_none()
-        {
-            layers.earlier.push(built.clone());
-        }
-        let before = before.map(|before| &before.outcome);
-        let outcome = self.run_in_fitting_view(index, &mut layers, before)?;
-
+        let mut outcome = self.run_in_fitting_view(index, &mut layers)?;
         let upper = Layers::upper(&layers.slot);
         if outcome.view == ProbeView::Writable
             && let Some(path) = leftovers::altered_source(
                 &upper,
                 layers.over.as_deref(),
                 &contract.root,
-                &context.survey.zones,
+                &survey.zones,
             )?
         {
-            let reason = ProbeReason::AltersSource {
+            let argument = path.word_from(&contract.cwd);
+            outcome = outcome.into_skipped(ProbeReason::AltersSource {
                 path: path.to_string(),
-                argument: path.word_from(&contract.cwd),
-            };
-            return Ok(outcome.into_skipped(reason).into());
+                argument,
+            });
         }
-        let built = if before.is_none() {
-            self.keep_build(&outcome, layers.slot)?
-        } else {
-            None
-        };
-        let outcome = missing::skip_if_out_of_sight(context, probe, outcome, before);
-        Ok(ProbeRun { outcome, built })
+        let mut rebuilt = old_output::outdated_by(self.context, self.changes);
+        rebuilt.retain(|path| {
+            layers.blind.is_some() || leftovers::has_rebuilt(&upper, path, &survey.zones)
+        });
+        Ok(ProbeRun {
+            outcome,
+            layers,
+            given,
+            rebuilt,
+            ..ProbeRun::default()
+        })
     }
 
     /// Runs a probe read-only, unless it needs to write beside the source. `layers` gets the slot of its last sandbox.
-    fn run_in_fitting_view(
-        &self,
-        index: usize,
-        layers: &mut Layers,
-        before: Option<&ProbeOutcome>,
-    ) -> Result<ProbeOutcome> {
-        let contract = self.context.contract;
-        let name = format!("probe{}", index + 1);
+    fn run_in_fitting_view(&self, index: usize, layers: &mut Layers) -> Result<ProbeOutcome> {
+        let RunContext {
+            contract,
+            profiles,
+            blobs,
+            ..
+        } = self.context;
+        let commands = CommandReader::new(contract, profiles).with_changes(self.changes, blobs);
+        let typed = &contract.probes[index];
+        let argv = Invocation::find(&commands, &typed.argv)
+            .map_or(typed.argv.clone(), |invocation| invocation.argv(&[]));
+        let probe = Probe {
+            argv,
+            ..typed.clone()
+        };
+        // What is left out of a blind tree has to be built again, where no mount is ready for it.
+        let has_to_build = layers.blind.is_some();
         let mut run = |view: View| {
             layers.slot = self.context.layers.new_slot();
-            self.run_command(&contract.probes[index], view, layers, &name, before)
+            command::run(
+                self.context,
+                &probe,
+                view,
+                layers,
+                self.log(&format!("probe{}", index + 1)),
+                self.stop,
+            )
         };
+        let before = self.before.map(|before| &before[index].outcome);
         let wrote_before = before.is_some_and(|before| {
             before.view == ProbeView::Writable && before.status != ProbeStatus::Skipped
         });
-        if !contract.probe_writable && !wrote_before {
+        if !contract.probe_writable && !wrote_before && !has_to_build {
             let read_only = run(View::Probe)?;
-            if !read_only.failed_after_refusal {
+            if !read_only.needs_to_write {
                 return Ok(read_only.outcome);
             }
         }
         Ok(run(View::WritableProbe)?.outcome)
     }
 
-    /// Keeps what a probe built on the untouched project, and returns its slot.
-    fn keep_build(&self, outcome: &ProbeOutcome, slot: PathBuf) -> Result<Option<PathBuf>> {
+    /// Strips the probe's layer down to what later probes, or later sandboxes of its own, can start from.
+    fn keep_what_it_built(&self, run: &mut ProbeRun, may_build: bool) -> Result<()> {
         let RunContext {
             contract, survey, ..
         } = self.context;
-        let has_build_folder = survey
+        // A build that was cut off may be broken.
+        if run.outcome.status == ProbeStatus::Skipped
+            || matches!(run.outcome.reason, Some(ProbeReason::Stopped(_)))
+        {
+            return Ok(());
+        }
+        let has_builds = survey
             .zones
             .scratch
             .values()
-            .any(|scratch| *scratch == Scratch::Build);
-        let has_build_cache = survey.tools.stores.iter().any(|cache| cache.is_build);
-        // A build that was cut off may be broken, and one over a setup's files may not fit the next setup's.
-        let is_reusable = outcome.reason.is_none() && contract.setup.is_empty();
-        if !is_reusable || !(has_build_folder || has_build_cache) {
-            return Ok(None);
+            .any(|scratch| *scratch == Scratch::Build)
+            || survey.tools.stores.iter().any(|store| store.is_build);
+        if !may_build && !has_builds {
+            return Ok(());
         }
-        let is_build = |scratch| scratch == Scratch::Build;
-        leftovers::keep_only_scratch(
-            &Layers::upper(&slot),
+        let keep = if may_build {
+            Keep::Output
+        } else {
+            Keep::Builds
+        };
+        let kept = leftovers::strip(
+            &Layers::upper(&run.layers.slot),
             &contract.root,
             &survey.zones,
-            is_build,
+            keep,
         )?;
-        Ok(Some(slot))
+        let is_build = |path: &RelPath| survey.zones.scratch_at(path, true) == Some(Scratch::Build);
+        // What was built over a setup's files may not fit the next setup's.
+        run.is_warm =
+            has_builds && (!may_build || kept.iter().all(is_build)) && contract.setup.is_empty();
+        if may_build {
+            run.output = kept;
+        }
+        Ok(())
     }
 
-    fn run_command(
-        &self,
-        probe: &Probe,
-        view: View,
-        layers: &Layers,
-        name: &str,
-        before: Option<&ProbeOutcome>,
-    ) -> Result<CommandRun> {
-        let log_name = format!("{}-{name}", self.name);
-        command::run(
-            self.context,
-            probe,
-            view,
-            layers,
-            &log_name,
-            before,
-            self.stop,
-        )
+    pub(super) fn log(&self, name: &str) -> PathBuf {
+        self.context.run.log(&format!("{}-{name}", self.name))
+    }
+}
+
+impl ProbeRun {
+    /// The layers for running it again on the same tree, without building all of that again.
+    pub fn layers_to_repeat(&self) -> Layers {
+        let mut layers = self.layers.clone();
+        if self.is_warm {
+            layers.earlier.insert(0, self.layers.slot.clone());
+        }
+        layers
     }
 }

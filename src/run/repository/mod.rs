@@ -58,28 +58,19 @@ pub fn make(context: &RunContext<'_>, viewer: Viewer, stop: &Stop) -> io::Result
             layer.opaque(dot_git)?;
         }
         let layer = Mutex::new(layer);
-        let queue = Mutex::new(
-            survey
-                .repositories
+        let mut shown: Vec<_> = survey.repositories.iter().collect();
+        shown.retain(|repository| is_shown(&repository.dot_git()));
+        let add =
+            |repository: &&Repository| add_repository(context, repository, viewer, &layer, stop);
+        for (repository, gap) in
+            shown
                 .iter()
-                .filter(|repository| is_shown(&repository.dot_git())),
-        );
-        let take_next = || lock(&queue).next();
-        let work_through_queue = |_worker| {
-            let mut gaps = Vec::new();
-            while let Some(repository) = take_next() {
-                let gap = add_repository(context, repository, viewer, &layer, stop)?;
-                gaps.extend(gap.map(|gap| Explained::new(repository.dot_git(), gap)));
-            }
-            io::Result::Ok(gaps)
-        };
-        let workers = parallel::cores().min(survey.repositories.len());
-        for found in parallel::on_own_threads(0..workers, work_through_queue) {
-            gaps.extend(found?);
+                .zip(parallel::in_turns(&shown, parallel::cores(), add))
+        {
+            gaps.extend(gap?.map(|gap| Explained::new(repository.dot_git(), gap)));
         }
         write_configs(survey, &gaps, &mut lock(&layer))
     })?;
-    gaps.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(RunRepositories {
         layer: Some(layer),
         gaps,

@@ -1,8 +1,9 @@
 //! Puts questions to one of the user's repositories, and copies objects out of it. All of this runs in a sandbox.
 
-use crate::base::path::{self, AnyPath, RelPath};
+use crate::base::path;
 use crate::base::tree;
-use crate::plan::{Op, Overlay, Plan};
+use crate::model::OUTPUT;
+use crate::plan::Plan;
 use crate::run::context::RunContext;
 use crate::run::git::Git;
 use crate::sandbox::Input;
@@ -13,7 +14,6 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-const OUTPUT: &str = "/escrow/output";
 /// The two lines for `HEAD`, one for each ref, an empty one, and then what is staged.
 const DESCRIBE: &str = r#"
 if head=$(git rev-parse 'HEAD^{commit}' --symbolic-full-name HEAD); then
@@ -132,18 +132,7 @@ impl Source<'_> {
     /// Like `ask`, for a script that writes to `$OUTPUT`, which is `folder`. Its command `pack` stores objects there.
     pub fn write(&self, script: &str, input: Input, folder: &Path) -> Option<Vec<u8>> {
         let mut plan = self.plan(&format!("{USE_OUTPUT}{script}"));
-        plan.mounts.push(Op::Layer {
-            overlay: plan.overlays.len(),
-            path: RelPath::ROOT,
-            at: OUTPUT.into(),
-            writable: true,
-        });
-        let folder = AnyPath::from(folder);
-        plan.overlays.push(Overlay {
-            lowers: Vec::new(),
-            upper: Some((folder.clone(), folder)),
-        });
-        plan.writable.push(OUTPUT.into());
+        plan.add_output(folder);
         plan.command.env.insert("OUTPUT".into(), OUTPUT.into());
         self.git.output_of(plan, input)
     }

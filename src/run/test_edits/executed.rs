@@ -5,7 +5,8 @@ use crate::base::names::{self, NamePattern};
 use crate::base::path::{self, RelPath};
 use crate::base::tree::Tree;
 use crate::contract::Contract;
-use crate::profile::{Profile, Profiles, Testing, fill};
+use crate::model::{Blobs, ChangeSet};
+use crate::profile::{Profiles, Testing, fill};
 use serde_json::Value;
 use std::path::PathBuf;
 
@@ -18,9 +19,10 @@ type Rule = fn(&Testing) -> &Vec<NamePattern>;
 #[derive(Clone)]
 pub struct CommandReader<'a> {
     contract: &'a Contract,
-    /// The rules on how a command is spelled hold whichever toolchains the project uses.
-    profiles: &'a Profiles,
-    toolchains: &'a [&'a Profile],
+    /// The rules hold whether or not a toolchain's manifest is there.
+    pub(super) profiles: &'a Profiles,
+    /// The changes that the commands will run on, if any.
+    changes: Option<(&'a ChangeSet, &'a Blobs)>,
     cwd: RelPath,
     depth: usize,
 }
@@ -31,22 +33,26 @@ enum Code {
     ShellScript(String),
 }
 
-fn program_name(word: &str) -> &str {
+pub(super) fn program_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
 }
 
 impl<'a> CommandReader<'a> {
-    pub fn new(
-        contract: &'a Contract,
-        profiles: &'a Profiles,
-        toolchains: &'a [&'a Profile],
-    ) -> Self {
+    pub fn new(contract: &'a Contract, profiles: &'a Profiles) -> Self {
         Self {
             contract,
             profiles,
-            toolchains,
+            changes: None,
             cwd: contract.cwd.clone(),
             depth: 0,
+        }
+    }
+
+    #[must_use]
+    pub fn with_changes(self, changes: &'a ChangeSet, blobs: &'a Blobs) -> Self {
+        Self {
+            changes: Some((changes, blobs)),
+            ..self
         }
     }
 
@@ -56,7 +62,7 @@ impl<'a> CommandReader<'a> {
         has_test_command
             || argv
                 .iter()
-                .any(|word| self.toolchains_list(|rules| &rules.runners, word))
+                .any(|word| self.lists_program(|rules| &rules.runners, word))
     }
 
     /// The names of the files that configure a command, if it is one that only reads, such as a linter.
@@ -67,8 +73,8 @@ impl<'a> CommandReader<'a> {
             }
             command => command.first()?,
         };
-        self.toolchains
-            .iter()
+        self.profiles
+            .all()
             .find_map(|profile| profile.testing.readers.get(program_name(name)))
     }
 
@@ -87,12 +93,8 @@ impl<'a> CommandReader<'a> {
         files
     }
 
-    fn toolchains_list(&self, rule: Rule, word: &str) -> bool {
-        let patterns = self
-            .toolchains
-            .iter()
-            .flat_map(|profile| rule(&profile.testing));
-        names::any_matches(patterns, program_name(word).as_bytes())
+    fn lists_program(&self, rule: Rule, word: &str) -> bool {
+        self.any_profile_lists(rule, program_name(word))
     }
 
     fn any_profile_lists(&self, rule: Rule, word: &str) -> bool {
@@ -107,10 +109,9 @@ impl<'a> CommandReader<'a> {
     }
 
     /// The command itself, without `CI=1`, `timeout 60`, `uv run` and their like in front.
-    fn without_wrappers<'w>(&self, argv: &'w [String]) -> &'w [String] {
-        let is_wrapper = |word: &String| {
-            self.toolchains_list(|rules| &rules.wrappers, word) || word.contains('=')
-        };
+    pub(super) fn without_wrappers<'w>(&self, argv: &'w [String]) -> &'w [String] {
+        let is_wrapper =
+            |word: &String| self.lists_program(|rules| &rules.wrappers, word) || word.contains('=');
         if !argv.first().is_some_and(is_wrapper) {
             return argv;
         }
@@ -134,9 +135,9 @@ impl<'a> CommandReader<'a> {
         }
         for (index, word) in argv.iter().enumerate() {
             let args = &argv[index + 1..];
-            if self.toolchains_list(|rules| &rules.runners, word) {
+            if self.lists_program(|rules| &rules.runners, word) {
                 code.extend(self.code_for_runner(args));
-            } else if self.toolchains_list(|rules| &rules.interpreters, word) {
+            } else if self.lists_program(|rules| &rules.interpreters, word) {
                 let is_shell = word.ends_with("sh");
                 code.extend(self.code_for_interpreter(is_shell, args));
             }
@@ -167,7 +168,7 @@ impl<'a> CommandReader<'a> {
         let mut args = args.iter();
         while let Some(word) = args.next() {
             let is_flag = word.starts_with('-');
-            if self.toolchains_list(|rules| &rules.preloads, word) {
+            if self.lists_program(|rules| &rules.preloads, word) {
                 code.extend(args.next().cloned().map(Code::File));
             } else if self.any_profile_lists(|rules| &rules.module_flags, word) {
                 if let Some(module) = args.next() {
@@ -245,7 +246,7 @@ impl<'a> CommandReader<'a> {
             ..self.clone()
         };
         let mut files = Vec::new();
-        for profile in self.toolchains {
+        for profile in self.profiles.all() {
             if names::any_matches(&profile.programs, program_name(program).as_bytes()) {
                 files.extend(there.files_run_by_named_commands(&profile.testing, args));
                 files.extend(there.files_run_by_recipes(&profile.testing));
@@ -257,7 +258,7 @@ impl<'a> CommandReader<'a> {
     fn folder_named_by(&self, args: &[String]) -> Option<RelPath> {
         let pair = args
             .windows(2)
-            .find(|pair| self.toolchains_list(|rules| &rules.folder_flags, &pair[0]))?;
+            .find(|pair| self.lists_program(|rules| &rules.folder_flags, &pair[0]))?;
         RelPath::within(&self.contract.root, &path::real(&self.absolute(&pair[1]))?)
     }
 
@@ -311,11 +312,56 @@ impl<'a> CommandReader<'a> {
     }
 
     fn read_manifest(&self, name: &str) -> Option<String> {
-        let path = self.cwd.join(RelPath::parse(name.as_bytes())?.bytes());
-        let bytes = Tree::open(&self.contract.root)
-            .ok()?
-            .read(&path, MAX_CONFIG_BYTES)
-            .ok()?;
+        self.read_file(&self.cwd.join(RelPath::parse(name.as_bytes())?.bytes()))
+    }
+
+    /// The text of a file of the project, with the changes.
+    pub fn read_file(&self, path: &RelPath) -> Option<String> {
+        let changed = self
+            .changes
+            .and_then(|(changes, blobs)| Some((changes.get(path)?, blobs)));
+        let bytes = match changed {
+            Some((change, blobs)) => blobs
+                .text(Some(change.after.as_ref()?), MAX_CONFIG_BYTES)
+                .ok()??,
+            None => Tree::open(&self.contract.root)
+                .ok()?
+                .read(path, MAX_CONFIG_BYTES)
+                .ok()?,
+        };
         Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The one plain command that `npm test` or its like stands for, and the words that hand further arguments on to it.
+    pub(super) fn command_behind(&self, argv: &[String]) -> Option<(Vec<String>, &'a [String])> {
+        let (program, args) = argv.split_first()?;
+        let mut rules = self.profiles.all().map(|profile| &profile.testing);
+        let separator =
+            rules.find_map(|rules| rules.command_separators.get(program_name(program)))?;
+        let folder = self.folder_named_by(args);
+        let mut own_args = args.iter().take_while(|word| *word != "--");
+        // Any other flag may have it run another package's command, or several.
+        let is_known = |word: &String| {
+            !word.starts_with('-')
+                || word.ends_with("silent")
+                || self.lists_program(|rules| &rules.folder_flags, word)
+        };
+        if !own_args.all(is_known) {
+            return None;
+        }
+        let there = Self {
+            cwd: folder.unwrap_or(self.cwd.clone()),
+            ..self.clone()
+        };
+        let (manifest, key) = self
+            .profiles
+            .all()
+            .find_map(|profile| profile.testing.commands.first_key_value())?;
+        let json: Value = serde_json::from_str(&there.read_manifest(manifest)?).ok()?;
+        let script = args.iter().find_map(|name| json[key][name].as_str())?;
+        if script.contains([';', '&', '|', '<', '>', '`', '$', '\n', '#']) {
+            return None;
+        }
+        Some((shlex::split(script)?, separator))
     }
 }

@@ -14,9 +14,12 @@ const MAX_SOURCE_BYTES: u64 = 8 << 20;
 /// How much of a change is an edit to tests.
 pub enum TestEdit {
     None,
-    /// Some of it. This is the new text, with the old tests or settings.
+    /// Some of it.
     Part {
+        /// The new text, with the old tests or settings.
         without_edit: String,
+        /// The old text with the new tests or settings, if they can be put there.
+        only_edit: Option<String>,
     },
     /// All of it, or too much to take apart.
     WholeFile,
@@ -31,19 +34,25 @@ struct Parts<'a> {
     examples: Option<&'a Pattern>,
 }
 
-/// `None` if no profile knows of any such parts in this file.
-pub fn find(rules: &[&Testing], change: &Change, blobs: &Blobs) -> io::Result<Option<TestEdit>> {
+/// `None` if no profile knows of any such parts in this file. `origin` is the file that a new one was moved from.
+pub fn find(
+    rules: &[&Testing],
+    change: &Change,
+    origin: Option<&Node>,
+    blobs: &Blobs,
+) -> io::Result<Option<TestEdit>> {
     let name = change.path.name();
     let parts = Parts::of(rules, name);
     let has_only_examples = parts.keys.is_empty() && parts.sections.is_none();
     if has_only_examples && parts.examples.is_none() {
         return Ok(None);
     }
-    // Tests in a source file come, go and move with it. The check on the count of tests covers those.
-    if parts.is_source() && (change.before.is_none() || change.after.is_none()) {
+    // Tests in a source file come and go with it. The check on the tests that ran covers those.
+    let before = change.before.as_ref().or(origin);
+    if parts.is_source() && (before.is_none() || change.after.is_none()) {
         return Ok(Some(TestEdit::None));
     }
-    let old = text_of(change.before.as_ref(), blobs)?;
+    let old = text_of(before, blobs)?;
     let new = text_of(change.after.as_ref(), blobs)?;
     let (Some(old), Some(new)) = (old, new) else {
         return Ok(Some(if has_only_examples {
@@ -54,13 +63,35 @@ pub fn find(rules: &[&Testing], change: &Change, blobs: &Blobs) -> io::Result<Op
     };
     Ok(Some(match parts.restore(name, &old, &new) {
         Some(text) if text == new => TestEdit::None,
-        Some(without_edit) => TestEdit::Part { without_edit },
+        Some(without_edit) => TestEdit::Part {
+            without_edit,
+            only_edit: parts.restore(name, &new, &old),
+        },
         None => TestEdit::WholeFile,
     }))
 }
 
+/// The tests in a source file, as one text.
+pub fn tests_in(rules: &[&Testing], name: &[u8], text: &str) -> String {
+    let sections = Parts::of(rules, name).source_sections();
+    sections
+        .iter()
+        .flat_map(|pattern| pattern.find_iter(text))
+        .map(|section| section.as_str())
+        .collect()
+}
+
+/// A source file with empty lines in place of its tests.
+pub fn without_tests(rules: &[&Testing], name: &[u8], text: String) -> String {
+    let Some(pattern) = Parts::of(rules, name).source_sections() else {
+        return text;
+    };
+    let line_ends = |section: &Captures| "\n".repeat(section[0].matches('\n').count());
+    pattern.replace_all(&text, line_ends).into_owned()
+}
+
 /// `None` for a link, a binary file or a very large one.
-fn text_of(node: Option<&Node>, blobs: &Blobs) -> io::Result<Option<String>> {
+pub fn text_of(node: Option<&Node>, blobs: &Blobs) -> io::Result<Option<String>> {
     if matches!(node, Some(Node::Link { .. })) {
         return Ok(None);
     }
@@ -88,6 +119,12 @@ impl<'a> Parts<'a> {
             sections,
             examples: examples.map(|(_, pattern)| pattern),
         }
+    }
+
+    fn source_sections(&self) -> Option<&'a Pattern> {
+        self.sections
+            .filter(|_| self.is_source())
+            .map(|(_, pattern)| pattern)
     }
 
     /// A source file is known by its ending, and a manifest by its name.

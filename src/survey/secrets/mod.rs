@@ -131,6 +131,7 @@ impl<'a> Judge<'a> {
                     (&kinds.products, IgnoredKind::Product),
                     (&kinds.not_code, IgnoredKind::NotCode),
                     (&kinds.code, IgnoredKind::Code),
+                    (&kinds.records, IgnoredKind::Code),
                     (&kinds.code_folders, IgnoredKind::CodeFolder),
                 ] {
                     entries.extend(names.iter().map(|name| (name.as_str(), kind)));

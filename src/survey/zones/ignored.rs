@@ -1,9 +1,9 @@
 //! Hides what git ignores, unless it is of a known kind.
 
-use super::{Mask, Zones};
-use crate::base::parallel;
+use super::{Hidden, Mask, Zones};
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
+use crate::base::{names, parallel};
 use crate::survey::baseline::Baseline;
 use crate::survey::secrets::{self, IgnoredKind, MAX_SCANNED_BYTES};
 use rustix::fs::FileType;
@@ -17,6 +17,7 @@ const HEAD_BYTES: u64 = 32;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::survey) enum Sight {
     Shown,
+    Compiled,
     /// It is source code, and the scan found nothing.
     Scanned,
     /// It is a folder whose entries are judged one by one.
@@ -63,6 +64,7 @@ impl Zones<'_> {
     fn record(&mut self, path: RelPath, is_folder: bool, sight: Sight) {
         match sight {
             Sight::Shown | Sight::InPart => {}
+            Sight::Compiled => self.compiled.push(path),
             Sight::Scanned => self.scanned.push(path),
             Sight::Credential => self.add_mask(path, Mask::Credential),
             Sight::Hidden => {
@@ -121,7 +123,11 @@ impl Zones<'_> {
         }
         let named = self.judge.ignored_kind(path.name());
         if named == Some(IgnoredKind::Product) {
-            return Sight::Shown;
+            return if kind.is_dir() {
+                Sight::Shown
+            } else {
+                Sight::Compiled
+            };
         }
         if !kind.is_dir() {
             return self.sight_of_ignored_file(path, named, project);
@@ -165,7 +171,7 @@ impl Zones<'_> {
         if named != Some(IgnoredKind::Code) {
             let head = project.read(path, HEAD_BYTES).unwrap_or_default();
             if self.is_compiled(&head) {
-                return Sight::Shown;
+                return Sight::Compiled;
             }
             if !head.starts_with(b"#!") {
                 return Sight::Hidden;
@@ -179,6 +185,63 @@ impl Zones<'_> {
             Some(bytes) if self.judge.scanner.code_holds_credential(bytes) => Sight::Credential,
             Some(_) => Sight::Scanned,
         }
+    }
+
+    /// The ignored source and compiled files that the sandboxes see. Lock files are not among them.
+    pub fn generated(&self) -> impl Iterator<Item = &RelPath> {
+        let is_code = |path: &&RelPath| {
+            !names::any_matches(
+                self.profiles.every(|profile| &profile.ignored.records),
+                path.name(),
+            )
+        };
+        self.scanned.iter().filter(is_code).chain(&self.compiled)
+    }
+
+    /// The hidden folders that have the name of a build's output.
+    pub fn output_folders(&self) -> Vec<RelPath> {
+        let is_output = |path: &RelPath| {
+            names::any_matches(
+                self.profiles.every(|profile| &profile.ignored.output),
+                path.name(),
+            )
+        };
+        let folders = self
+            .hidden
+            .ignored
+            .iter()
+            .filter(|(path, is_folder)| **is_folder && is_output(path));
+        folders.map(|(path, _)| path.clone()).collect()
+    }
+
+    /// What is hidden from a probe that needs those folders. Of their files it gets the code and the compiled ones.
+    pub fn hidden_but_for_output(&self, baseline: &Baseline, project: &Tree) -> Hidden {
+        let mut hidden = self.hidden.clone();
+        for top in self.output_folders() {
+            hidden.ignored.remove(&top);
+            let folders: Vec<_> = baseline
+                .folders
+                .iter()
+                .filter(|(path, _)| path.starts_with(&top))
+                .collect();
+            let to_hide = parallel::map(&folders, |(path, folder)| {
+                let files = folder
+                    .kinds()
+                    .filter(|(_, kind)| kind.is_file())
+                    .map(|(name, _)| path.join(name));
+                let is_withheld = |file: &RelPath| {
+                    matches!(
+                        self.sight_of_ignored(file, FileType::RegularFile, &mut project.clone()),
+                        Sight::Hidden | Sight::Credential
+                    )
+                };
+                files.filter(is_withheld).collect::<Vec<_>>()
+            });
+            hidden
+                .ignored
+                .extend(to_hide.concat().into_iter().map(|file| (file, false)));
+        }
+        hidden
     }
 
     /// A core dump starts like a program, and holds the memory of one.

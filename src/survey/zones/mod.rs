@@ -47,6 +47,8 @@ pub struct Zones<'a> {
     pub judge: Judge<'a>,
     /// Git-ignored source files in which the scan found nothing.
     pub(super) scanned: Vec<RelPath>,
+    /// Git-ignored files that a compiler wrote.
+    compiled: Vec<RelPath>,
     pub(super) hidden_files: HiddenFiles,
     /// The folders of the project that are on the `PATH`.
     pub(super) program_folders: Vec<RelPath>,
@@ -78,6 +80,7 @@ impl<'a> Zones<'a> {
             harmless: BTreeSet::new(),
             judge: Judge::new(profiles),
             scanned: Vec::new(),
+            compiled: Vec::new(),
             hidden_files: HiddenFiles::default(),
             program_folders: Vec::new(),
             products: products.collect(),

@@ -1,3 +1,4 @@
+use super::super::plain;
 use super::*;
 use crate::base::lines::Lines;
 use crate::base::property;
@@ -8,18 +9,18 @@ use std::sync::LazyLock;
 static PROFILES: LazyLock<Profiles> = LazyLock::new(|| Profiles::built_in().unwrap());
 
 /// Counts output that arrives in pieces of this size.
-fn totals_in_pieces(output: &[u8], size: usize, before: Option<&TestTotals>) -> TestTotals {
-    let mut counter = TestCounter::new(PROFILES.every(|profile| &profile.testing.totals), before);
+fn totals_in_pieces(output: &[u8], size: usize) -> TestTotals {
+    let mut counter = TestCounter::new(PROFILES.every(|profile| &profile.testing.totals));
     let mut lines = Lines::default();
     for piece in output.chunks(size) {
-        lines.add(piece, |line| counter.read_line(line));
+        lines.add(piece, |line| counter.read_line(&plain(line)));
     }
-    lines.finish(|line| counter.read_line(line));
+    lines.finish(|line| counter.read_line(&plain(line)));
     counter.finish()
 }
 
-fn totals(output: &str, before: Option<&TestTotals>) -> TestTotals {
-    totals_in_pieces(output.as_bytes(), usize::MAX, before)
+fn totals(output: &str) -> TestTotals {
+    totals_in_pieces(output.as_bytes(), usize::MAX)
 }
 
 #[test]
@@ -83,32 +84,12 @@ fn each_runners_totals_are_read() {
         ),
     ] {
         assert_eq!(
-            totals(output, None).count(),
+            totals(output).count(),
             Some(TestCount { ran, skipped }),
             "{output}"
         );
     }
-    assert_eq!(
-        totals("built 3 targets in 2s\nall good", None).count(),
-        None
-    );
-}
-
-#[test]
-fn a_test_that_failed_before_is_awaited_only_where_passes_are_named() {
-    let before = totals(
-        "FAILED t.py::a - no\nFAILED t.py::b - no\n2 failed in 0.1s",
-        None,
-    );
-    assert_eq!(
-        totals("PASSED t.py::a\n1 passed in 0.1s", Some(&before)).unproven,
-        ["b".to_owned()].into()
-    );
-    assert!(
-        totals("2 passed in 0.1s", Some(&before))
-            .unproven
-            .is_empty()
-    );
+    assert_eq!(totals("built 3 targets in 2s\nall good").count(), None);
 }
 
 /// What one of five runners prints for these numbers.
@@ -143,7 +124,7 @@ proptest! {
             output += &format!("log: {noise}\n{}\n", summary(runner, passed, failed, skipped));
             expected.push(TestCount { ran: passed + failed, skipped });
         }
-        prop_assert_eq!(totals_in_pieces(output.as_bytes(), size, None).suites, expected);
+        prop_assert_eq!(totals_in_pieces(output.as_bytes(), size).suites, expected);
     }
 
     #[test]
@@ -152,8 +133,8 @@ proptest! {
         number in u64::MAX / 2..,
     ) {
         bytes.retain(|byte| !byte.is_ascii_digit());
-        prop_assert_eq!(totals_in_pieces(&bytes, 64, None).count(), None);
+        prop_assert_eq!(totals_in_pieces(&bytes, 64).count(), None);
         let huge = format!("{number} passed in 1s\n").repeat(3);
-        prop_assert_eq!(totals(&huge, None).count().map(|count| count.ran), Some(u64::MAX));
+        prop_assert_eq!(totals(&huge).count().map(|count| count.ran), Some(u64::MAX));
     }
 }

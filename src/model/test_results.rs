@@ -1,0 +1,92 @@
+//! The result of each test that a probe ran.
+
+use std::collections::BTreeMap;
+
+/// Where a runner reports one name twice, the later variant counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TestStatus {
+    Skipped,
+    Passed,
+    Failed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TestResult {
+    pub status: TestStatus,
+    /// The name of the runner's rules.
+    pub runner: String,
+    /// Why it was skipped, where the runner says.
+    pub reason: String,
+}
+
+#[derive(Debug, Default, Clone)]
+pub struct TestResults {
+    /// By id, which is the file or suite and then the test's own name.
+    pub by_id: BTreeMap<String, TestResult>,
+    /// Whether the runner reported a file that did not load, or an error outside any test.
+    pub has_broken_file: bool,
+    /// Whether they come from a runner of runners, which shows their output only when they fail.
+    pub are_wrapped: bool,
+    /// Why a report could not be read.
+    pub unreadable: Option<String>,
+}
+
+impl TestResults {
+    pub fn add(&mut self, id: String, result: TestResult) {
+        let known = self.by_id.entry(id).or_insert(result.clone());
+        if result.status > known.status {
+            *known = result;
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    pub fn status(&self, id: &str) -> Option<TestStatus> {
+        self.by_id.get(id).map(|result| result.status)
+    }
+
+    pub fn with_status(&self, status: TestStatus) -> impl Iterator<Item = &String> {
+        let matching = self
+            .by_id
+            .iter()
+            .filter(move |(_, result)| result.status == status);
+        matching.map(|(id, _)| id)
+    }
+
+    pub fn has(&self, status: TestStatus) -> bool {
+        self.with_status(status).next().is_some()
+    }
+
+    /// The tests that passed or failed.
+    pub fn ran(&self) -> impl Iterator<Item = &String> {
+        self.with_status(TestStatus::Passed)
+            .chain(self.with_status(TestStatus::Failed))
+    }
+
+    /// The tests that had the status `was` in `earlier`, and have `is` here. `None` stands for a test that is not there.
+    pub fn changed(&self, earlier: &Self, was: TestStatus, is: Option<TestStatus>) -> Vec<String> {
+        earlier
+            .with_status(was)
+            .filter(|id| self.status(id) == is)
+            .cloned()
+            .collect()
+    }
+}
+
+/// The name that a test has in its file: without its module in Rust, and without its subtest in Go.
+pub fn function_name(id: &str) -> &str {
+    let name = short_name(id);
+    let name = name.rsplit("::").next().unwrap_or(name);
+    name.split('/').next().unwrap_or(name)
+}
+
+/// A test's own name, without its file, its suite and its parameters. That is what a runner selects it by.
+pub fn short_name(id: &str) -> &str {
+    let name = id.rsplit(" > ").next().unwrap_or(id);
+    match name.split_once('[') {
+        Some((function, _parameters)) if name.ends_with(']') && !function.contains(' ') => function,
+        _ => name,
+    }
+}

@@ -1,0 +1,130 @@
+//! Finds the test runner that a probe starts, where arguments that are added to the probe reach it.
+
+use super::executed::{CommandReader, program_name};
+use crate::base::names::{self, NamePattern};
+use crate::profile::{Runner, fill};
+
+const DASHES: &str = "--";
+
+pub struct Invocation<'a> {
+    pub runner: &'a Runner,
+    argv: Vec<String>,
+    /// What the runner's own command line is, if the probe is a package manager's.
+    behind: Option<(Vec<String>, &'a [String])>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn find(commands: &CommandReader<'a>, argv: &[String]) -> Option<Self> {
+        let behind = commands.command_behind(commands.without_wrappers(argv));
+        let words = commands.without_wrappers(behind.as_ref().map_or(argv, |(words, _)| words));
+        let runners = || commands.profiles.every(|profile| &profile.testing.runner);
+        let is_its_command = |runner: &&Runner| {
+            runner
+                .commands
+                .iter()
+                .any(|command| is_command(command, words))
+        };
+        let runner = runners().find(is_its_command).or_else(|| {
+            // Only the script itself may follow the interpreter, or the arguments would go to something else.
+            let script = commands.executed_files(words).pop().filter(|script| {
+                words.len() <= 3
+                    && words
+                        .last()
+                        .is_some_and(|word| word.as_bytes().ends_with(script.name()))
+            })?;
+            let text = commands.read_file(&script)?;
+            runners().find(|runner| {
+                runner
+                    .if_script_holds
+                    .as_ref()
+                    .is_some_and(|held| text.contains(held))
+            })
+        })?;
+        Some(Self {
+            runner,
+            argv: argv.to_vec(),
+            behind,
+        })
+    }
+
+    /// The probe, with the arguments that make the runner name each test, and then `more`.
+    pub fn argv(&self, more: &[String]) -> Vec<String> {
+        let script = self.behind.iter().flat_map(|(words, _)| words);
+        let mut words = self.argv.iter().chain(script);
+        let is_in_the_way =
+            words.any(|word| names::any_matches(&self.runner.unless_words, word.as_bytes()));
+        let own = if is_in_the_way {
+            &[]
+        } else {
+            &self.runner.args[..]
+        };
+        let mut argv = self.argv.clone();
+        let dashes = argv.iter().position(|word| word == DASHES);
+        match &self.behind {
+            Some(_) if own.is_empty() && more.is_empty() => {}
+            Some((_, separator)) => {
+                argv.extend(separator.iter().filter(|_| dashes.is_none()).cloned());
+                argv.extend([own, more].concat());
+            }
+            None if more.first().is_some_and(|word| word == DASHES) => {
+                let at = dashes.unwrap_or(argv.len());
+                argv.splice(at..at, own.to_vec());
+                argv.extend_from_slice(&more[usize::from(dashes.is_some())..]);
+            }
+            None => {
+                let at = dashes.unwrap_or(argv.len());
+                argv.splice(at..at, [own, more].concat());
+            }
+        }
+        argv
+    }
+
+    /// The arguments that run only the tests with these short names. `None` if the runner has none for one of them.
+    pub fn selecting(&self, names: &[&str]) -> Option<Vec<String>> {
+        let select = self.runner.select.as_ref()?;
+        let mut spelled = Vec::new();
+        for &name in names {
+            let part = match &select.name {
+                Some(pattern) => &name[pattern.captures(name.as_bytes())?.get(1)?.range()],
+                None => name,
+            };
+            spelled.push(if select.is_pattern {
+                escape(part)
+            } else {
+                part.to_owned()
+            });
+        }
+        spelled.sort();
+        spelled.dedup();
+        let mut args = Vec::from_iter(select.after_dashes.then(|| DASHES.to_owned()));
+        let joined = spelled.join(&select.separator);
+        args.extend(
+            select
+                .args
+                .iter()
+                .map(|word| fill(word, &[("names", &joined)])),
+        );
+        for name in &spelled {
+            args.extend(select.each.iter().map(|word| fill(word, &[("name", name)])));
+        }
+        Some(args)
+    }
+}
+
+fn is_command(command: &[NamePattern], words: &[String]) -> bool {
+    let (Some((program, wanted)), Some((first, rest))) =
+        (command.split_first(), words.split_first())
+    else {
+        return false;
+    };
+    let mut rest = rest.iter().take_while(|word| *word != DASHES);
+    program.matches(program_name(first).as_bytes())
+        && wanted
+            .iter()
+            .all(|pattern| rest.any(|word| pattern.matches(word.as_bytes())))
+}
+
+/// For JavaScript's regular expressions. A dot stands for a dash too, so that no name can pass for a flag.
+fn escape(name: &str) -> String {
+    name.replace(|c: char| c.is_ascii_punctuation(), ".")
+}
