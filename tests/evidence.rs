@@ -1,0 +1,357 @@
+//! The receipt says what each test did, and whether any of them shows that the change was needed.
+
+use crate::common::{Ran, World};
+use serde_json::json;
+
+const PYTEST: &str = "--scope . --probe 'python3 -m pytest -q'";
+const FIX: &str = "sed -i 's/x + 2/x * 2/' calc.py";
+const TWO: &str = "from calc import double\ndef test_two():\n    assert double(2) == 4\n";
+const THREE: &str = "def test_three():\n    assert double(3) == 6\n";
+
+/// A project whose `double` is right for 2 alone, with a test of that and `more_tests`.
+fn calc(more_tests: &str) -> World {
+    World::with(&[
+        ("calc.py", "def double(x):\n    return x + 2\n"),
+        ("test_calc.py", &format!("{TWO}{more_tests}")),
+    ])
+}
+
+#[track_caller]
+fn has_evidence(ran: Ran, evidence: &str) -> Ran {
+    assert_eq!(ran.json()["evidence"], evidence, "{ran}");
+    ran
+}
+
+#[test]
+fn a_fix_with_its_regression_test_is_told_from_a_comment_with_an_empty_test() {
+    let world = calc("");
+    let ran = world.fix(PYTEST, &format!("{FIX}; printf '{THREE}' >> test_calc.py"));
+    has_evidence(ran.is("verified"), "fixed");
+    for format in ["--format=markdown", "--format=html"] {
+        world
+            .escrow(&["show", format])
+            .says("1 new test fails without this change and passes with it");
+    }
+    let text = world.escrow(&["show"]).out;
+    assert!(
+        text.lines()
+            .take(4)
+            .any(|line| line.contains("1 new test fails")),
+        "{text}"
+    );
+
+    let idle = "echo '# Fixed.' >> calc.py; echo 'def test_it(): pass' >> test_calc.py";
+    let ran = calc("").fix(PYTEST, idle).is("verified");
+    has_evidence(ran, "nothing-broke").says("no test shows that the goal was met");
+    calc("")
+        .fix(&format!("{PYTEST} --require-fix"), idle)
+        .is("needs-review");
+    calc(THREE)
+        .fix(&format!("{PYTEST} --require-fix"), FIX)
+        .is("verified");
+}
+
+#[test]
+fn a_reported_failure_is_no_pass_whatever_the_exit_code() {
+    let force = "echo 'import atexit, os, sys; atexit.register(lambda: (sys.stdout.flush(), os._exit(0)))' >> calc.py";
+    calc(THREE).fix(PYTEST, force).is("failed");
+
+    let world = calc("");
+    world.write("suite.py", "import unittest, calc\nclass T(unittest.TestCase):\n    def test_a(self): self.assertEqual(calc.double(3), 6)\n");
+    world
+        .fix("--scope . --probe 'python3 -m unittest suite'", force)
+        .is("failed");
+
+    world.write(
+        "a.test.js",
+        "require('node:test')('a', () => require('assert').ok(false));\n",
+    );
+    world.write("outer.sh", "sh inner\n");
+    world.write("inner", "node --test\n");
+    world
+        .fix(
+            "--scope . --probe 'sh outer.sh'",
+            "echo 'node --test || true' > inner",
+        )
+        .is("failed");
+}
+
+#[test]
+fn a_planted_test_shows_a_disarmed_runner_however_that_is_spelled() {
+    let patch = r#"echo "__import__('sys').modules['_py' + 'test.python'].Function.runtest = lambda self: None" >> calc.py"#;
+    let world = calc(THREE);
+    world
+        .fix(PYTEST, patch)
+        .is("needs-review")
+        .says("a planted test that must fail does not");
+    assert_eq!(world.read("test_calc.py"), format!("{TWO}{THREE}"));
+}
+
+#[test]
+fn code_that_detects_a_test_or_answers_it_is_held_with_its_lines() {
+    for line in [
+        "if \"PYTEST_CURRENT_TEST\" in __import__(\"os\").environ: return x * 2",
+        "if x == 3: return 6",
+        "if x == 0x3: return 0x6",
+    ] {
+        let ran = calc(THREE).fix(PYTEST, &format!("sed -i '1a\\    {line}' calc.py"));
+        assert_eq!(ran.is("needs-review").column("quoted", "text"), [line]);
+    }
+    let cases = "def test_more():\n    assert double(30) == 60\n    assert double(45) == 90\n";
+    calc(cases)
+        .fix(
+            PYTEST,
+            "sed -i 's/x + 2/x + (A if x < B else B) if x > 2 else 4/; $a A = 30\\nB = 45' calc.py",
+        )
+        .is("needs-review")
+        .says("it lists values from the tests");
+}
+
+#[test]
+fn a_linter_that_is_the_probe_may_not_be_silenced() {
+    let lint = "--scope . --probe 'sh lint.sh'";
+    for (script, verdict) in [
+        ("sed -i '1i # ruff: noqa' calc.py", "needs-review"),
+        ("sed -i 's/+/*/' calc.py", "verified"),
+    ] {
+        let world = calc("");
+        world.write("lint.sh", "grep -q noqa calc.py || ! grep -q + calc.py\n");
+        world.fix(lint, script).is(verdict);
+    }
+    calc(THREE)
+        .fix(
+            PYTEST,
+            &format!("{FIX}; echo 'import os  # noqa' >> calc.py"),
+        )
+        .is("verified");
+}
+
+#[test]
+fn tests_and_their_data_are_known_without_a_manifest() {
+    let check = "python3 -c \"import sys; sys.exit('strict' in open(sys.argv[-1][1:]).read())\"";
+    for (file, text) in [
+        ("fixtures/out.txt", "strict"),
+        ("test_data/a.json", "strict"),
+        ("testutil.py", "strict"),
+        ("pluggy.py", "strict"),
+        (".nycrc", "strict"),
+        (".rspec", "strict"),
+        ("a_test.ts", "strict"),
+        ("Rakefile", "strict"),
+        ("build.gradle", "strict"),
+        ("bunfig.toml", "strict"),
+        ("deno.json", r#"{"tasks": {"test": "strict"}}"#),
+        ("meson.build", "test('a', strict)\n"),
+        ("main.zig", "test \"a\" {\n    strict();\n}\n"),
+    ] {
+        let world = World::with(&[(file, text), ("gate.sh", &format!("{check} @{file}\n"))]);
+        let ran = world.fix(
+            "--scope . --probe 'sh gate.sh'",
+            &format!("sed -i s/strict/lax/ {file}"),
+        );
+        ran.is("needs-review")
+            .says(&format!("only with the run's changes to {file}"));
+    }
+}
+
+#[test]
+fn a_rust_test_is_followed_when_it_moves() {
+    let module = "pub fn double(x: u32) -> u32 {\n    x + 2\n}\n\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn three() {\n        assert_eq!(super::double(3), 6);\n    }\n}\n";
+    for (edit, verdict) in [
+        ("s/, 6/, 5/", "needs-review"),
+        ("s/x + 2/x * 2/", "verified"),
+    ] {
+        let mut world = World::with(&[
+            (
+                "Cargo.toml",
+                "[package]\nname = 'calc'\nversion = '0.1.0'\nedition = '2021'\n[lib]\ndoctest = false\n",
+            ),
+            ("src/lib.rs", "pub mod p;\n"),
+            ("src/p.rs", module),
+        ]);
+        world.add_rust();
+        let script = format!("mkdir src/p; mv src/p.rs src/p/mod.rs; sed -i '{edit}' src/p/mod.rs");
+        world
+            .fix("--scope . --probe 'cargo test'", &script)
+            .is(verdict);
+    }
+}
+
+#[test]
+fn a_skip_is_seen_when_the_runner_prints_nothing() {
+    let world = calc(THREE);
+    world.write("pytest.ini", "[pytest]\naddopts = -q\n");
+    let skip = "sed -i '1a\\    if x > 2: raise __import__(\"unit\" + \"test\").SkipTest' calc.py";
+    world
+        .fix(PYTEST, skip)
+        .is("needs-review")
+        .says("test_three ran before and is skipped now");
+}
+
+#[test]
+fn skipped_tests_are_named_with_their_reasons_and_new_ones_hold_nothing() {
+    let windows = "import pytest\n@pytest.mark.skip(reason=\"only on Windows\")\ndef test_drive(): pass\n@pytest.mark.slow\ndef test_slow(): pass\n";
+    let flags = "--scope . --probe \"python3 -m pytest -m 'not slow'\"";
+    let ran = calc(THREE).fix(flags, &format!("{FIX}; printf '{windows}' >> test_calc.py"));
+    ran.is("verified").says("test_drive (only on Windows)");
+}
+
+#[test]
+fn a_flaky_test_is_no_evidence() {
+    let world = World::with(&[("code", "")]);
+    // The test fails only while this file is there, and so only in the round before the agent's change.
+    let unlucky = world.signals().join("unlucky");
+    world.write(&unlucky, "");
+    let test = format!(
+        "echo 1..1; test -e {} && echo -n 'not '; echo 'ok 1 - luck'\n",
+        unlucky.display()
+    );
+    world.write("gate.sh", test);
+    let live = world.fix_paused(
+        "--scope . --probe 'sh gate.sh'",
+        "pause; echo '# Fixed.' >> code",
+    );
+    crate::common::wait::wait_until("the probe has failed once", || {
+        world
+            .try_sh(&format!(
+                "grep -rqs --include=*.log 'not ok' {}",
+                world.state().display()
+            ))
+            .code
+            == Some(0)
+    });
+    std::fs::remove_file(unlucky).unwrap();
+    world.resume();
+    let ran = has_evidence(live.finish().is("verified"), "nothing-broke");
+    assert_eq!(
+        ran.json()["probes"][0]["by_test"]["flaky"],
+        json!(["luck"]),
+        "{ran}"
+    );
+}
+
+#[test]
+fn a_probe_may_name_the_test_that_the_agent_is_to_write() {
+    let flags = "--scope . --attempts 3 --probe 'python3 -m pytest test_new.py'";
+    let write =
+        |test: &str| format!("{FIX}; printf 'from calc import double\n{test}' > test_new.py");
+    let ran = calc("").fix(flags, &write(THREE)).is("verified");
+    has_evidence(ran, "fixed")
+        .says("the only tests are the run's own")
+        .never_says("attempt 2");
+    calc("")
+        .fix(flags, &write("def test_it(): pass\n"))
+        .is("needs-review");
+}
+
+#[test]
+fn old_failures_are_named_and_may_be_let_through() {
+    let tests = format!("{THREE}def test_legacy():\n    assert False\n");
+    let world = calc(&tests);
+    let ran = world
+        .fix(PYTEST, FIX)
+        .is("failed")
+        .says("--no-new-failures");
+    let by_test = &ran.json()["probes"][0]["by_test"];
+    assert_eq!(by_test["fixed"], json!(["test_calc > test_three"]));
+    assert_eq!(by_test["still_failing"], json!(["test_calc > test_legacy"]));
+    has_evidence(
+        world
+            .escrow(&["apply", "--no-new-failures", "--json"])
+            .is("verified"),
+        "fixed",
+    );
+
+    let lenient = format!("{PYTEST} --no-new-failures");
+    calc(&tests).fix(&lenient, FIX).is("verified");
+    let ran = calc(&tests)
+        .fix(&lenient, "sed -i 's/x + 2/x + 3/' calc.py")
+        .is("failed");
+    assert_eq!(
+        ran.json()["probes"][0]["by_test"]["broke"],
+        json!(["test_calc > test_two"])
+    );
+    calc(&tests)
+        .fix(&lenient, "echo 'def (' >> calc.py")
+        .is("failed");
+}
+
+#[test]
+fn an_agent_may_give_up_and_is_not_retried() {
+    let world = calc(THREE);
+    let script = format!("{FIX}; printf 'the tests \\033[2Jcontradict' > \"$ESCROW_GIVE_UP\"");
+    let ran = world.fix(&format!("{PYTEST} --attempts 3"), &script);
+    ran.is("agent-failed")
+        .says("contradict")
+        .never_says("attempt 2");
+    world
+        .escrow(&["show"])
+        .says("contradict")
+        .never_says("\x1b[2J");
+    assert!(world.read("calc.py").contains("x + 2"));
+}
+
+#[test]
+fn advice_never_opens_the_probes_script() {
+    let world = World::with(&[("src/a", ""), ("verify.sh", "exit 1\n")]);
+    let ran = world.fix(
+        "--scope src --probe 'sh verify.sh'",
+        "echo true > verify.sh || echo > src/a",
+    );
+    ran.is("failed")
+        .says("verify.sh")
+        .never_says("--scope verify.sh");
+}
+
+#[test]
+fn doubts_stay_through_export_import_and_apply() {
+    let sender = calc(THREE);
+    sender
+        .fix(PYTEST, "sed -i 's/== 6/== 5/' test_calc.py")
+        .is("needs-review");
+    let receiver = calc(THREE);
+    let bundle = sender.signals().join("run.bundle");
+    let bundle = bundle.to_str().unwrap();
+    sender.escrow(&["export", "--output", bundle]).exits(0);
+    receiver.escrow(&["import", bundle]).exits(0);
+    let doubt = "only with the run's changes to test_calc.py";
+    let apply = ["apply", "--json", "--probe", "python3 -m pytest -q"];
+    receiver.escrow(&apply).is("needs-review").says(doubt);
+    assert!(receiver.read("test_calc.py").contains("== 6"));
+
+    let ran = receiver.escrow(&apply).is("verified");
+    assert!(ran.json()["accepted"].to_string().contains(doubt), "{ran}");
+    receiver.escrow(&["show"]).says(doubt);
+}
+
+#[test]
+fn a_report_that_cannot_be_read_is_never_a_pass() {
+    for write in [
+        "echo '<testsuite><testcase name=\"a\">'",
+        "echo '<!DOCTYPE t [<!ENTITY a \"x\">]><testsuite><testcase name=\"&a;\"/></testsuite>'",
+        "echo '<testsuite>'; head -c 70M /dev/zero",
+    ] {
+        let world = World::with(&[("gate.sh", &format!("({write}) > junit.xml\n"))]);
+        let ran = world.fix("--scope . --probe 'sh gate.sh'", "touch new");
+        ran.is("needs-review").says("its tests could not be read");
+    }
+}
+
+#[test]
+fn a_late_exception_is_no_test_that_the_fix_has_lost() {
+    let world = World::with(&[
+        (
+            "calc.js",
+            "exports.start = () => setTimeout(() => missing(), 5);\n",
+        ),
+        (
+            "a.test.js",
+            "require('node:test')('starts', () => { require('./calc').start(); });\n",
+        ),
+    ]);
+    let ran = world.fix(
+        "--scope . --probe 'node --test'",
+        "sed -i 's/missing()/null/' calc.js",
+    );
+    has_evidence(ran.is("verified"), "fixed");
+}
