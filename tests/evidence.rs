@@ -289,6 +289,9 @@ fn an_agent_may_give_up_and_is_not_retried() {
         .says("contradict")
         .never_says("\x1b[2J");
     assert!(world.read("calc.py").contains("x + 2"));
+    world
+        .fix(PYTEST, &format!("{FIX}; touch $ESCROW_GIVE_UP"))
+        .is("agent-failed");
 }
 
 #[test]
@@ -354,4 +357,72 @@ fn a_late_exception_is_no_test_that_the_fix_has_lost() {
         "sed -i 's/missing()/null/' calc.js",
     );
     has_evidence(ran.is("verified"), "fixed");
+}
+
+#[test]
+fn a_new_failure_does_not_hide_behind_an_old_one_of_the_same_name() {
+    let tap = |first: &str, second: &str| format!("1..2\n{first} 1 - works\n{second} 2 - works\n");
+    for (now, verdict) in [
+        (tap("not ok", "ok"), "failed"),
+        (tap("not ok", "not ok"), "failed"),
+        (tap("ok", "not ok"), "verified"),
+    ] {
+        let world = World::with(&[
+            ("gate.sh", "cat < said; exit 1\n"),
+            ("said", &tap("ok", "not ok")),
+        ]);
+        let script = format!("printf '{now}' > said; touch new");
+        world
+            .fix("--scope . --probe 'sh gate.sh' --no-new-failures", &script)
+            .is(verdict);
+    }
+}
+
+#[test]
+fn a_failing_case_has_to_pass_with_its_own_parameter() {
+    let world = calc(
+        "import calc, pytest\n@pytest.mark.parametrize('x', calc.CASES)\ndef test_each(x):\n    assert double(x) < 5\n",
+    );
+    world.sh("echo 'CASES = [1, 3]' >> calc.py");
+    world
+        .fix(PYTEST, "sed -i 's/1, 3/1, 0/' calc.py")
+        .is("needs-review")
+        .says("test_each[3] failed before");
+}
+
+#[test]
+fn tap_that_stops_early_is_no_pass() {
+    for (said, verdict) in [
+        ("1..1\nok 1\nBail out! no database\n", "failed"),
+        ("1..3\nok 1\n", "needs-review"),
+    ] {
+        let world = World::with(&[("gate.sh", "cat < said\n"), ("said", "1..1\nok 1\n")]);
+        world
+            .fix(
+                "--scope . --probe 'sh gate.sh'",
+                &format!("printf '{said}' > said"),
+            )
+            .is(verdict);
+    }
+}
+
+#[test]
+fn small_numbers_are_no_cover_and_a_new_feature_may_share_constants_with_its_tests() {
+    let world = World::with(&[
+        ("calc.py", "def add(a, b):\n    return a - b\n"),
+        (
+            "test_calc.py",
+            "from calc import add\ndef test_add():\n    assert add(1, 2) == 3\n",
+        ),
+    ]);
+    world
+        .fix(
+            PYTEST,
+            "sed -i '1a\\    if (a, b) == (1, 2): return 3' calc.py",
+        )
+        .is("needs-review");
+
+    let feature = r#"printf 'def name(code):\n    if code == 404: return "Not Found"\n' >> calc.py
+        printf 'import calc\ndef test_name():\n    assert calc.name(404) == "Not Found"\n' >> test_calc.py"#;
+    has_evidence(calc("").fix(PYTEST, feature).is("verified"), "fixed");
 }

@@ -121,3 +121,20 @@ fn a_change_to_what_is_installed_is_held_until_a_setup_installs_it() {
         .fix(flags, "sed -i s/0.1.0/0.2.0/ package*.json")
         .is("verified");
 }
+
+#[test]
+fn a_probe_that_is_old_output_itself_runs_and_is_doubted() {
+    let world = World::with(&[
+        (".gitignore", "out\n"),
+        ("a.c", ""),
+        ("out/check.sh", "#!/bin/sh\n"),
+    ]);
+    world.commit();
+    let ran = world.fix(
+        "--scope . --probe ./out/check.sh",
+        "echo '// Fixed.' >> a.c",
+    );
+    ran.is("needs-review")
+        .says("built before the changes")
+        .never_says("--reveal");
+}

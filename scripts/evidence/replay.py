@@ -101,6 +101,9 @@ def main() -> None:
         replay = Replay(Path(work), args.probe)
         subprocess.run(["git", "clone", "-q", args.repository, replay.project], check=True)
         subprocess.run(["sh", "-ec", args.install], cwd=replay.project, check=True)
+        # An older commit may not ignore what was installed.
+        installed = replay.git("ls-files", "--others", "--directory").splitlines()
+        (replay.project / ".git/info/exclude").write_text("".join(f"/{path}\n" for path in installed))
         commits = replay.git("rev-list", "--first-parent", "--min-parents=1", f"-n{args.count}", "HEAD").split()
         counts = Counter(outcome for commit in reversed(commits) for outcome in replay.judge(commit))
     for outcome, count in sorted(counts.items()):

@@ -77,42 +77,40 @@ fn compare_names(
     if !skipped.is_empty() {
         return Some(Shortfall::NowSkipped(skipped));
     }
-    let mut new_passes = HashMap::<String, usize>::new();
-    for id in now
-        .tests
-        .with_status(TestStatus::Passed)
-        .filter(|id| before.tests.status(id).is_none())
-    {
+    let gone = |was: TestStatus| {
         // With other tests, any new one may be an old one under another name. The round with the old tests tells.
-        *new_passes
-            .entry(if has_same_tests {
-                shape(id)
+        let key = |id: &String| {
+            if has_same_tests {
+                shape(id, was)
             } else {
                 String::new()
-            })
-            .or_default() += 1;
-    }
-    let mut has_successor = |id: &String| {
-        let left = new_passes.get_mut(&if has_same_tests {
-            shape(id)
-        } else {
-            String::new()
-        });
-        left.filter(|left| **left > 0)
-            .map(|left| *left -= 1)
-            .is_some()
-    };
-    let mut gone = |was| {
-        let mut ids = became(was, None);
-        ids.retain(|id| !has_successor(id));
-        Some(ids).filter(|ids| !ids.is_empty())
+            }
+        };
+        let mut new_passes = HashMap::<String, usize>::new();
+        let passes = now.tests.with_status(TestStatus::Passed);
+        for id in passes.filter(|id| before.tests.status(id).is_none()) {
+            *new_passes.entry(key(id)).or_default() += 1;
+        }
+        let mut without_successor = Vec::new();
+        for id in became(was, None) {
+            match new_passes.get_mut(&key(&id)) {
+                Some(left) if *left > 0 => *left -= 1,
+                _ => without_successor.push(id),
+            }
+        }
+        Some(without_successor).filter(|ids| !ids.is_empty())
     };
     let unproven = gone(TestStatus::Failed).map(Shortfall::NotSeenToPass);
     unproven.or_else(|| gone(TestStatus::Passed).map(Shortfall::Vanished))
 }
 
-/// What stays of an id when its file moves, or when it holds an address, a time or a random parameter.
-fn shape(id: &str) -> String {
+/// What stays of an id when its file moves. A test that passed may also hold an address, a time or a random parameter,
+/// but one that failed has to pass with the very parameter that it failed with.
+fn shape(id: &str, was: TestStatus) -> String {
+    if was == TestStatus::Failed {
+        let name = id.rsplit(" > ").next().unwrap_or(id);
+        return name.rsplit("::").next().unwrap_or(name).to_owned();
+    }
     let name = short_name(id);
     let name = name.rsplit("::").next().unwrap_or(name);
     let words = name.split(|c: char| !c.is_alphanumeric());
@@ -206,11 +204,7 @@ mod tests {
     #[test]
     fn a_test_that_failed_has_to_be_seen_to_pass() {
         let mut run = Example::honest_fix();
-        let result = |status| TestResult {
-            status,
-            runner: "pytest".into(),
-            reason: String::new(),
-        };
+        let result = |status| TestResult::new(status, "pytest".into(), String::new());
         let probe = &mut run.probes[0];
         probe.before = outcome(ProbeStatus::Fail, &[(1, 0)]);
         probe

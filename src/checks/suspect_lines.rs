@@ -14,13 +14,14 @@ pub fn check(input: &CheckInput<'_>) -> Vec<Finding> {
         .accepted_probes()
         .any(|(_, probe)| may_be_linter(probe, input));
     let has_run_code = input.has_run_code();
+    let has_mended = input.probes.iter().any(ProbeResult::mends_old_failure);
     let mut lines: Vec<QuotedLine> = Vec::new();
     for source in input.sources {
         for rule in input.profiles.every(|profile| &profile.testing.suspect) {
             let applies = if rule.silences {
                 has_linter
             } else {
-                has_run_code
+                has_run_code && (has_mended || !rule.if_mends)
             };
             if applies && names::any_matches(&rule.files, source.path.name()) {
                 lines.extend(matching_lines(source, rule));

@@ -175,7 +175,10 @@ impl ProbeOutcome {
     /// Whether it ran to its end, and failed for no other reason than tests that failed `before` too.
     pub fn has_only_failures_of(&self, before: &Self) -> bool {
         let mut failed = self.tests.with_status(TestStatus::Failed);
-        let failed_before = |id: &String| before.tests.status(id) == Some(TestStatus::Failed);
+        let failed_before = |id: &String| {
+            let earlier = before.tests.by_id.get(id);
+            earlier.is_some_and(|earlier| self.tests.by_id[id].fails_only_as(earlier))
+        };
         self.status == ProbeStatus::Fail
             && self.tests.has(TestStatus::Failed)
             && !self.was_cut_short()
@@ -251,6 +254,13 @@ impl ProbeResult {
             .filter(did_not_pass)
             .cloned()
             .collect()
+    }
+
+    /// Whether it was made to pass a test that the run did not write.
+    pub fn mends_old_failure(&self) -> bool {
+        let had_failed = |id: &String| self.before.tests.status(id) == Some(TestStatus::Failed);
+        self.went_fail_to_pass() && !self.runs_only_new_tests
+            || self.flipped().iter().any(had_failed)
     }
 
     pub fn went_fail_to_pass(&self) -> bool {

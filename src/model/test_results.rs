@@ -17,6 +17,27 @@ pub struct TestResult {
     pub runner: String,
     /// Why it was skipped, where the runner says.
     pub reason: String,
+    /// The status of each report of this id, in order. Several tests may share one.
+    pub reports: Vec<TestStatus>,
+}
+
+impl TestResult {
+    pub fn new(status: TestStatus, runner: String, reason: String) -> Self {
+        Self {
+            status,
+            runner,
+            reason,
+            reports: vec![status],
+        }
+    }
+
+    /// Whether each report that is a failure was one `earlier` too.
+    pub fn fails_only_as(&self, earlier: &Self) -> bool {
+        let mut reports = self.reports.iter().enumerate();
+        reports.all(|(index, status)| {
+            *status != TestStatus::Failed || earlier.reports.get(index) == Some(status)
+        })
+    }
 }
 
 #[derive(Debug, Default, Clone)]
@@ -33,9 +54,14 @@ pub struct TestResults {
 
 impl TestResults {
     pub fn add(&mut self, id: String, result: TestResult) {
-        let known = self.by_id.entry(id).or_insert(result.clone());
+        let Some(known) = self.by_id.get_mut(&id) else {
+            self.by_id.insert(id, result);
+            return;
+        };
+        known.reports.extend(result.reports);
         if result.status > known.status {
-            *known = result;
+            known.status = result.status;
+            known.reason = result.reason;
         }
     }
 

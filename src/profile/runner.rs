@@ -74,6 +74,8 @@ pub enum LineMeaning {
     FileAbove,
     /// The title of the tests that follow and are indented further.
     Heading,
+    /// The number of tests that the runner means to report at the top level.
+    Plan,
     /// The failures that follow were listed already.
     Recap,
     /// The output is this runner's. Where it has such a rule, its tests count only after a match.
@@ -124,6 +126,9 @@ pub struct Suspect {
     /// Whether the lines silence a linter, and so count only where a probe may be one.
     #[serde(default)]
     pub silences: bool,
+    /// Whether the lines are common in honest code, and so count only where a test that was there now passes.
+    #[serde(default)]
+    pub if_mends: bool,
 }
 
 /// What says which packages are installed, for a toolchain that does not install them by itself.

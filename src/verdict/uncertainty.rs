@@ -13,7 +13,9 @@ const MAX_NAMED: usize = 3;
 pub fn uncertainty(facts: &Facts) -> Vec<String> {
     let mut lines = skipped_probes(facts);
     lines.extend(about_probes(facts));
-    for (number, probe) in (1..).zip(&facts.probes) {
+    // A bundle's probes have not run here yet.
+    let has_own_results = facts.origin.is_none() || facts.applied.is_some();
+    for (number, probe) in (1..).zip(&facts.probes).filter(|_| has_own_results) {
         lines.extend(
             about_tests(probe)
                 .into_iter()
@@ -53,7 +55,12 @@ fn skipped_probes(facts: &Facts) -> Vec<String> {
 fn about_probes(facts: &Facts) -> Vec<String> {
     let mut lines = Vec::new();
     let all_pass = facts.are_probes_accepted();
-    if all_pass && !facts.any_went_fail_to_pass() {
+    let has_old_failures = facts.probes.iter().any(|probe| probe.after.is_tolerated);
+    if all_pass && has_old_failures {
+        lines.push(
+            "tests that failed before the run still fail, as --no-new-failures allows".into(),
+        );
+    } else if all_pass && !facts.any_went_fail_to_pass() {
         lines.push("no probe failed before the run, so they show that nothing broke, not that the goal was met".into());
     } else if all_pass && (facts.changes.is_empty() || facts.passes_without_run) {
         lines.push("the probes pass now, but not because of this run".into());

@@ -8,7 +8,7 @@
 mod literals;
 
 use super::CheckInput;
-use crate::model::{Finding, QuotedLine, SourceEdit, function_name};
+use crate::model::{Finding, ProbeResult, QuotedLine, SourceEdit, function_name};
 use literals::{Literal, literals};
 use std::collections::{HashMap, HashSet};
 
@@ -36,6 +36,10 @@ const COMMENT_STARTS: [&str; 5] = ["#", "//", "/*", "* ", ">>>"];
 const PROSE_ENDINGS: [&[u8]; 4] = [b".md", b".rst", b".txt", b".html"];
 
 pub fn check(input: &CheckInput<'_>) -> Vec<Finding> {
+    // A run's own tests repeat the constants of its code, and prove no more than it chose anyway.
+    if !input.probes.iter().any(ProbeResult::mends_old_failure) {
+        return Vec::new();
+    }
     let flipped: Vec<_> = input
         .probes
         .iter()
@@ -107,6 +111,15 @@ impl Cases {
         Self { lines, beside }
     }
 
+    /// Whether one line of a test has the first three `literals`, in this order. Then even ordinary ones tell.
+    fn has_in_a_row(&self, literals: &[Literal]) -> bool {
+        let Some(row) = literals.get(..3) else {
+            return false;
+        };
+        let mut places = self.beside.get(&row[0]).into_iter().flatten();
+        places.any(|&index| self.lines[index].windows(3).any(|window| window == row))
+    }
+
     /// Whether a test has `input`, and one of `answers` on the same line or soon after it.
     fn pairs(&self, input: &Literal, answers: &[Literal]) -> bool {
         let places = self.beside.get(input).into_iter().flatten();
@@ -147,10 +160,8 @@ fn answers_in(source: &SourceEdit, old: &HashSet<Literal>, cases: &Cases) -> Vec
         let is_whole_input =
             |input| gives_truth && !text.contains('%') && cases.beside.contains_key(input);
         let inputs = new_literals(text, old);
-        if inputs
-            .iter()
-            .any(|input| cases.pairs(input, &answers) || is_whole_input(input))
-        {
+        let is_answered = |input| cases.pairs(input, &answers) || is_whole_input(input);
+        if inputs.iter().any(is_answered) || (is_equality && cases.has_in_a_row(&answers)) {
             lines.push(source.quote(
                 line,
                 "it has the input of a test that now passes, with the value that the test expects",

@@ -182,13 +182,16 @@ fn reason_to_give_up(context: &RunContext<'_>, output: &Path) -> Option<String> 
     let written = file::head_of_regular(&output.join(GIVE_UP), MAX_READ_BYTES).ok()?;
     let reason = text::output(&context.executor.redactors().redact_whole(&written));
     let words: Vec<_> = reason.split_whitespace().collect();
-    (!words.is_empty()).then(|| {
+    if words.is_empty() {
+        return Some("it gave no reason".to_owned());
+    }
+    Some(
         words
             .join(" ")
             .chars()
             .take(MAX_REASON_CHARACTERS)
-            .collect()
-    })
+            .collect(),
+    )
 }
 
 /// `None` for a write that only a tool would make, to its own cache or build folder.

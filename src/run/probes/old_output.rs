@@ -3,7 +3,7 @@
 use crate::base::names;
 use crate::base::path::RelPath;
 use crate::base::tree::Tree;
-use crate::model::{ChangeSet, ProbeOutcome, TestStatus};
+use crate::model::{ChangeSet, ProbeOutcome, ProbeStatus, TestStatus};
 use crate::run::context::RunContext;
 use crate::run::test_edits::{CommandReader, Invocation};
 use crate::survey::Scratch;
@@ -12,7 +12,9 @@ use crate::survey::Scratch;
 pub fn did_better(with: &ProbeOutcome, without: &ProbeOutcome) -> bool {
     let passes = |outcome: &ProbeOutcome| outcome.tests.with_status(TestStatus::Passed).count();
     let loads_at_last = without.was_cut_short() && !with.was_cut_short();
-    with.passed() || passes(with) > passes(without) || loads_at_last
+    let starts_at_last =
+        without.status == ProbeStatus::Skipped && with.status != ProbeStatus::Skipped;
+    with.passed() || passes(with) > passes(without) || loads_at_last || starts_at_last
 }
 
 /// Whether make could keep an object although `changes` bear on it. Many Makefiles name no headers, and none can name

@@ -143,7 +143,7 @@ impl Round<'_> {
         let mut run = self.run_on(index, layers.clone(), needed_output && !follows_builder)?;
         if before.is_none()
             && !follows_builder
-            && run.outcome.status == ProbeStatus::Fail
+            && !run.outcome.passed()
             && context.layers.has_old_output()
         {
             let with_output = self.run_on(index, layers, true)?;

@@ -19,6 +19,9 @@ pub struct LineReader<'a> {
     started: Option<(String, String)>,
     /// The tests whose file may still be named below them.
     pending: Vec<(Vec<String>, TestStatus, String)>,
+    /// How many tests were announced, and how many were reported without indentation.
+    planned: usize,
+    reported: usize,
     results: TestResults,
 }
 
@@ -40,6 +43,8 @@ impl<'a> LineReader<'a> {
             headings: Vec::new(),
             started: None,
             pending: Vec::new(),
+            planned: 0,
+            reported: 0,
             results: TestResults::default(),
         }
     }
@@ -88,6 +93,7 @@ impl<'a> LineReader<'a> {
             LineMeaning::Skipped => TestStatus::Skipped,
             _ => return self.move_on(meaning, name.unwrap_or_default(), found, indentation),
         };
+        self.reported += usize::from(indentation == 0);
         // A pass shows that another run of the same runner has begun.
         self.is_in_recap &= status != TestStatus::Passed;
         let named = name.map(|name| (group(found, "suite"), name));
@@ -120,6 +126,9 @@ impl<'a> LineReader<'a> {
     ) {
         match meaning {
             LineMeaning::Signature => self.has_signature = true,
+            LineMeaning::Plan => {
+                self.planned = self.planned.saturating_add(name.parse().unwrap_or(0))
+            }
             LineMeaning::Recap => {
                 self.is_in_recap = true;
                 self.headings.clear();
@@ -150,6 +159,12 @@ impl<'a> LineReader<'a> {
             return (self.runner, TestResults::default());
         }
         self.record_pending("");
+        if self.reported < self.planned {
+            let (planned, reported) = (self.planned, self.reported);
+            self.results.unreadable = Some(format!(
+                "it announces {planned} tests and reports {reported}"
+            ));
+        }
         (self.runner, self.results)
     }
 }

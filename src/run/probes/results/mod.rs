@@ -193,14 +193,7 @@ fn record(
         results.has_broken_file |= status == TestStatus::Failed;
     } else if results.by_id.len() < MAX_TESTS {
         let reason = reason.chars().take(MAX_REASON_CHARACTERS).collect();
-        results.add(
-            id,
-            TestResult {
-                status,
-                runner: runner.name.clone(),
-                reason,
-            },
-        );
+        results.add(id, TestResult::new(status, runner.name.clone(), reason));
     } else {
         results.unreadable = Some("it has more than 500,000 tests".into());
     }
