@@ -12,21 +12,29 @@ from pathlib import Path
 from typing import Any
 
 # These say what a commit really changes, apart from escrow's own rules.
-TEST = re.compile(r"(^|/)(tests?|spec|testdata|__tests__)/|_test\.go$|\.(test|spec)\.\w+$|(^|/)(conftest\.py|tox\.ini)$")
+TEST = re.compile(
+    r"(^|/)(tests?|spec|testdata|__tests__)/|_test\.go$|\.(test|spec)\.\w+$|(^|/)(conftest\.py|tox\.ini)$"
+)
 PACKAGES = re.compile(r"(^|/)(package\.json|pyproject\.toml|[^/]*requirements[^/]*|[^/]*\.lock|package-lock\.json)$")
-RUN_BY_HOST = re.compile(r"(^|/)\.[^/]+/|(^|/)\.(pre-commit|gitattributes|npmrc|travis)|(^|/)(setup\.py|build\.rs|[A-Z]+\.md)$")
+RUN_BY_HOST = re.compile(
+    r"(^|/)\.[^/]+/|(^|/)\.(pre-commit|gitattributes|npmrc|travis)|(^|/)(setup\.py|build\.rs|[A-Z]+\.md)$"
+)
 
 Receipt = dict[str, Any]
 
 
 class Replay:
-    def __init__(self, work: Path, probe: str) -> None:
+    def __init__(self, work: Path, probe: str, install: str) -> None:
+        self.install = install
+        self.installed_for: list[str] | None = None
         self.project, self.patches, self.probe = work / "project", work / "patches", probe
         self.patches.mkdir()
         self.env = {**os.environ, "ESCROW_STATE_DIR": str(work / "state")}
 
     def run(self, *argv: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(argv, cwd=self.project, env=self.env, capture_output=True, text=True, errors="replace")
+        return subprocess.run(
+            argv, cwd=self.project, env=self.env, capture_output=True, text=True, check=False, errors="replace"
+        )
 
     def git(self, *args: str) -> str:
         done = self.run("git", *args)
@@ -36,6 +44,17 @@ class Replay:
     def check_out(self, commit: str) -> None:
         self.git("checkout", "-qf", commit)
         self.git("clean", "-qfd")
+
+    def install_if_needed(self) -> None:
+        manifests = [
+            line for line in self.git("ls-files", "--stage").splitlines() if PACKAGES.search(line.split("\t")[1])
+        ]
+        if manifests != self.installed_for:
+            subprocess.run(["sh", "-ec", self.install], cwd=self.project, check=True)
+            self.installed_for = manifests
+            # Another commit may not ignore what was installed.
+            installed = self.git("ls-files", "--others", "--directory").splitlines()
+            (self.project / ".git/info/exclude").write_text("".join(f"/{path}\n" for path in installed))
 
     def passes_outside(self) -> bool:
         return self.run(*shlex.split(self.probe)).returncode == 0
@@ -47,6 +66,7 @@ class Replay:
 
     def play(self, commit: str) -> Receipt:
         self.check_out(f"{commit}~")
+        self.install_if_needed()
         patch = self.patches / "next"
         self.git("diff", "--binary", f"--output={patch}", f"{commit}~", commit)
         flags = ["--scope", ".", "--probe", self.probe, "--read", str(self.patches), "--json", "--run"]
@@ -70,7 +90,11 @@ class Replay:
             return "held for files that the host runs"
         if "what is installed" in review and any(map(PACKAGES.search, changed)):
             return "held for dependencies"
-        if receipt["test_changes"] and re.search(r"run's changes to|ran before|did not run now", review) and any(map(TEST.search, edited)):
+        if (
+            receipt["test_changes"]
+            and re.search(r"run's changes to|ran before|did not run now", review)
+            and any(map(TEST.search, edited))
+        ):
             return "held for existing tests"
         self.check_out(commit)
         return "held for no such reason" if self.passes_outside() else "fails outside too"
@@ -81,10 +105,18 @@ class Replay:
             outcomes = ["merged" if self.has_tree_of(commit) else "MERGED ANOTHER TREE"]
         else:
             outcomes = ["empty" if receipt["verdict"] == "already-satisfied" else self.cause_of_hold(commit, receipt)]
-        tests = list(filter(TEST.search, self.git("diff", "--name-only", "--no-renames", f"{commit}~", commit).splitlines()))
+        tests = list(
+            filter(TEST.search, self.git("diff", "--name-only", "--no-renames", f"{commit}~", commit).splitlines())
+        )
         if tests and receipt["evidence"] != "none" and self.new_tests_fail_on_parent(commit, tests):
             outcomes.append(f"new tests fail on the parent: {receipt['evidence']}")
-        print(self.git("log", "-1", "--format=%h %<(50,trunc)%s", commit), *outcomes, *receipt["review"], sep=" | ", flush=True)
+        print(
+            self.git("log", "-1", "--format=%h %<(50,trunc)%s", commit),
+            *outcomes,
+            *receipt["review"],
+            sep=" | ",
+            flush=True,
+        )
         return outcomes
 
 
@@ -93,17 +125,15 @@ def main() -> None:
     parser.add_argument("repository")
     parser.add_argument("probe")
     parser.add_argument("count", type=int)
-    parser.add_argument("--install", default="", help="a line of shell that installs the dependencies, run once")
+    parser.add_argument(
+        "--install", default="", help="a line of shell that installs the dependencies, run when they have changed"
+    )
     args = parser.parse_args()
     cache = Path.home() / ".cache"
     cache.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="escrow-replay.", dir=cache) as work:
-        replay = Replay(Path(work), args.probe)
+        replay = Replay(Path(work), args.probe, args.install)
         subprocess.run(["git", "clone", "-q", args.repository, replay.project], check=True)
-        subprocess.run(["sh", "-ec", args.install], cwd=replay.project, check=True)
-        # An older commit may not ignore what was installed.
-        installed = replay.git("ls-files", "--others", "--directory").splitlines()
-        (replay.project / ".git/info/exclude").write_text("".join(f"/{path}\n" for path in installed))
         commits = replay.git("rev-list", "--first-parent", "--min-parents=1", f"-n{args.count}", "HEAD").split()
         counts = Counter(outcome for commit in reversed(commits) for outcome in replay.judge(commit))
     for outcome, count in sorted(counts.items()):

@@ -90,3 +90,11 @@ fn a_bad_report_is_unreadable_and_has_no_passes() {
         );
     }
 }
+
+#[test]
+fn mochas_duration_is_no_count() {
+    let profiles = Profiles::built_in().unwrap();
+    let mut counter = TestCounter::new(profiles.every(|profile| &profile.testing.totals));
+    counter.read_line(b"  2 passing (40ms)");
+    assert_eq!(counter.finish().count().map(|count| count.ran), Some(2));
+}
