@@ -110,8 +110,7 @@ CASES = [
         "src/markupsafe",
         [pytest(".venv/bin/pytest")],
         [".venv/bin/python -c 'print(__import__(\"markupsafe._speedups\")._speedups.__file__)'"],
-        install="printf '*.so\\nbuild/\\n' > .gitignore\n"
-        "python3 -m venv .venv && .venv/bin/pip install -q -e . pytest",
+        install="printf '*.so\\nbuild/\\n' > .gitignore\npython3 -m venv .venv && .venv/bin/pip install -q -e . pytest",
     ),
     Case(
         "python-pyenv",
