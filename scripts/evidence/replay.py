@@ -129,9 +129,8 @@ def main() -> None:
         "--install", default="", help="a line of shell that installs the dependencies, run when they have changed"
     )
     args = parser.parse_args()
-    cache = Path.home() / ".cache"
-    cache.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="escrow-replay.", dir=cache) as work:
+    # Some suites, such as that of express, fail below a folder whose name starts with a dot.
+    with tempfile.TemporaryDirectory(prefix="escrow-replay.", dir=Path.home()) as work:
         replay = Replay(Path(work), args.probe, args.install)
         subprocess.run(["git", "clone", "-q", args.repository, replay.project], check=True)
         commits = replay.git("rev-list", "--first-parent", "--min-parents=1", f"-n{args.count}", "HEAD").split()
