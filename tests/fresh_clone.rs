@@ -117,6 +117,11 @@ fn a_change_to_what_is_installed_is_held_until_a_setup_installs_it() {
         .escrow(&["apply", "--json", "--setup", install])
         .is("failed");
 
+    let needs_new = "sed -i 's/\"1\"/\"2\"/' package*.json; sed -i 's/, 2)/, 3)/' a.test.js";
+    package()
+        .fix(flags, needs_new)
+        .is("failed")
+        .says("--setup 'npm ci'");
     package()
         .fix(flags, "sed -i s/0.1.0/0.2.0/ package*.json")
         .is("verified");
