@@ -42,3 +42,10 @@ escrow_binary() {
   fi
   realpath "${ESCROW:-${CARGO_TARGET_DIR:-target}/$1/escrow}"
 }
+
+# need_node stops unless the system's Node.js is recent enough. A distribution's package often is not.
+need_node() {
+  local major
+  major=$(PATH=$SYSTEM_PATH && node -p 'parseInt(process.versions.node)' 2>/dev/null) || major=0
+  [ "$major" -ge 26 ] || die "install Node.js 26 or later, with npm, in /usr/local or /usr"
+}

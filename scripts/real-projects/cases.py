@@ -270,7 +270,7 @@ CASES = [
         "index.js",
         [Probe("npx tape test/*.js", runners.tap)],
         NODE,
-        install="npm pkg delete devDependencies && npm install -D tape@5",
+        install="npm pkg delete devDependencies && npm install -D tape",
     ),
     Case(
         "node-path",

@@ -132,7 +132,7 @@ def nextest() -> Env:
 
 def nvm() -> Env:
     """A Node that is not the system's, where nvm would put it and on the PATH that `nvm use` would set."""
-    return path_with(from_conda_forge(HOME / ".nvm/versions/node/v24", "nodejs=24", disguised=True) / "bin")
+    return path_with(from_conda_forge(HOME / ".nvm/versions/node/v26", "nodejs=26", disguised=True) / "bin")
 
 
 def pnpm_and_yarn() -> Env:

@@ -73,7 +73,7 @@ impl ChangeBudget {
 
 fn spend(used: &AtomicU64, amount: u64, max: u64, limit: ChangeLimit) -> io::Result<()> {
     let add_if_it_fits = |used: u64| used.checked_add(amount).filter(|total| *total <= max);
-    match used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add_if_it_fits) {
+    match used.try_update(Ordering::Relaxed, Ordering::Relaxed, add_if_it_fits) {
         Ok(_) => Ok(()),
         Err(_) => Err(io::Error::other(limit)),
     }
