@@ -181,7 +181,7 @@ fn a_file_that_is_deleted_and_made_again_during_the_seal_loses_no_run() {
     for _ in 0..15 {
         let script = "touch src/new; echo new > src/tmp; mv src/tmp src/a || true";
         let ran = world.fix("--scope src --probe true --hold", script);
-        assert!(matches!(ran.code, Some(0 | 1)), "{ran}");
+        std::assert_matches!(ran.code, Some(0 | 1), "{ran}");
         assert!(
             ran.column("changes", "path").contains(&"src/new".into()),
             "{ran}"
@@ -235,7 +235,7 @@ fn running_out_of_descriptors_is_escrows_own_error() {
             "ulimit -n {limit}; \"$ESCROW\" fix goal {FLAGS} --run -- sh -c 'echo new > src/a'"
         );
         let ran = world.try_sh(&script);
-        assert!(matches!(ran.code, Some(0 | 5)), "with {limit}: {ran}");
+        std::assert_matches!(ran.code, Some(0 | 5), "with {limit}: {ran}");
         codes.push(ran.code);
     }
     assert!(

@@ -43,7 +43,7 @@ impl Place {
     /// Where `typed` really leads, which must be in the project. An error names `flag`.
     pub fn inside(&self, flag: &str, typed: &Path) -> Result<RelPath, Failure> {
         let refusal = |why: &str| Failure::usage(format!("{flag} {} {why}", shown(typed)));
-        if typed.as_os_str().is_empty() || path::bytes(typed).contains(&0) {
+        if typed.is_empty() || path::bytes(typed).contains(&0) {
             return Err(refusal("is not a path"));
         }
         let Some(real) = path::real(&self.absolute(typed)) else {

@@ -127,7 +127,7 @@ impl Finder<'_> {
 
     fn text_of(&self, node: Option<&Node>) -> io::Result<String> {
         let bytes = self.context.blobs.text(node, MAX_LOCK_BYTES)?;
-        Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
+        Ok(String::from_utf8_lossy_owned(bytes.unwrap_or_default()))
     }
 
     /// That of the file itself if it is a lock file, else of one that changed beside it, else that of the manifest.

@@ -139,7 +139,7 @@ fn run_tests(profiles: &Profiles, store: &Store, work: &Path) -> Result<(Ended, 
     let running = sandboxes.start(test_plan(work), Input::Nothing)?;
     let mut output = Vec::new();
     let ended = running.wait(&Stop::new()?, &mut |bytes| output.extend(bytes))?;
-    Ok((ended, String::from_utf8_lossy(&output).into_owned()))
+    Ok((ended, String::from_utf8_lossy_owned(output)))
 }
 
 fn make_layers(work: &Path) -> io::Result<()> {

@@ -329,7 +329,7 @@ impl<'a> CommandReader<'a> {
                 .read(path, MAX_CONFIG_BYTES)
                 .ok()?,
         };
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+        Some(String::from_utf8_lossy_owned(bytes))
     }
 
     /// The one plain command that `npm test` or its like stands for, and the words that hand further arguments on to it.

@@ -96,7 +96,7 @@ pub fn text_of(node: Option<&Node>, blobs: &Blobs) -> io::Result<Option<String>>
         return Ok(None);
     }
     let bytes = blobs.text(node, MAX_SOURCE_BYTES)?;
-    Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    Ok(bytes.map(String::from_utf8_lossy_owned))
 }
 
 impl<'a> Parts<'a> {

@@ -66,7 +66,7 @@ pub fn processes() -> Vec<Process> {
 
 /// A process chooses its own name and those of its files, which need not be UTF-8.
 fn read_text(file: &Path) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned())
+    Ok(String::from_utf8_lossy_owned(fs::read(file)?))
 }
 
 /// Reads a line such as `RssAnon:  120 kB`.

@@ -132,9 +132,8 @@ impl<'a> ResultReader<'a> {
             }
             merge(&mut results, found);
         }
-        let mut redact = |text: &str| {
-            String::from_utf8_lossy(&redactors.redact_whole(text.as_bytes())).into_owned()
-        };
+        let mut redact =
+            |text: &str| String::from_utf8_lossy_owned(redactors.redact_whole(text.as_bytes()));
         for (id, result) in std::mem::take(&mut results.by_id) {
             results.add(
                 redact(&id),
