@@ -2,10 +2,11 @@
 
 use super::flags::{RunSelector, Verbosity};
 use super::output::print_receipt;
+use super::probe_flags::ProbeFlags;
 use crate::base::units::Span;
 use crate::commands::apply::{Apply, apply};
 use crate::commands::stored::project_of;
-use crate::contract::{HostPattern, ProbeDraft, Words};
+use crate::contract::{HostPattern, Words};
 use crate::sys::signal;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -18,9 +19,8 @@ pub struct Args {
     /// Only the changes at or below this path (repeatable)
     #[arg(long, value_name = "PATH")]
     only: Vec<PathBuf>,
-    /// A further probe that must pass (repeatable)
-    #[arg(long, value_name = "CMD")]
-    probe: Vec<ProbeDraft>,
+    #[command(flatten)]
+    probes: ProbeFlags,
     /// The time for each further probe [default: 10m]
     #[arg(long, value_name = "TIME")]
     probe_timeout: Option<Span>,
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     no_new_failures: bool,
     /// Waive the probes, and record that. Violations and conflicts still do not merge
-    #[arg(long, conflicts_with = "probe")]
+    #[arg(long, conflicts_with_all = ["probe", "probe-argv"])]
     force: bool,
     /// A lane of a race [default: the one that was chosen, or last applied]
     #[arg(long, value_name = "N")]
@@ -50,7 +50,8 @@ impl Args {
         let place = project_of(&run, self.selector.root.as_deref())?;
         let only = place.entries("--only", &self.only)?;
         let probes = self
-            .probe
+            .probes
+            .0
             .into_iter()
             .map(|probe| probe.finish(self.probe_timeout))
             .collect();

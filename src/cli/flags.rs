@@ -1,5 +1,6 @@
 //! Groups of flags that several commands share.
 
+use super::probe_flags::ProbeFlags;
 use super::progress::StderrProgress;
 use crate::base::progress::{Progress, Silent};
 use crate::commands::stored;
@@ -64,6 +65,8 @@ pub struct ContractFlags {
     #[arg(last = true, value_name = "CMD", id = "agent_command")]
     command: Vec<String>,
     #[command(flatten)]
+    probes: ProbeFlags,
+    #[command(flatten)]
     flags: Draft,
 }
 
@@ -75,6 +78,7 @@ impl ContractFlags {
         };
         let from_flags = Draft {
             goal,
+            probe: self.probes.0,
             command: self.command,
             ..self.flags
         };

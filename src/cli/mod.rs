@@ -14,6 +14,7 @@ mod import;
 mod list;
 mod mcp;
 mod output;
+mod probe_flags;
 mod profile;
 mod progress;
 mod prompt;

@@ -29,7 +29,7 @@ pub struct Draft {
     #[arg(long, value_name = "PATH")]
     pub scope: Vec<PathBuf>,
     /// A command that passes once the goal is met; it never reaches a shell (repeatable)
-    #[arg(long, value_name = "CMD")]
+    #[arg(skip)]
     #[serde(alias = "probes")]
     pub probe: Vec<ProbeDraft>,
     /// An agent profile; several race each other

@@ -48,7 +48,8 @@ impl FromStr for Words {
         if let Some(c) = text.chars().find(|c| SHELL_CHARACTERS.contains(*c)) {
             return Err(format!(
                 "{c:?} means something to a shell, and this command never reaches one; \
-                 put it in a contract file (--contract) as argv = [...], or in a script"
+                 give its words as a list, as in --probe-argv '[\"go\", \"test\", \"-skip\", \"A|B\"]' \
+                 or argv = [...] in a contract file (--contract), or put it in a script"
             ));
         }
         // shlex takes a word that starts with `#` for a comment. The text has no `$`, so that can stand in for it.
@@ -77,6 +78,14 @@ pub struct ProbeTable {
 }
 
 impl ProbeDraft {
+    /// Reads the value of `--probe-argv`.
+    pub fn from_json(text: &str) -> Result<Self, String> {
+        let argv = serde_json::from_str(text).map_err(|error| {
+            format!("{error}; give a JSON list of strings, such as [\"go\", \"test\"]")
+        })?;
+        Words::new(argv).map(Self::Plain)
+    }
+
     /// Fills in what was left out. `timeout` is the contract's, for a probe with none of its own.
     pub fn finish(self, timeout: Option<Span>) -> Probe {
         let default_timeout = timeout.unwrap_or(Probe::TIMEOUT);
