@@ -6,12 +6,14 @@
 
 use super::config;
 use crate::base::file;
+use crate::base::path::RelPath;
 use gix_hash::{Kind as HashKind, ObjectId};
 use gix_index::State;
 use gix_index::decode::Options;
 use gix_index::entry::Flags;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -69,6 +71,26 @@ impl Index {
             }
         }
         Ok(())
+    }
+
+    /// Whether most of a sample of its entries have the inodes of the files in `work_tree`. No archive can arrange that.
+    pub(super) fn was_made_from(&self, work_tree: &Path) -> bool {
+        const SAMPLE: usize = 200;
+        let mut checked = 0;
+        let mut same = 0;
+        for state in &self.files {
+            let step = state.entries().len().div_ceil(SAMPLE).max(1);
+            let entries = state.entries().iter().step_by(step);
+            for entry in entries.filter(|entry| !entry.flags.contains(Flags::SKIP_WORKTREE)) {
+                let path = RelPath::parse(entry.path(state));
+                let found = path.and_then(|path| path.under(work_tree).symlink_metadata().ok());
+                // The index keeps only the low half of an inode's number.
+                same +=
+                    usize::from(found.is_some_and(|found| found.ino() as u32 == entry.stat.ino));
+                checked += 1;
+            }
+        }
+        same * 2 > checked
     }
 
     pub fn is_plain(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Follows a `.git` entry to the folders that it stands for.
 
-use super::config;
+use super::{Index, config};
 use crate::base::file;
 use crate::base::path::{self, AnyPath};
 use std::path::{Path, PathBuf};
@@ -76,7 +76,17 @@ impl GitFolders {
         if self.own.starts_with(root) {
             return false;
         }
-        self.point_back_as_worktree(dot_git) || self.point_back_as_submodule(dot_git)
+        self.point_back_as_worktree(dot_git)
+            || self.point_back_as_submodule(dot_git)
+            || self.point_back_by_index(dot_git)
+    }
+
+    /// Neither `--separate-git-dir` nor a link leaves a way back. But git notes the inode of each file that it tracks.
+    fn point_back_by_index(&self, dot_git: &Path) -> bool {
+        let index = Index::read(&self.own, &self.common);
+        dot_git
+            .parent()
+            .is_some_and(|work_tree| index.was_made_from(work_tree))
     }
 
     fn point_back_as_worktree(&self, dot_git: &Path) -> bool {
