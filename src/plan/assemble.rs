@@ -40,6 +40,8 @@ impl Layout<'_> {
             View::Probe | View::WritableProbe | View::Setup => {}
         }
         plan.mounts.extend(self.home_files());
+        let links = tools.home_links.iter();
+        plan.home_links = links.map(|(at, to)| (at.into(), to.into())).collect();
         if view != View::Inspect {
             plan.watch = Some(self.watch(&sources, &masked, layers));
         }
@@ -134,7 +136,7 @@ impl Layout<'_> {
         let is_probe = matches!(view, View::Probe | View::WritableProbe);
         let has_network =
             !self.contract.allow_hosts.is_empty() || !self.contract.forward.is_empty();
-        let mut env = host::environment(cwd);
+        let mut env = host::environment(self.system, cwd);
         env.extend(tools.env.clone());
         if is_probe {
             env.extend(tools.probe_env.clone());

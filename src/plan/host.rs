@@ -2,13 +2,12 @@
 
 use super::{Base, Op};
 use crate::model::{HOME, Identity, Limits, PRIVATE};
-use crate::survey::{HostTools, System, Visible};
+use crate::survey::{HostFacts, HostTools, System, Visible};
 use std::collections::BTreeMap;
 use std::path::Path;
 
 /// The name that every sandbox has for itself.
 pub const HOSTNAME: &str = "escrow";
-const USER: &str = "agent";
 
 /// The folders in memory, and their modes.
 ///
@@ -47,9 +46,18 @@ pub fn base(system: &System, limits: &Limits) -> Base {
             mode: 0o755,
         });
     }
-    for (name, text) in etc_files(system.identity) {
-        if let Some(at) = system.etc.get(name) {
-            mounts.push(cover(at, &text));
+    let mut files = system.copies.clone();
+    for (name, text) in etc_files(system) {
+        files.extend(system.etc.get(name).map(|at| (at.clone(), text)));
+    }
+    for (at, text) in files {
+        if system.visible.covers(&at) {
+            mounts.push(cover(&at, &text));
+        } else {
+            mounts.push(Op::File {
+                at: at.into(),
+                text,
+            });
         }
     }
     Base {
@@ -69,6 +77,7 @@ fn own_folders() -> Vec<Op> {
     }
     mounts.push(Op::Proc);
     mounts.push(Op::Terminals);
+    mounts.push(Op::Interfaces);
     for at in DEVICES {
         mounts.push(Op::Device { at: at.into() });
     }
@@ -93,15 +102,20 @@ fn shows_home_by_accident(system: &System) -> bool {
 }
 
 /// The sandbox's own users, groups and host names.
-fn etc_files(identity: Identity) -> [(&'static str, String); 3] {
-    let Identity { uid, gid, .. } = identity;
+fn etc_files(system: &System) -> [(&'static str, String); 3] {
+    let Identity { uid, gid, .. } = system.identity;
+    let HostFacts {
+        user,
+        group,
+        loopback_lines,
+    } = &system.facts;
     let passwd = format!(
-        "{USER}:x:{uid}:{gid}::{HOME}:/bin/sh\n\
+        "{user}:x:{uid}:{gid}::{HOME}:/bin/sh\n\
          root:x:0:0::/root:/bin/sh\n\
          nobody:x:65534:65534::/:/bin/false\n"
     );
-    let group = format!("{USER}:x:{gid}:\nroot:x:0:\nnogroup:x:65534:\n");
-    let hosts = format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n");
+    let group = format!("{group}:x:{gid}:\nroot:x:0:\nnogroup:x:65534:\n");
+    let hosts = format!("{loopback_lines}127.0.0.1 {HOSTNAME}\n");
     [("passwd", passwd), ("group", group), ("hosts", hosts)]
 }
 
@@ -187,12 +201,12 @@ fn clashes_with_own_folder(link: &Path) -> bool {
 }
 
 /// The variables that say who and where a sandbox's processes are.
-pub(super) fn environment(cwd: &Path) -> BTreeMap<String, String> {
+pub(super) fn environment(system: &System, cwd: &Path) -> BTreeMap<String, String> {
     let mut env = BTreeMap::new();
     for (name, value) in [
         ("HOME", HOME),
-        ("USER", USER),
-        ("LOGNAME", USER),
+        ("USER", &system.facts.user),
+        ("LOGNAME", &system.facts.user),
         ("TMPDIR", "/tmp"),
         // The project is made of several mounts, and git would look for its folder only in the nearest.
         ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),

@@ -47,6 +47,8 @@ pub enum Op {
     Proc,
     /// The sandbox's own `/dev/pts`.
     Terminals,
+    /// The part of `/sys` that lists the sandbox's own network interfaces. It is left out where the kernel refuses it.
+    Interfaces,
     /// One of the host's devices, in the same place.
     Device { at: AnyPath },
     /// A symbolic link.
@@ -121,6 +123,8 @@ pub struct Plan {
     pub overlays: Vec<Overlay>,
     /// In order: a later mount goes over an earlier one.
     pub mounts: Vec<Op>,
+    /// Links from the private home to what is shown of the user's. They come after `mounts`, and give way to those.
+    pub home_links: Vec<(AnyPath, AnyPath)>,
     /// Landlock denies every write that is not at or below one of these.
     pub writable: Vec<AnyPath>,
     pub watch: Option<Watch>,

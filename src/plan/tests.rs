@@ -38,6 +38,8 @@ fn relative(path: &str) -> RelPath {
 
 fn bare_system() -> System {
     System {
+        copies: Default::default(),
+        facts: Default::default(),
         visible: Visible::default(),
         hidden: Vec::new(),
         etc: BTreeMap::new(),

@@ -42,6 +42,7 @@ pub struct Profile {
     pub manifests: Vec<NamePattern>,
     pub sources: Vec<NamePattern>,
     pub programs: Vec<NamePattern>,
+    pub if_exists: Vec<String>,
 
     // What names in the project mean.
     pub dependencies: Vec<NamePattern>,
@@ -66,6 +67,7 @@ pub struct Profile {
 
     // What a sandbox gets from the host.
     pub system: Vec<String>,
+    pub copies: Vec<String>,
     pub folders: BTreeMap<String, String>,
     pub saved_variables: Option<String>,
     pub read: Vec<String>,
@@ -79,6 +81,7 @@ pub struct Profile {
     pub install_folders: Vec<NamePattern>,
     pub install_settings: Vec<String>,
     pub never_installs: Vec<String>,
+    pub runtimes: Vec<String>,
     pub base_parts: Vec<String>,
     pub base_installs: BTreeMap<String, String>,
 

@@ -10,7 +10,8 @@ use std::collections::BTreeSet;
 /// What may stand before or after a program's name in a shell script.
 const WORD_SEPARATORS: [char; 6] = [' ', '\n', ';', '&', '|', '('];
 
-/// Those whose files are in the project, those whose programs the contract names, and those that always apply.
+/// Those whose files are in the project, those whose programs the contract names, and those that apply to any
+/// project on this host.
 pub(super) fn in_use<'a>(
     contract: &Contract,
     profiles: &'a Profiles,
@@ -28,9 +29,16 @@ pub(super) fn in_use<'a>(
             .iter()
             .any(|name| names::any_matches(&profile.programs, name.as_bytes()))
     };
+    let is_installed =
+        |profile: &Profile| profile.paths(&profile.if_exists).any(|path| path.exists());
     profiles
         .all()
-        .filter(|profile| profile.always || with_files.contains(&profile.name) || is_named(profile))
+        .filter(|profile| {
+            profile.always
+                || with_files.contains(&profile.name)
+                || is_named(profile)
+                || is_installed(profile)
+        })
         .collect()
 }
 

@@ -1,5 +1,6 @@
 //! The paths of the host that a sandbox may read.
 
+use super::host_facts::{HostFacts, text_of};
 use crate::base::path;
 use crate::model::Identity;
 use crate::profile::Profiles;
@@ -58,6 +59,9 @@ pub struct System {
     pub hidden: Vec<PathBuf>,
     /// The real place of each file in `/etc` that the sandbox gets its own of.
     pub etc: BTreeMap<&'static str, PathBuf>,
+    /// Files of the host's that a sandbox gets as copies of its user's own, by their real paths.
+    pub copies: BTreeMap<PathBuf, String>,
+    pub facts: HostFacts,
     /// The user's home folder on the host.
     pub home: PathBuf,
     /// The folder in which escrow keeps its runs.
@@ -90,11 +94,13 @@ impl System {
         }
         let mut etc = BTreeMap::new();
         for name in REPLACED_IN_ETC {
-            if let Some(real) = path::real(&Path::new("/etc").join(name)) {
+            if let Some(real) = visible.trace(&Path::new("/etc").join(name)) {
                 etc.insert(name, real);
             }
         }
         Ok(Self {
+            copies: copies(profiles, &mut visible),
+            facts: HostFacts::find(identity),
             visible,
             hidden,
             etc,
@@ -104,6 +110,29 @@ impl System {
             identity,
         })
     }
+}
+
+/// The files that the profiles' `copies` name, or that lie in a folder which they name, where everyone may read them.
+fn copies(profiles: &Profiles, visible: &mut Visible) -> BTreeMap<PathBuf, String> {
+    let mut copies = BTreeMap::new();
+    for named in profiles
+        .all()
+        .flat_map(|profile| profile.paths(&profile.copies))
+    {
+        let files = match named.read_dir() {
+            Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+            Err(_) => vec![named],
+        };
+        for file in files {
+            let is_public = file
+                .metadata()
+                .is_ok_and(|about| about.is_file() && about.mode() & libc::S_IROTH != 0);
+            if is_public && let Some(real) = visible.trace(&file) {
+                copies.insert(real, text_of(&file));
+            }
+        }
+    }
+    copies
 }
 
 fn allows_programs_and_links(folder: &Path) -> bool {

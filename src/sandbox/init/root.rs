@@ -70,7 +70,14 @@ impl Root {
             self.overlays
                 .push(mounted.map_err(|fault| Fault { path, ..fault })?);
         }
-        self.apply_all(&plan.mounts)
+        self.apply_all(&plan.mounts)?;
+        for (at, to) in &plan.home_links {
+            // This fails where the name is taken, or lies below another link.
+            if let Ok((folder, name)) = self.make_parent(at, true) {
+                _ = fs::symlinkat(&**to, folder, name);
+            }
+        }
+        Ok(())
     }
 
     /// Makes this the root, and lets go of the host's.
@@ -123,6 +130,7 @@ impl Root {
                 let terminals = new_filesystem("devpts", &options, libc::MOUNT_ATTR_NOSUID)?;
                 self.attach_at(&terminals, Path::new("/dev/pts"))
             }
+            Op::Interfaces => self.mount_interfaces(),
             // A read-only mount leaves a device usable, and keeps its owner from changing the host's node.
             Op::Device { at } => self.bind_from_host(at, READ_ONLY & !libc::MOUNT_ATTR_NODEV),
             Op::Bind { at } => self.bind_from_host(at, READ_ONLY),
@@ -152,6 +160,18 @@ impl Root {
                 None => Ok(()),
             },
         }
+    }
+
+    fn mount_interfaces(&self) -> io::Result<()> {
+        // A container that hides a part of its own /sys allows no other.
+        let Ok(sys) = new_filesystem("sysfs", &[], READ_ONLY | libc::MOUNT_ATTR_NOEXEC) else {
+            return Ok(());
+        };
+        attach(&sys, &make_folder(&self.staging, b"sys")?)?;
+        for at in ["/sys/class/net", "/sys/devices/virtual/net"].map(Path::new) {
+            self.attach_at(&new_bind(&open_entry(&self.staging, at)?, READ_ONLY)?, at)?;
+        }
+        Ok(())
     }
 
     fn mount_tmpfs(&self, at: &Path, mode: u32) -> io::Result<()> {
@@ -317,7 +337,7 @@ impl Root {
 
 fn target_of(op: &Op) -> Option<&AnyPath> {
     match op {
-        Op::Proc | Op::Terminals => None,
+        Op::Proc | Op::Terminals | Op::Interfaces => None,
         Op::Tmpfs { at, .. }
         | Op::Device { at }
         | Op::Link { at, .. }

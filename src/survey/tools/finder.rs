@@ -1,5 +1,6 @@
 //! The state of the search for the host's tools. Each neighbouring module adds one kind of thing to it.
 
+use super::home::HomeMap;
 use super::{HostTools, holds_private, shell};
 use crate::base::path;
 use crate::contract::Contract;
@@ -7,7 +8,7 @@ use crate::profile::Profiles;
 use crate::survey::visible::System;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::DirEntry;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 pub(super) struct ToolFinder<'a> {
     /// What has been found so far.
@@ -38,6 +39,7 @@ impl<'a> ToolFinder<'a> {
         Self {
             tools: HostTools {
                 own_env,
+                home_map: HomeMap::new(&system.home),
                 env: [("PATH".to_owned(), search_path.clone())].into(),
                 ..HostTools::default()
             },
@@ -65,6 +67,17 @@ impl<'a> ToolFinder<'a> {
             && !holds_private(&real, self.system)
         {
             self.tools.visible.show(path);
+        }
+    }
+
+    /// Lets a tool that looks in its home folder find `path`, if that is in the user's and in sight.
+    pub fn link_from_home(&mut self, path: &Path) {
+        if let Some(real) = path::real(path)
+            && self.sees(&real)
+            && let Some(link) = self.tools.home_map.inside(path)
+            && !link.components().any(|part| part == Component::ParentDir)
+        {
+            self.tools.home_links.insert(link, real);
         }
     }
 }

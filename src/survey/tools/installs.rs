@@ -54,6 +54,7 @@ impl ToolFinder<'_> {
         let is_new = self.installs_shown.insert(install.to_owned());
         if is_new {
             self.show(install);
+            self.link_from_home(install);
             self.add_base_install(install);
             for name in self.profiles.every(|profile| &profile.install_settings) {
                 self.add_settings(&install.join(name));

@@ -1,6 +1,7 @@
 //! Gathers what a sandbox gets from the host: folders, stores, settings and variables.
 
 mod finder;
+mod home;
 mod installs;
 mod programs;
 mod secrets;
@@ -20,6 +21,7 @@ use crate::contract::Contract;
 use crate::model::PRIVATE;
 use crate::profile::{Profile, Profiles};
 use finder::ToolFinder;
+use home::HomeMap;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
@@ -59,6 +61,9 @@ pub struct HostTools {
     /// The same for those that lie in the project, and for those that go into the private home folder too.
     pub(super) settings_inside: BTreeMap<RelPath, String>,
     pub home_settings: BTreeMap<RelPath, String>,
+    pub home_map: HomeMap,
+    /// The names in the private home that lead to what is shown of the user's.
+    pub home_links: BTreeMap<PathBuf, PathBuf>,
     /// How what would be in sight, and must not be, is hidden.
     pub covers: Covers,
     /// The secrets and sockets that a search of the shown folders found.
@@ -92,6 +97,7 @@ impl HostTools {
         let mut finder = ToolFinder::new(contract, profiles, system);
         for path in &contract.read {
             finder.tools.visible.show(path);
+            finder.link_from_home(path);
         }
         for profile in toolchains {
             finder.add_toolchain(profile);

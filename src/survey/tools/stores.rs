@@ -59,6 +59,7 @@ impl ToolFinder<'_> {
         let can_start_empty = !real.exists() && !self.sees(&real);
         if is_new_folder || can_start_empty {
             self.push_store(real, is_build);
+            self.link_from_home(path);
         }
     }
 

@@ -48,6 +48,9 @@ impl ToolFinder<'_> {
             return;
         }
         self.show(path);
+        if path.exists() {
+            self.link_from_home(path);
+        }
         // It may be a folder of venvs, each made from an interpreter that is on no PATH.
         if !profile.base_installs.is_empty() && !self.is_in_project(path) {
             for entry in entries_of(path) {
