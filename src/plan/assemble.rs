@@ -42,10 +42,29 @@ impl Layout<'_> {
         plan.mounts.extend(self.home_files());
         let links = tools.home_links.iter();
         plan.home_links = links.map(|(at, to)| (at.into(), to.into())).collect();
-        if view != View::Inspect {
+        // A signal can interrupt a call that waits for pid 1, so a probe whose result counts is not watched.
+        if matches!(view, View::Agent | View::Setup) {
             plan.watch = Some(self.watch(&sources, &masked, layers));
         }
         plan
+    }
+
+    pub(super) fn watch_of(&self, view: View, layers: &Layers) -> Watch {
+        self.watch(
+            &self.sources(view, layers),
+            &self.masked_paths(view, layers),
+            layers,
+        )
+    }
+
+    /// The variables of a probe, without those that are only there to get a report of its tests.
+    pub fn plain_probe_environment(&self, cwd: &Path) -> BTreeMap<String, String> {
+        let tools = &self.survey.tools;
+        let mut env = host::environment(self.system, cwd);
+        for more in [&tools.env, &tools.offline_env, &tools.own_env] {
+            env.extend(more.clone());
+        }
+        env
     }
 
     fn masked_paths<'m>(&'m self, view: View, layers: &'m Layers) -> Vec<(&'m RelPath, &'m Mask)> {
@@ -119,7 +138,7 @@ impl Layout<'_> {
             .and_then(|name| self.survey.tools.programs.get(name));
         let program = match found {
             Some(Program::At(path)) => Some(path.into()),
-            Some(Program::Unknown | Program::OutOfSight(_)) | None => None,
+            Some(Program::Unknown | Program::Missing(_) | Program::OutOfSight(_)) | None => None,
         };
         Command {
             program,

@@ -170,6 +170,15 @@ pub(super) fn git_folders(tools: &HostTools, system: &System, root: &Path) -> Ve
     show(&tools.git_folders, |path| is_link(path) && has_link(path))
 }
 
+/// All of `visible` that the base does not have.
+pub(super) fn beyond_system(visible: &Visible, system: &System) -> Vec<Op> {
+    show(visible, |path| {
+        system.visible.paths.contains(path)
+            || system.visible.links.contains_key(path)
+            || (visible.links.contains_key(path) && system.visible.covers(path))
+    })
+}
+
 /// The binds and links for `visible`, but for what another mount already provides.
 fn show(visible: &Visible, is_provided: impl Fn(&Path) -> bool) -> Vec<Op> {
     let is_needed = |path: &Path| {

@@ -11,10 +11,13 @@ mod overlays;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod traced;
+mod watch;
 
 pub use host::{HOSTNAME, base};
 pub use layers::{Arrived, Layers};
 pub use layout::Layout;
+pub use watch::{Tracing, Watch};
 
 use crate::base::path::{AnyPath, RelPath};
 use crate::model::{Identity, OUTPUT};
@@ -95,16 +98,6 @@ pub struct Base {
     pub mounts: Vec<Op>,
 }
 
-/// What pid 1 needs in order to tell which writes in the project the guards will refuse.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Watch {
-    pub root: AnyPath,
-    /// The mounts in the project, and whether each is writable. The nearest one above a path counts.
-    pub mounts: BTreeMap<RelPath, bool>,
-    /// Scratch folders that are mount points, which tools expect to be able to remove and make again.
-    pub scratch: Vec<RelPath>,
-}
-
 /// The program that a sandbox runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Command {
@@ -127,7 +120,11 @@ pub struct Plan {
     pub home_links: Vec<(AnyPath, AnyPath)>,
     /// Landlock denies every write that is not at or below one of these.
     pub writable: Vec<AnyPath>,
+    /// With none, no call of the command's waits for pid 1.
     pub watch: Option<Watch>,
+    pub tracing: Option<Tracing>,
+    /// Entries to bring into the upper layer before the command starts, so that it can rename or change them unhelped.
+    pub movable: Vec<AnyPath>,
     /// Loopback ports whose listeners are handed to the gateway.
     pub ports: Vec<u16>,
     /// Whether the command gets a terminal of its own.

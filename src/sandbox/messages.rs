@@ -5,7 +5,7 @@
 
 use super::fault::Fault;
 use crate::base::path::RelPath;
-use crate::model::Limits;
+use crate::model::{Limits, Trace};
 use crate::plan::Plan;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -54,6 +54,7 @@ pub struct Done {
     pub duration_ms: u64,
     /// Paths in the project at which a write was refused.
     pub blocked: BTreeSet<RelPath>,
+    pub trace: Option<Trace>,
     /// The limit at which pid 1 ended the command.
     pub exceeded: Option<Resource>,
 }

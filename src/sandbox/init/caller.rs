@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use rustix::fs::{self, CWD, Mode, OFlags, RenameFlags, ResolveFlags};
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub enum Request {
     Write(WriteKind, NamedEntry),
@@ -96,18 +96,65 @@ fn find_entry(call: &Call, arguments: PathArguments) -> Option<NamedEntry> {
     })
 }
 
-/// The folder that the caller's relative path starts from.
-fn open_start_folder(call: &Call, arguments: PathArguments) -> Option<OwnedFd> {
-    let link = match arguments.folder.map(|index| call.args[index] as i32) {
+/// The file that `temporary` is about to replace, by the habits of editors: they name it after that file, or have that
+/// file open.
+pub fn file_being_edited(call: &Call, temporary: &NamedEntry) -> Option<PathBuf> {
+    const MAX_DESCRIPTORS: usize = 16;
+    let folder = temporary.path.parent()?;
+    // These are such as `.a.c.swp` and `a.c.tmp.123`.
+    let name = temporary.name.strip_prefix(b".").unwrap_or(&temporary.name);
+    let dots = memchr::memrchr_iter(b'.', name).filter(|&dot| dot > 0);
+    let namesakes = dots.map(|dot| folder.join(path::from_bytes(&name[..dot])));
+    // The first three are the standard streams.
+    let open_files = (3..MAX_DESCRIPTORS).filter_map(|descriptor| {
+        std::fs::read_link(format!("/proc/{}/fd/{descriptor}", call.pid)).ok()
+    });
+    namesakes
+        .chain(open_files)
+        .find(|file| file.parent() == Some(folder) && file.is_file())
+}
+
+/// The path that a call names, made absolute. It need not exist.
+pub fn absolute_path(call: &Call, arguments: PathArguments) -> Option<PathBuf> {
+    let written =
+        read_path(call, call.args[arguments.path]).filter(|written| !written.is_empty())?;
+    from_start_folder(call, arguments, &written)
+}
+
+pub fn from_start_folder(call: &Call, arguments: PathArguments, written: &[u8]) -> Option<PathBuf> {
+    let written = path::from_bytes(written);
+    if written.is_absolute() {
+        return Some(written.to_owned());
+    }
+    Some(
+        std::fs::read_link(start_folder_link(call, arguments))
+            .ok()?
+            .join(written),
+    )
+}
+
+/// The link to the folder that the caller's relative path starts from.
+fn start_folder_link(call: &Call, arguments: PathArguments) -> String {
+    match arguments.folder.map(|index| call.args[index] as i32) {
         None | Some(libc::AT_FDCWD) => format!("/proc/{}/cwd", call.pid),
         Some(descriptor) => format!("/proc/{}/fd/{descriptor}", call.pid),
-    };
+    }
+}
+
+fn open_start_folder(call: &Call, arguments: PathArguments) -> Option<OwnedFd> {
+    let link = start_folder_link(call, arguments);
     fs::open(
         link,
         OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
         Mode::empty(),
     )
     .ok()
+}
+
+/// The folder that holds the entry at `real`, and the entry's name.
+pub fn open_parent(real: &Path) -> Option<(OwnedFd, &[u8])> {
+    let parent = open_folder(CWD, path::bytes(real.parent()?))?;
+    Some((parent, real.file_name()?.as_encoded_bytes()))
 }
 
 fn open_folder(start: BorrowedFd<'_>, path: &[u8]) -> Option<OwnedFd> {
@@ -132,7 +179,7 @@ fn read_path(call: &Call, address: u64) -> Option<Vec<u8>> {
 }
 
 /// Fills `buffer` up to where the caller's memory ends, and returns how far that is.
-fn read_memory(call: &Call, address: u64, buffer: &mut [u8]) -> Option<usize> {
+pub fn read_memory(call: &Call, address: u64, buffer: &mut [u8]) -> Option<usize> {
     let remote = [RemoteIoVec {
         base: address as usize,
         len: buffer.len(),

@@ -1,4 +1,4 @@
-//! The system calls that write to a path, and where each keeps its arguments.
+//! The system calls that write to a path or look one up, and where each keeps its arguments.
 
 /// An `open` with any of these may write.
 pub const WRITING_FLAGS: u32 =
@@ -54,7 +54,7 @@ const fn relative_to(folder: usize, path: usize) -> PathArguments {
     }
 }
 
-const fn path_in(path: usize) -> PathArguments {
+pub const fn path_in(path: usize) -> PathArguments {
     PathArguments { folder: None, path }
 }
 
@@ -112,6 +112,40 @@ pub const WRITING_CALLS: &[WritingCall] = &[
     #[cfg(target_arch = "x86_64")]
     rename(libc::SYS_rename, path_in(0), path_in(1), None),
 ];
+
+/// What a call does with a path that it does not write to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LookupKind {
+    Open,
+    Inspect,
+    Execute,
+}
+
+pub const LOOKING_CALLS: &[(i64, LookupKind, PathArguments)] = &[
+    (libc::SYS_openat, LookupKind::Open, AT),
+    (libc::SYS_openat2, LookupKind::Open, AT),
+    (libc::SYS_newfstatat, LookupKind::Inspect, AT),
+    (libc::SYS_statx, LookupKind::Inspect, AT),
+    (libc::SYS_faccessat, LookupKind::Inspect, AT),
+    (libc::SYS_faccessat2, LookupKind::Inspect, AT),
+    (libc::SYS_readlinkat, LookupKind::Inspect, AT),
+    (libc::SYS_chdir, LookupKind::Inspect, path_in(0)),
+    (libc::SYS_execve, LookupKind::Execute, path_in(0)),
+    (libc::SYS_execveat, LookupKind::Execute, AT),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, LookupKind::Open, path_in(0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_stat, LookupKind::Inspect, path_in(0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_lstat, LookupKind::Inspect, path_in(0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_access, LookupKind::Inspect, path_in(0)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_readlink, LookupKind::Inspect, path_in(0)),
+];
+
+/// Argument 1 of each is a socket's address, and argument 2 its length.
+pub const ADDRESS_CALLS: [i64; 2] = [libc::SYS_connect, libc::SYS_bind];
 
 impl WriteKind {
     /// What an `open` with these flags does. `None` if it only reads.

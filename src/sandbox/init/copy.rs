@@ -18,22 +18,22 @@ pub fn spare_name() -> String {
 /// Replaces a file that has another owner or group with a copy of the caller's own, if the caller may write to it.
 ///
 /// The overlay cannot copy up a file whose ids the namespace does not map. The merge gives them back.
-pub fn take_ownership(parent: BorrowedFd<'_>, name: &[u8], identity: Identity) {
+///
+/// Returns whether it did.
+pub fn take_ownership(parent: BorrowedFd<'_>, name: &[u8], identity: Identity) -> bool {
     let Ok(Some(stat)) = tree::stat_at(parent, name) else {
-        return;
+        return false;
     };
     let is_own = stat.st_uid == identity.uid;
     let has_mapped_group = identity.privileged || stat.st_gid == identity.gid;
     if !tree::kind(&stat).is_file() || (is_own && has_mapped_group) {
-        return;
+        return false;
     }
-    if is_own
+    let may_write = is_own
         || identity.privileged
-        || fs::accessat(parent, name, Access::WRITE_OK, AtFlags::empty()).is_ok()
-    {
-        // On failure the kernel refuses the call itself, with its own error.
-        _ = replace_with_copy(parent, name);
-    }
+        || fs::accessat(parent, name, Access::WRITE_OK, AtFlags::empty()).is_ok();
+    // On failure the kernel refuses the call itself, with its own error.
+    may_write && replace_with_copy(parent, name).is_ok()
 }
 
 pub fn replace_with_copy(parent: BorrowedFd<'_>, name: &[u8]) -> io::Result<()> {

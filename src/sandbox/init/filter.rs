@@ -1,6 +1,7 @@
 //! The seccomp rules. seccompiler turns them into BPF.
 
-use super::calls::{SyscallKind, WRITING_CALLS, WRITING_FLAGS};
+use super::calls::{ADDRESS_CALLS, LOOKING_CALLS, SyscallKind, WRITING_CALLS, WRITING_FLAGS};
+use crate::model::RefusedCall;
 use crate::sys::seccomp::Listener;
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
@@ -105,12 +106,59 @@ const REFUSE_X32: [sock_filter; 3] = {
     ]
 };
 
-/// Filters this thread and all that it starts.
-pub fn deny_dangerous_calls() -> io::Result<()> {
-    let forbidden = compile(FORBIDDEN, SeccompAction::Errno(libc::EPERM as u32))?;
+/// Each of these functions filters this thread and all that it starts.
+pub fn deny_forbidden_calls() -> io::Result<()> {
+    deny(FORBIDDEN, libc::EPERM)
+}
+
+pub fn deny_absent_calls() -> io::Result<()> {
     let absent = compile(ABSENT, SeccompAction::Errno(libc::ENOSYS as u32))?;
-    install(&forbidden)?;
     install(&[&REFUSE_X32[..], &absent].concat())
+}
+
+/// Through a socket on a read-only mount, a command could still ask a service of the host's to act for it.
+pub fn deny_sockets() -> io::Result<()> {
+    deny(&[(libc::SYS_socket, When::Always)], libc::EACCES)
+}
+
+fn deny(rules: &[(i64, When)], errno: i32) -> io::Result<()> {
+    install(&compile(rules, SeccompAction::Errno(errno as u32))?)
+}
+
+/// What a call that the listener holds is for, if it is forbidden. A listener holds these only where they are.
+pub fn refusal_of(number: i64) -> Option<RefusedCall> {
+    let is_forbidden = FORBIDDEN.iter().any(|(forbidden, _)| *forbidden == number);
+    is_forbidden.then_some(match number {
+        libc::SYS_unshare | libc::SYS_clone | libc::SYS_setns => RefusedCall::Namespace,
+        libc::SYS_add_key | libc::SYS_keyctl | libc::SYS_request_key => RefusedCall::Keyring,
+        libc::SYS_bpf | libc::SYS_perf_event_open | libc::SYS_userfaultfd => {
+            RefusedCall::KernelTracing
+        }
+        _ => RefusedCall::Other,
+    })
+}
+
+/// Makes the forbidden calls, and all that name a path or an address, wait for an answer from the listener.
+///
+/// This stands in for `deny_forbidden_calls`, whose errors no listener would get to see. The listener refuses them by
+/// their number alone, and without it they fail too.
+pub fn hold_traced_calls() -> io::Result<Listener> {
+    let writing = WRITING_CALLS.iter().map(|call| call.number);
+    let looking = LOOKING_CALLS.iter().map(|(number, ..)| *number);
+    let numbers = writing
+        .chain(looking)
+        .chain(ADDRESS_CALLS)
+        .chain([libc::SYS_landlock_restrict_self]);
+    let mut rules = FORBIDDEN.to_vec();
+    rules.extend(numbers.map(|number| (number, When::Always)));
+    let listener = hold(&rules)?;
+    // Were this listener ever closed, a later one could let the forbidden calls go on.
+    let wants_listener = When::HasAnyBit {
+        argument: 1,
+        bits: libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32,
+    };
+    deny(&[(libc::SYS_seccomp, wants_listener)], libc::EBUSY)?;
+    Ok(listener)
 }
 
 /// Makes each call that writes to a path wait for an answer from the listener.
@@ -126,8 +174,12 @@ pub fn hold_writing_calls() -> io::Result<Listener> {
         };
         rules.push((call.number, when));
     }
+    hold(&rules)
+}
+
+fn hold(rules: &[(i64, When)]) -> io::Result<Listener> {
     // seccompiler has no action for a listener, so another action stands in for it.
-    let mut program = compile(&rules, SeccompAction::Trap)?;
+    let mut program = compile(rules, SeccompAction::Trap)?;
     replace_action(
         &mut program,
         SeccompAction::Trap,

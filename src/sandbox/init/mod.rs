@@ -14,13 +14,14 @@ mod observer;
 mod reaper;
 mod rename;
 mod root;
+mod tracer;
 mod usage;
 
 use super::channel;
 use super::fault::{During, Fault, SetupStep};
 use super::messages::{Done, Exit, Order, Report};
 use crate::model::Identity;
-use crate::plan::{Base, HOSTNAME, Watch};
+use crate::plan::{Base, HOSTNAME, Tracing, Watch};
 use crate::sys;
 use limits::LimitKeeper;
 use nix::sched::{CloneFlags, unshare};
@@ -71,7 +72,9 @@ fn serve(supervisor: &UnixStream) -> Result<Done, Fault> {
     }
     handed_over.extend(listeners);
     let landlock_abi = confine::restrict_writes(&plan.writable)?;
-    let observer = filter_calls(plan.watch, base.identity)?;
+    rename::make_all_movable(&plan.movable, base.identity);
+    let observer =
+        filter_calls(plan.watch, plan.tracing, base.identity).during(SetupStep::Seccomp)?;
 
     let ready = Report::Ready {
         landlock_abi,
@@ -90,11 +93,12 @@ fn serve(supervisor: &UnixStream) -> Result<Done, Fault> {
         Err(error) if is_shortage(&error) => return Err(error).during(SetupStep::Command),
         Err(error) => (Exit::NotStarted(error.to_string()), None),
     };
-    let blocked = observer.map(ObserverThread::finish).unwrap_or_default();
+    let (blocked, trace) = observer.map(ObserverThread::finish).unwrap_or_default();
     Ok(Done {
         exit,
         duration_ms: started.elapsed().as_millis() as u64,
         blocked,
+        trace,
         exceeded,
     })
 }
@@ -137,14 +141,31 @@ fn listen(ports: &[u16]) -> io::Result<(Vec<u16>, Vec<OwnedFd>)> {
 }
 
 /// Puts the seccomp filters in force. Returns the observer, unless none is wanted or an outer sandbox has one.
-fn filter_calls(watch: Option<Watch>, identity: Identity) -> Result<Option<ObserverThread>, Fault> {
-    filter::deny_dangerous_calls().during(SetupStep::Seccomp)?;
+fn filter_calls(
+    watch: Option<Watch>,
+    tracing: Option<Tracing>,
+    identity: Identity,
+) -> io::Result<Option<ObserverThread>> {
+    filter::deny_absent_calls()?;
+    if tracing.as_ref().is_some_and(|tracing| tracing.is_wide) {
+        filter::deny_sockets()?;
+    }
+    let is_traced = tracing.is_some();
+    if !is_traced || watch.is_none() {
+        filter::deny_forbidden_calls()?;
+    }
     let Some(watch) = watch else { return Ok(None) };
     // The thread starts under Landlock, but before the last filter, which would make it wait for itself.
-    let thread = ObserverThread::start(watch, identity).during(SetupStep::Seccomp)?;
-    let Ok(listener) = filter::hold_writing_calls() else {
+    let thread = ObserverThread::start(watch, tracing, identity)?;
+    let held = if is_traced {
+        filter::hold_traced_calls()
+    } else {
+        filter::hold_writing_calls()
+    };
+    let Ok(listener) = held else {
+        filter::deny_forbidden_calls()?;
         return Ok(None);
     };
-    thread.serve(listener).during(SetupStep::Seccomp)?;
+    thread.serve(listener)?;
     Ok(Some(thread))
 }

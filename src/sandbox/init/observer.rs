@@ -1,18 +1,19 @@
 //! Sees each call that writes to a path: to record those that the guards will refuse, and to help where the overlay
 //! would refuse what works outside.
 //!
-//! It enforces nothing. A process can change a path after it was read here, and the kernel decides all the same.
+//! It enforces nothing by a path. A process can change a path after it was read here, and the kernel decides all the same.
 
 use super::caller::{self, NamedEntry, Request};
 use super::calls::WriteKind;
-use super::{copy, rename};
+use super::tracer::Tracer;
+use super::{copy, filter, rename};
 use crate::base::lock;
 use crate::base::path::{self, RelPath};
-use crate::model::Identity;
-use crate::plan::Watch;
+use crate::model::{Identity, Trace};
+use crate::plan::{Tracing, Watch};
 use crate::sys::seccomp::{Answer, Call, Listener};
 use nix::sys::signal::{SigSet, Signal};
-use rustix::fs::{CWD, RenameFlags};
+use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 use std::collections::BTreeSet;
 use std::io;
@@ -30,11 +31,12 @@ pub struct ObserverThread {
 }
 
 impl ObserverThread {
-    pub fn start(watch: Watch, identity: Identity) -> io::Result<Self> {
+    pub fn start(watch: Watch, tracing: Option<Tracing>, identity: Identity) -> io::Result<Self> {
         let observer = Observer {
             watch,
             identity,
             blocked: BTreeSet::new(),
+            tracer: tracing.map(Tracer::new),
             has_nested_landlock: false,
         };
         let observer = Arc::new(Mutex::new(Some(observer)));
@@ -59,15 +61,15 @@ impl ObserverThread {
             .map_err(|_| io::Error::other("the observer has ended"))
     }
 
-    /// Returns the paths at which a write was refused.
+    /// Returns the paths at which a write was refused, and the trace if one was asked for.
     ///
     /// It first waits for the call being handled, whose caller may be dead by now: the layers have to be still when
     /// the supervisor reads them.
-    pub fn finish(self) -> BTreeSet<RelPath> {
-        let observer = lock(&self.observer).take();
-        observer
-            .map(|observer| observer.blocked)
-            .unwrap_or_default()
+    pub fn finish(self) -> (BTreeSet<RelPath>, Option<Trace>) {
+        match lock(&self.observer).take() {
+            Some(observer) => (observer.blocked, observer.tracer.map(Tracer::finish)),
+            None => Default::default(),
+        }
     }
 }
 
@@ -98,12 +100,19 @@ struct Observer {
     watch: Watch,
     identity: Identity,
     blocked: BTreeSet<RelPath>,
+    tracer: Option<Tracer>,
     /// Whether some process has put itself under Landlock rules of its own, which would not bind pid 1.
     has_nested_landlock: bool,
 }
 
 impl Observer {
     fn handle(&mut self, listener: &Listener, call: &Call) -> Answer {
+        if let Some(refused) = filter::refusal_of(call.number) {
+            if let Some(tracer) = &mut self.tracer {
+                tracer.see_refused(refused);
+            }
+            return refuse(Errno::PERM);
+        }
         if call.number == libc::SYS_landlock_restrict_self {
             self.has_nested_landlock = true;
         }
@@ -111,11 +120,14 @@ impl Observer {
         if !listener.is_waiting(call) {
             return Answer::GoOn;
         }
+        if let Some(tracer) = &mut self.tracer {
+            tracer.see(call, request.as_ref());
+        }
         match request {
             Some(Request::Write(kind, entry)) if kind.is_in_place() => {
                 self.alter(kind, &entry.path)
             }
-            Some(Request::Write(kind, entry)) => return self.add_or_remove(kind, &entry),
+            Some(Request::Write(kind, entry)) => return self.add_or_remove(call, kind, &entry),
             Some(Request::Rename { from, to, flags }) => return self.rename(&from, &to, flags),
             None => {}
         }
@@ -127,18 +139,26 @@ impl Observer {
         let Some(target) = self.follow_last_link(named) else {
             return;
         };
-        let Some(inside) = self.in_project(&target) else {
+        let Some(inside) = self.watch.in_project(&target) else {
             return;
         };
-        if self.is_writable(&inside) {
-            copy::take_ownership(CWD, path::bytes(&target), self.identity);
+        if self.watch.is_writable(&inside) {
+            if let Some((parent, name)) = caller::open_parent(&target)
+                && copy::take_ownership(parent.as_fd(), name, self.identity)
+            {
+                self.note_help(&target);
+            }
         } else {
             self.record_if_refused(kind, &target, inside);
         }
     }
 
-    fn add_or_remove(&mut self, kind: WriteKind, entry: &NamedEntry) -> Answer {
-        let Some(inside) = self.in_project(&entry.path).filter(|_| !entry.is_dot()) else {
+    fn add_or_remove(&mut self, call: &Call, kind: WriteKind, entry: &NamedEntry) -> Answer {
+        let Some(inside) = self
+            .watch
+            .in_project(&entry.path)
+            .filter(|_| !entry.is_dot())
+        else {
             return Answer::GoOn;
         };
         // Tools remove a build folder and make it again, which a mount point does not allow. An empty one will do.
@@ -155,15 +175,22 @@ impl Observer {
                 _ => refuse(Errno::NOTEMPTY),
             };
         }
-        if !self.can_replace(&inside) {
-            self.record_if_refused(kind, &entry.path, inside);
+        if self.watch.can_replace(&inside) {
+            return Answer::GoOn;
+        }
+        let edited = (kind == WriteKind::Make)
+            .then(|| caller::file_being_edited(call, entry))
+            .flatten();
+        match edited.and_then(|file| self.watch.in_project(&file)) {
+            Some(edited) if !self.watch.is_writable(&edited) => self.record(edited),
+            _ => self.record_if_refused(kind, &entry.path, inside),
         }
         Answer::GoOn
     }
 
     fn rename(&mut self, from: &NamedEntry, to: &NamedEntry, flags: RenameFlags) -> Answer {
-        let source = self.in_project(&from.path);
-        let target = self.in_project(&to.path);
+        let source = self.watch.in_project(&from.path);
+        let target = self.watch.in_project(&to.path);
         if from.is_dot() || to.is_dot() {
             // No such rename is valid. Between two mounts the kernel would say EXDEV, on which `mv` copies instead.
             return match (source, target) {
@@ -176,7 +203,7 @@ impl Observer {
         }
         let mut is_refused = false;
         for path in source.iter().chain(&target) {
-            if !self.can_replace(path) {
+            if !self.watch.can_replace(path) {
                 self.record(path.clone());
                 is_refused = true;
             }
@@ -184,22 +211,34 @@ impl Observer {
         let (Some(source), Some(target), false) = (source, target, is_refused) else {
             return Answer::GoOn;
         };
-        if let Some(mount) = self.mount_below(&source) {
+        if let Some(mount) = self.watch.mount_below(&source) {
             // On the kernel's EXDEV, `mv` would copy the folder, with an empty file in place of each masked one.
             self.record(mount);
             return refuse(Errno::BUSY);
         }
 
-        rename::make_movable(from.folder.as_fd(), &from.name, self.identity);
-        if self.mount_over(&source) == self.mount_over(&target) {
-            if flags.contains(RenameFlags::EXCHANGE) && self.mount_below(&target).is_none() {
-                rename::make_movable(to.folder.as_fd(), &to.name, self.identity);
+        self.make_movable(from);
+        if self.watch.mount_over(&source) == self.watch.mount_over(&target) {
+            if flags.contains(RenameFlags::EXCHANGE) && self.watch.mount_below(&target).is_none() {
+                self.make_movable(to);
             }
             Answer::GoOn
         } else if self.has_nested_landlock || !(flags - RenameFlags::NOREPLACE).is_empty() {
             Answer::GoOn
         } else {
             Answer::Done(rename::between_mounts(from, to, flags))
+        }
+    }
+
+    fn make_movable(&mut self, entry: &NamedEntry) {
+        if rename::make_movable(entry.folder.as_fd(), &entry.name, self.identity) {
+            self.note_help(&entry.path);
+        }
+    }
+
+    fn note_help(&mut self, real: &Path) {
+        if let Some(tracer) = &mut self.tracer {
+            tracer.see_helped(real);
         }
     }
 
@@ -218,7 +257,7 @@ impl Observer {
     }
 
     fn follow_last_link(&self, named: &Path) -> Option<PathBuf> {
-        if self.in_project(named).is_none() || !named.is_symlink() {
+        if self.watch.in_project(named).is_none() || !named.is_symlink() {
             return Some(named.to_owned());
         }
         // Under /proc, "self" would mean pid 1.
@@ -229,32 +268,5 @@ impl Observer {
                 step.read_link().ok()
             }
         })
-    }
-
-    fn in_project(&self, real: &Path) -> Option<RelPath> {
-        RelPath::within(&self.watch.root, real)
-    }
-
-    /// The nearest mount at or above `path`, and whether it is writable.
-    fn mount_over(&self, path: &RelPath) -> Option<(&RelPath, &bool)> {
-        self.watch
-            .mounts
-            .range(..=path)
-            .rfind(|(mount, _)| path.starts_with(mount))
-    }
-
-    fn mount_below(&self, path: &RelPath) -> Option<RelPath> {
-        let (next, _) = self.watch.mounts.range(path..).next()?;
-        next.starts_with(path).then(|| next.clone())
-    }
-
-    fn is_writable(&self, path: &RelPath) -> bool {
-        self.mount_over(path)
-            .is_some_and(|(_, is_writable)| *is_writable)
-    }
-
-    /// Whether an entry can be made or removed at `path`. A mount point cannot.
-    fn can_replace(&self, path: &RelPath) -> bool {
-        !self.watch.mounts.contains_key(path) && self.is_writable(path)
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! Pid 1 has no more rights than the caller, and leaves it to the kernel to say whether a rename is valid.
 
-use super::caller::NamedEntry;
+use super::caller::{self, NamedEntry};
 use super::copy::{self, MAX_DEPTH, spare_name};
+use crate::base::path::AnyPath;
 use crate::base::tree;
 use crate::model::Identity;
 use rustix::fs::{self, Access, AtFlags, RenameFlags};
@@ -13,15 +14,24 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 /// Changes how an entry is stored, and nothing that the sandbox sees of it, so that the overlay can rename it.
 ///
-/// If that fails, the caller gets the overlay's own refusal.
-pub fn make_movable(parent: BorrowedFd<'_>, name: &[u8], identity: Identity) {
+/// Returns whether anything was changed. If it fails, the caller gets the overlay's own refusal.
+pub fn make_movable(parent: BorrowedFd<'_>, name: &[u8], identity: Identity) -> bool {
     let Ok(Some(stat)) = tree::stat_at(parent, name) else {
-        return;
+        return false;
     };
     if !tree::kind(&stat).is_dir() {
-        copy::take_ownership(parent, name, identity);
-    } else if is_in_lower_layer(parent, name).unwrap_or(false) {
-        _ = rebuild_in_upper_layer(parent, name, 0);
+        return copy::take_ownership(parent, name, identity);
+    }
+    is_in_lower_layer(parent, name).unwrap_or(false)
+        && rebuild_in_upper_layer(parent, name, 0).is_ok()
+}
+
+/// The same for each of `paths`, ahead of a command that is not observed.
+pub fn make_all_movable(paths: &[AnyPath], identity: Identity) {
+    for path in paths {
+        if let Some((parent, name)) = caller::open_parent(path) {
+            make_movable(parent.as_fd(), name, identity);
+        }
     }
 }
 

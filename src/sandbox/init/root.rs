@@ -130,7 +130,11 @@ impl Root {
                 let terminals = new_filesystem("devpts", &options, libc::MOUNT_ATTR_NOSUID)?;
                 self.attach_at(&terminals, Path::new("/dev/pts"))
             }
-            Op::Interfaces => self.mount_interfaces(),
+            Op::Interfaces => {
+                // A container that hides a part of its own /sys allows no other.
+                _ = self.mount_interfaces();
+                Ok(())
+            }
             // A read-only mount leaves a device usable, and keeps its owner from changing the host's node.
             Op::Device { at } => self.bind_from_host(at, READ_ONLY & !libc::MOUNT_ATTR_NODEV),
             Op::Bind { at } => self.bind_from_host(at, READ_ONLY),
@@ -163,10 +167,7 @@ impl Root {
     }
 
     fn mount_interfaces(&self) -> io::Result<()> {
-        // A container that hides a part of its own /sys allows no other.
-        let Ok(sys) = new_filesystem("sysfs", &[], READ_ONLY | libc::MOUNT_ATTR_NOEXEC) else {
-            return Ok(());
-        };
+        let sys = new_filesystem("sysfs", &[], READ_ONLY | libc::MOUNT_ATTR_NOEXEC)?;
         attach(&sys, &make_folder(&self.staging, b"sys")?)?;
         for at in ["/sys/class/net", "/sys/devices/virtual/net"].map(Path::new) {
             self.attach_at(&new_bind(&open_entry(&self.staging, at)?, READ_ONLY)?, at)?;

@@ -6,6 +6,7 @@ use super::streams::{Input, Streams};
 use super::{Sandboxes, hosts, suspend};
 use crate::base::path::RelPath;
 use crate::base::stop::{Reason, Stop};
+use crate::model::Trace;
 use crate::plan::Plan;
 use crate::sandbox::messages::{Exit, Order, Report, Resource};
 use anyhow::{Context, Result, bail};
@@ -28,6 +29,8 @@ pub struct Ended {
     pub duration_ms: u64,
     /// Paths in the project at which a write was refused.
     pub blocked: BTreeSet<RelPath>,
+    /// Only where the plan asked for one, and no outer sandbox was in the way.
+    pub trace: Option<Trace>,
     /// Why the command was stopped, if it did not end by itself.
     pub stopped: Option<Reason>,
     pub guards: Enforced,
@@ -141,6 +144,7 @@ impl<'a> Running<'a> {
                 exit: done.exit,
                 duration_ms: done.duration_ms,
                 blocked: done.blocked,
+                trace: done.trace,
                 stopped,
                 guards,
             });
@@ -159,6 +163,7 @@ impl<'a> Running<'a> {
             exit: Exit::KILLED,
             duration_ms: started.elapsed().as_millis() as u64,
             blocked: BTreeSet::new(),
+            trace: None,
             stopped: stopped.or(Some(Reason::Limit("its sandbox was killed".to_owned()))),
             guards,
         })
