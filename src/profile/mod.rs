@@ -89,12 +89,27 @@ pub struct Profile {
     pub pass: Vec<NamePattern>,
     pub env: BTreeMap<String, String>,
     pub probe_env: BTreeMap<String, String>,
+    pub probe_env_complaints: Vec<String>,
     pub offline_env: BTreeMap<String, String>,
     pub home: BTreeMap<RelPath, String>,
 
+    pub explain: Explain,
     pub testing: Testing,
     pub agent: Option<AgentProfile>,
     pub provider: Option<Provider>,
+}
+
+/// What the host's paths mean when a failed command has looked for one.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Explain {
+    /// Programs look for these in passing, and do well without.
+    pub optional: Globs,
+    pub logins: Globs,
+    /// Folders that many tools share, each with a folder of its own in them.
+    pub shared: Vec<String>,
+    /// Words for what cannot work in a sandbox, and its paths.
+    pub unavailable: BTreeMap<String, Globs>,
 }
 
 /// Every profile that is known, whether or not it applies to the project.

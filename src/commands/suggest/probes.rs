@@ -152,7 +152,9 @@ fn possible_tests(project: &SurveyedProject) -> Vec<RelPath> {
 
 /// A pattern such as `*.rs` fits every source file. Such a file is a test only by the folder that it is in.
 fn is_only_an_ending(pattern: &str) -> bool {
-    pattern.starts_with("*.") && !pattern.ends_with('*')
+    pattern
+        .strip_prefix("*.")
+        .is_some_and(|ending| !ending.contains('.'))
 }
 
 /// How many leading components two paths have in common.

@@ -1,7 +1,8 @@
 //! Adds what one toolchain's profile asks for.
 
 use super::finder::{ToolFinder, entries_of};
-use crate::base::{names, path};
+use crate::base::names::{self, NamePattern};
+use crate::base::path;
 use crate::profile::Profile;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -28,6 +29,10 @@ impl ToolFinder<'_> {
         let Some(value) = profile.expand(template) else {
             return;
         };
+        if template.ends_with('*') {
+            self.add_matching_reads(profile, Path::new(&value));
+            return;
+        }
         let is_search_path = template.starts_with("${") && template.ends_with("PATH}");
         if !is_search_path {
             self.add_read_path(profile, Path::new(&value));
@@ -39,6 +44,16 @@ impl ToolFinder<'_> {
                 path::real(folder).is_some_and(|real| self.contract.root.starts_with(real));
             if !holds_project {
                 self.add_read_path(profile, folder);
+            }
+        }
+    }
+
+    /// The last name of `pattern` stands for every entry that it matches.
+    fn add_matching_reads(&mut self, profile: &Profile, pattern: &Path) {
+        let name = NamePattern::new(pattern.file_name().unwrap_or_default().to_string_lossy());
+        for entry in entries_of(pattern.parent().unwrap_or(pattern)) {
+            if name.matches(entry.file_name().as_encoded_bytes()) {
+                self.add_read_path(profile, &entry.path());
             }
         }
     }
