@@ -4,11 +4,13 @@ use super::flags::{RunSelector, Verbosity};
 use super::output::print_receipt;
 use super::probe_flags::ProbeFlags;
 use crate::base::units::Span;
+use crate::commands::amendment::Amendment;
 use crate::commands::apply::{Apply, apply};
 use crate::commands::stored::project_of;
 use crate::contract::{HostPattern, Words};
 use crate::sys::signal;
 use anyhow::Result;
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 /// Probe a stored run's changes on today's project, and merge them if they pass
@@ -21,6 +23,9 @@ pub struct Args {
     only: Vec<PathBuf>,
     #[command(flatten)]
     probes: ProbeFlags,
+    /// Take out the run's probe with this number, from 1; a --probe takes its place (repeatable)
+    #[arg(long, value_name = "N")]
+    replace_probe: Vec<usize>,
     /// The time for each further probe [default: 10m]
     #[arg(long, value_name = "TIME")]
     probe_timeout: Option<Span>,
@@ -30,6 +35,18 @@ pub struct Args {
     /// A further host that the setup may reach (repeatable)
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<HostPattern>,
+    /// A further path outside the project to show read-only (repeatable)
+    #[arg(long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+    /// A hidden path that the probes may read (repeatable)
+    #[arg(long, value_name = "PATH")]
+    reveal: Vec<PathBuf>,
+    /// A further variable to pass on or set (repeatable)
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// A further port on this machine's loopback that the probes may reach (repeatable)
+    #[arg(long, value_name = "PORT")]
+    forward: Vec<NonZeroU16>,
     /// Let the tests that fail without the run's changes go on failing
     #[arg(long)]
     no_new_failures: bool,
@@ -55,14 +72,27 @@ impl Args {
             .into_iter()
             .map(|probe| probe.finish(self.probe_timeout))
             .collect();
+        let read = self.read.iter().map(|path| place.readable(path));
+        let reveal = self
+            .reveal
+            .iter()
+            .map(|path| place.inside("--reveal", path));
+        let amendment = Amendment {
+            probes,
+            replaced: self.replace_probe.into_iter().collect(),
+            setup: self.setup.into_iter().map(|words| words.0).collect(),
+            allow_hosts: self.allow_host,
+            read: read.collect::<Result<_, _>>()?,
+            reveal: reveal.collect::<Result<_, _>>()?,
+            env: self.env,
+            forward: self.forward.into_iter().map(u16::from).collect(),
+            no_new_failures: self.no_new_failures,
+        };
         let request = Apply {
             root: self.selector.root,
             lane: self.lane,
             only,
-            probes,
-            setup: self.setup.into_iter().map(|words| words.0).collect(),
-            allow_hosts: self.allow_host,
-            no_new_failures: self.no_new_failures,
+            amendment,
             force: self.force,
         };
         signal::catch_interrupts()?;

@@ -3,13 +3,14 @@
 //! A person has reviewed the changes, so the agent's exit no longer counts, nor does a doubt that a receipt on this
 //! machine has shown them. Any other doubt holds the run again.
 
+use super::amendment::Amendment;
 use super::stored;
 use crate::base::error::Failure;
 use crate::base::path::RelPath;
 use crate::base::progress::Progress;
 use crate::base::stop::{Reason, Stop};
 use crate::base::tree::Tree;
-use crate::contract::{Contract, HostPattern, Probe};
+use crate::contract::Contract;
 use crate::merge::{self, Direction, Merge};
 use crate::model::{
     Applied, Change, ChangeSet, Discard, DiscardReason, Facts, Finding, Owners, ProbeReason,
@@ -19,7 +20,7 @@ use crate::profile::Profiles;
 use crate::receipt::{Receipt, change_rows};
 use crate::run::candidate::Candidate;
 use crate::run::context::{RunContext, RunInputs};
-use crate::run::probes::Prober;
+use crate::run::probes::{self, Prober};
 use crate::run::record::{Record, StoredLane};
 use crate::run::user_changes::UserActivity;
 use crate::seal;
@@ -35,11 +36,7 @@ pub struct Apply {
     pub lane: Option<usize>,
     /// Only the changes at or below these.
     pub only: Vec<RelPath>,
-    /// Besides the run's own.
-    pub probes: Vec<Probe>,
-    pub setup: Vec<Vec<String>>,
-    pub allow_hosts: Vec<HostPattern>,
-    pub no_new_failures: bool,
+    pub amendment: Amendment,
     pub force: bool,
 }
 
@@ -75,20 +72,15 @@ pub fn apply(
     let selection = select(id, &record.contract, lane, &status, &options.only)?;
     run.verify_files(&selection.changes)?;
 
-    let mut contract = Contract {
-        agents: Vec::new(),
-        ..record.contract.clone()
+    let amendment = &options.amendment;
+    let contract = amendment.applied_to(&record.contract)?;
+    let applied = Applied {
+        first_verdict: lane.receipt.verdict,
+        first_review: lane.receipt.review.clone(),
+        forced: options.force,
+        flags: amendment.flags(&contract.cwd),
+        replaced_probes: amendment.replaced_in(&record.contract),
     };
-    contract.probes.extend(options.probes.iter().cloned());
-    contract
-        .users_probes
-        .extend(options.probes.iter().map(|probe| probe.argv.clone()));
-    contract.setup.extend(options.setup.iter().cloned());
-    contract
-        .allow_hosts
-        .extend(options.allow_hosts.iter().cloned());
-    contract.no_new_failures |= options.no_new_failures;
-    contract.check_values()?;
     contract.check_state(store.path())?;
     let latest = record.receipt(run, &status, number)?;
     let profiles = Profiles::load()?;
@@ -100,7 +92,7 @@ pub fn apply(
     };
     let work = WorkFolder::new(store)?;
     let facts = RunContext::with(inputs, &work, run, |context| {
-        check(context, lane, &latest, &selection.changes, options.force)
+        check(context, lane, &latest, &selection.changes, applied)
     })?;
     let receipt = Receipt::build(id, &contract, &facts);
 
@@ -230,10 +222,11 @@ fn check(
     lane: &StoredLane,
     latest: &Receipt,
     changes: &ChangeSet,
-    force: bool,
+    applied: Applied,
 ) -> Result<Facts> {
     let contract = context.contract;
-    let mut facts = carry_over(context, lane, force);
+    let force = applied.forced;
+    let mut facts = carry_over(context, lane, applied);
     facts.changes = change_rows(changes, &lane.conflicts, &context.blobs)?;
     let mut project = Tree::open(&contract.root)?;
     facts.violations = seal::vet(
@@ -252,12 +245,12 @@ fn check(
     );
 
     let stop = Stop::new()?.child(Some(contract.timeout().0))?;
-    let prober = Prober::new(context, "apply-before", stop.clone());
+    let prober = Prober::new(context, "apply-before", stop.clone())?;
     let mut candidate = Candidate::from_stored(changes.clone(), facts);
     if !candidate.facts.violations.is_empty() || !candidate.facts.conflicts.is_empty() {
-        candidate.facts.probes = prober.skip_all(&ProbeReason::ChangesCannotMerge);
+        candidate.facts.probes = probes::skip_all(context, &ProbeReason::ChangesCannotMerge);
     } else if force {
-        candidate.facts.probes = prober.skip_all(&ProbeReason::Forced);
+        candidate.facts.probes = probes::skip_all(context, &ProbeReason::Forced);
     } else if !contract.probes.is_empty() {
         context.progress.phase(1, "running the probes");
         prober.before()?;
@@ -303,7 +296,7 @@ fn accept_what_was_shown(facts: &mut Facts, first: &Receipt, latest: &Receipt) {
 }
 
 /// What the new receipt keeps of the lane's first.
-fn carry_over(context: &RunContext<'_>, lane: &StoredLane, force: bool) -> Facts {
+fn carry_over(context: &RunContext<'_>, lane: &StoredLane, applied: Applied) -> Facts {
     let first = lane.receipt.clone().into_facts();
     let mut discarded = first.discarded;
     for violation in first.violations {
@@ -313,11 +306,7 @@ fn carry_over(context: &RunContext<'_>, lane: &StoredLane, force: bool) -> Facts
         ));
     }
     Facts {
-        applied: Some(Applied {
-            first_verdict: lane.receipt.verdict,
-            first_review: lane.receipt.review.clone(),
-            forced: force,
-        }),
+        applied: Some(applied),
         agent: first.agent,
         attempts: first.attempts,
         earlier_losses: first.earlier_losses,

@@ -1,5 +1,6 @@
 //! What each command does. The command line and the MCP server both call these, and only parse and print themselves.
 
+pub mod amendment;
 pub mod apply;
 pub mod bundle;
 pub mod diff;

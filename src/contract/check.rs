@@ -89,7 +89,7 @@ impl Contract {
         Ok(())
     }
 
-    pub(super) fn check_paths(&self) -> Result<(), Failure> {
+    pub fn check_paths(&self) -> Result<(), Failure> {
         for scope in &self.scope {
             if scope.components().any(|name| name == b".git") {
                 return Err(Failure::usage(format!(

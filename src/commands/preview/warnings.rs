@@ -58,7 +58,7 @@ fn about_probe(probe: &Probe, number: usize, survey: &Survey, cwd: &Path) -> Vec
             let flag = read_flag(folder);
             warnings.push(format!("probe {number} would be skipped without {flag}"));
         }
-        Some(Program::Unknown) if find_program(program, cwd).is_none() => {
+        Some(Program::Unknown | Program::Missing(_)) if find_program(program, cwd).is_none() => {
             warnings.push(format!(
                 "probe {number}: the program {program} was not found"
             ));
