@@ -1,5 +1,6 @@
 //! How an agent's turn ended.
 
+use super::Obstacle;
 use crate::base::stop::Reason;
 use std::fmt;
 
@@ -13,12 +14,16 @@ pub struct AgentOutcome {
     /// The provider's last answer, if that was an error.
     pub provider_error: Option<String>,
     pub left_in_git: Vec<GitLeftover>,
+    /// What the sandbox kept from it.
+    pub obstacles: Vec<Obstacle>,
 }
 
 /// Why an agent did not end by itself.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AgentStop {
     CannotStart(String),
+    /// It was not started, since its work could not have been checked.
+    Spared,
     Stopped(Reason),
     /// It wrote this to the file that `$ESCROW_GIVE_UP` names.
     GaveUp(String),
@@ -32,6 +37,7 @@ impl fmt::Display for AgentStop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CannotStart(cause) => write!(f, "it could not start: {cause}"),
+            Self::Spared => f.write_str("it was not started, since a probe cannot run"),
             Self::Stopped(reason) => reason.fmt(f),
             Self::GaveUp(reason) => write!(f, "it gave up: {reason}"),
             Self::CutOff(None) => f.write_str("escrow was ended before the run was over"),

@@ -151,6 +151,12 @@ pub struct Applied {
     pub first_review: Vec<String>,
     /// Whether `--force` waived the probes.
     pub forced: bool,
+    /// The flags that changed how it was probed, as they would be typed again. A variable's value is left out.
+    #[serde(default)]
+    pub flags: Vec<String>,
+    /// The run's own probes that `--replace-probe` took out.
+    #[serde(default)]
+    pub replaced_probes: Vec<Vec<String>>,
 }
 
 /// One stretch of a run's time.

@@ -1,6 +1,6 @@
 //! What a probe showed.
 
-use super::{Confirmation, TestCount, TestResults, TestStatus, TestTotals};
+use super::{Confirmation, Obstacle, TestCount, TestResults, TestStatus, TestTotals};
 use crate::base::path::{AnyPath, RelPath};
 use crate::base::stop::Reason;
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,12 @@ pub enum ProbeReason {
     },
     /// It needs this folder of the host's.
     OutOfSight(AnyPath),
+    /// It runs a shim that leads to another program inside than outside.
+    OtherProgram {
+        shim: AnyPath,
+        outside: Option<AnyPath>,
+    },
+    AnotherCannotRun,
     /// It changed a source file. `argument` is that path as the user would type it.
     AltersSource {
         path: String,
@@ -81,6 +87,23 @@ impl fmt::Display for ProbeReason {
             Self::CannotStart { program, cause } => write!(f, "cannot start {program}: {cause}"),
             Self::OutOfSight(folder) => {
                 write!(f, "it needs {folder}, which the sandbox does not show")
+            }
+            Self::OtherProgram {
+                shim,
+                outside: Some(outside),
+            } => write!(
+                f,
+                "{shim} runs {outside} outside the sandbox, and not inside"
+            ),
+            Self::OtherProgram {
+                shim,
+                outside: None,
+            } => write!(
+                f,
+                "{shim} runs another program outside the sandbox than inside"
+            ),
+            Self::AnotherCannotRun => {
+                f.write_str("another probe cannot run, so the agent was not started")
             }
             Self::AltersSource { path, argument } => write!(
                 f,
@@ -124,6 +147,8 @@ pub struct ProbeOutcome {
     pub tests: TestResults,
     /// Whether it failed only by tests that failed before, and `--no-new-failures` lets those be.
     pub is_tolerated: bool,
+    /// What the sandbox kept from it, if it did not pass.
+    pub obstacles: Vec<Obstacle>,
 }
 
 impl ProbeOutcome {
@@ -225,6 +250,8 @@ pub struct ProbeResult {
     pub confirmation: Confirmation,
     /// The ignored output that it was given, or may have used, and that may be out of date.
     pub old_output: Vec<RelPath>,
+    /// The programs that it may run, of which escrow cannot tell whether they are the same as outside.
+    pub unchecked_programs: Vec<AnyPath>,
 }
 
 impl ProbeResult {

@@ -157,6 +157,8 @@ pub enum BlockedTarget {
     New,
     Hidden,
     Protected,
+    /// Protected by a profile, which a scope that names it overrules.
+    RunByHost,
     /// An ignored file outside the scope.
     Ignored,
     /// The folder that is a scope. It is a mount point.
@@ -166,11 +168,12 @@ pub enum BlockedTarget {
 }
 
 impl BlockedTarget {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Existing,
         Self::New,
         Self::Hidden,
         Self::Protected,
+        Self::RunByHost,
         Self::Ignored,
         Self::Scope,
         Self::Checked,
@@ -181,7 +184,7 @@ impl BlockedTarget {
             Self::Existing => None,
             Self::New => Some("a new file"),
             Self::Hidden => Some("hidden"),
-            Self::Protected => Some("protected"),
+            Self::Protected | Self::RunByHost => Some("protected"),
             Self::Ignored => Some("ignored by git"),
             Self::Scope => Some("the scope itself cannot be removed"),
             Self::Checked => Some("the probes or your tools depend on it"),

@@ -1,6 +1,6 @@
 //! Builds a receipt from the facts of a run. It is never changed afterwards: the other functions here make copies.
 
-use super::{AgentReport, ProbeRow, Receipt, TestLists};
+use super::{AgentReport, ObstacleRow, ProbeRow, Receipt, TestLists};
 use crate::base::path::RelPath;
 use crate::contract::Contract;
 use crate::model::{
@@ -8,6 +8,7 @@ use crate::model::{
     ProbeStatus, RunState, TestStatus, Violation,
 };
 use crate::verdict;
+use crate::verdict::obstacles::{self, Listed};
 use std::collections::BTreeMap;
 
 impl Receipt {
@@ -36,6 +37,7 @@ impl Receipt {
             leaks: facts.leaks.clone(),
             exposed: facts.exposed.clone(),
             needs_reveal: facts.needs_reveal.clone(),
+            obstacles: obstacle_rows(facts, &contract.cwd),
             changes: facts.changes.clone(),
             violations: facts.violations.iter().map(Violation::to_note).collect(),
             conflicts: notes(&facts.conflicts),
@@ -112,6 +114,7 @@ impl Receipt {
         }
         Self {
             probes,
+            obstacles: Vec::new(),
             review,
             uncertainty: general(&self.uncertainty),
             ..self
@@ -121,6 +124,16 @@ impl Receipt {
 
 fn notes(paths: &[RelPath]) -> Vec<PathNote> {
     paths.iter().cloned().map(PathNote::from).collect()
+}
+
+fn obstacle_rows(facts: &Facts, cwd: &RelPath) -> Vec<ObstacleRow> {
+    let row = |listed: Listed<'_>| ObstacleRow {
+        probe: listed.probe,
+        wanted: listed.obstacle.to_string(),
+        flag: listed.obstacle.flag(cwd).filter(|_| !listed.is_runs_wish),
+        only_with_changes: listed.is_runs_wish,
+    };
+    obstacles::listed(facts).into_iter().map(row).collect()
 }
 
 fn agent_report(agent: &AgentOutcome) -> AgentReport {

@@ -49,6 +49,9 @@ pub struct Receipt {
     /// The hidden paths that a failed command names.
     #[serde(default)]
     pub needs_reveal: Vec<RelPath>,
+    /// What the sandbox kept from a probe or an agent that failed.
+    #[serde(default)]
+    pub obstacles: Vec<ObstacleRow>,
     /// A folder appears only when it is empty or changed in mode.
     pub changes: Vec<ChangeRow>,
     pub violations: Vec<PathNote>,
@@ -141,6 +144,17 @@ pub struct ProbeRow {
     pub by_test: Option<TestLists>,
     /// The `--read` that would let it run.
     pub needs_read: Option<AnyPath>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ObstacleRow {
+    /// The probe's number, from 1. Absent for the agent.
+    pub probe: Option<usize>,
+    pub wanted: String,
+    /// The flag that would provide it. Absent if none can, or if only the run's own changes ask for it.
+    pub flag: Option<String>,
+    /// Whether it is asked for only with the run's changes.
+    pub only_with_changes: bool,
 }
 
 /// The ids of a probe's tests, by what became of them.

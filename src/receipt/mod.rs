@@ -12,4 +12,4 @@ pub mod text;
 
 pub use crate::model::{AttemptRow, ChangeKind, ChangeRow, Phase, ProbeView};
 pub use changes::change_rows;
-pub use document::{AgentReport, ProbeRow, Receipt, TestLists};
+pub use document::{AgentReport, ObstacleRow, ProbeRow, Receipt, TestLists};

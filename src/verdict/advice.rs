@@ -3,12 +3,12 @@
 //! It names every failed probe, never advises a commit for work that is not merged, and never names a file that the
 //! user has changed themselves.
 
-use super::{Decision, decide};
+use super::{Decision, decide, obstacles};
 use crate::base::path::{self, RelPath};
 use crate::base::text;
 use crate::model::{
-    AgentStop, BlockedTarget, Facts, Finding, ProbeReason, ProbeResult, ProbeStatus, RunState,
-    Verdict,
+    AgentStop, BlockedTarget, Facts, Finding, Obstacle, ProbeReason, ProbeResult, ProbeStatus,
+    RunState, Verdict,
 };
 use std::collections::BTreeSet;
 
@@ -51,10 +51,15 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
         .iter()
         .any(|attempt| attempt.lane != facts.lane);
     let user = &facts.user_changes;
+    let selected = select(run, has_other_lanes.then_some(facts.lane));
+    let earlier_flags = facts.applied.iter().flat_map(|applied| &applied.flags);
     let adviser = Adviser {
         facts,
         run,
-        selected: select(run, has_other_lanes.then_some(facts.lane)),
+        apply: earlier_flags.fold(format!("escrow apply {selected}"), |line, flag| {
+            format!("{line} {flag}")
+        }),
+        selected,
         cwd,
         users_paths: user
             .pre_existing
@@ -64,7 +69,10 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
             .collect(),
     };
     let decision = decide(facts);
-    let mut sentences = vec![adviser.main_step(decision)];
+    let around_obstacles = adviser.around_obstacles(decision);
+    let is_explained = around_obstacles.is_some();
+    let mut sentences = vec![around_obstacles.unwrap_or_else(|| adviser.main_step(decision))];
+    sentences.extend(adviser.lasting_obstacles());
     if decision != Decision::Doubt && !facts.losses().is_empty() {
         sentences
             .push("With `--only PATH`, a merge can leave your uncommitted work as it is.".into());
@@ -79,7 +87,7 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
         sentences.extend(adviser.wider_scope());
         sentences.extend(adviser.more_scratch());
     }
-    if facts.origin.is_none() && decision.verdict() > Verdict::Conflict {
+    if facts.origin.is_none() && !is_explained && decision.verdict() > Verdict::Conflict {
         sentences.extend(adviser.reveal());
     }
     sentences.join(" ")
@@ -98,6 +106,8 @@ struct Adviser<'a> {
     run: &'a str,
     /// The run and its lane, as arguments.
     selected: String,
+    /// The command that probes the run again, with the flags of the `apply` that this receipt is of.
+    apply: String,
     cwd: &'a RelPath,
     users_paths: BTreeSet<&'a RelPath>,
 }
@@ -105,7 +115,7 @@ struct Adviser<'a> {
 impl Adviser<'_> {
     fn main_step(&self, decision: Decision) -> String {
         let diff = format!("`escrow diff {}`", self.selected);
-        let apply = format!("`escrow apply {}`", self.selected);
+        let apply = format!("`{}`", self.apply);
         let logs = format!("`escrow show {} --logs`", self.run);
         let has_changes = !self.facts.changes.is_empty();
         match decision {
@@ -117,7 +127,7 @@ impl Adviser<'_> {
                 format!("see how far the agent got with {diff}. {apply} probes and merges that.")
             }
             Decision::Doubt if !self.facts.losses().is_empty() => {
-                format!("read {diff}. `escrow apply {} --only PATH` merges a part, and leaves the rest of your work as it is.", self.selected)
+                format!("read {diff}. `{} --only PATH` merges a part, and leaves the rest of your work as it is.", self.apply)
             }
             Decision::Doubt if !has_changes && !self.facts.findings.contains(&Finding::OnlyDiscardedEdits) => {
                 format!("see what the agent tried with {logs}.")
@@ -137,11 +147,14 @@ impl Adviser<'_> {
             }
             Decision::Violation => format!("see what the agent was up to with {logs}."),
             Decision::NoProbes | Decision::Forced if has_changes => {
-                format!("review with {diff}, then check and merge with `escrow apply {} --probe CMD`.", self.selected)
+                format!("review with {diff}, then check and merge with `{} --probe CMD`.", self.apply)
             }
             Decision::NoProbes | Decision::Forced => "nothing to do: the agent changed nothing.".into(),
             Decision::ProbeSkipped => self.after_skipped_probe(&apply),
             Decision::ProbeFailed => format!("read the output with {logs}, then run again."),
+            Decision::AgentGaveUp if has_changes && self.wider_scope().is_some() => {
+                format!("the agent may have stopped half-way; {diff} shows how far it got.")
+            }
             Decision::AgentDidNotFinish | Decision::AgentGaveUp | Decision::Interrupted if has_changes => {
                 format!("see how far the agent got with {diff}. {apply} probes and merges that.")
             }
@@ -150,6 +163,83 @@ impl Adviser<'_> {
                 _ => format!("see why the agent stopped with {logs}, then run again."),
             },
             Decision::Interrupted => "run it again when you are ready. The project is untouched.".into(),
+        }
+    }
+
+    /// The step that gives a failed probe, or else a failed agent, what the sandbox kept from it.
+    fn around_obstacles(&self, decision: Decision) -> Option<String> {
+        let is_agents_failure = matches!(
+            decision,
+            Decision::AgentDidNotFinish | Decision::AgentGaveUp
+        );
+        if !is_agents_failure && !matches!(decision, Decision::ProbeFailed | Decision::ProbeSkipped)
+        {
+            return None;
+        }
+        let mut listed = obstacles::listed(self.facts);
+        listed
+            .retain(|listed| !listed.is_runs_wish && (is_agents_failure || listed.probe.is_some()));
+        let mut flags = Vec::new();
+        for flag in listed
+            .iter()
+            .filter_map(|listed| listed.obstacle.flag(self.cwd))
+        {
+            if !flags.contains(&flag) {
+                flags.push(flag);
+            }
+        }
+        if flags.is_empty() {
+            return None;
+        }
+        let step = if is_agents_failure {
+            format!("run again with `{}`", flags.join(" "))
+        } else {
+            self.check_again_with(&flags)
+        };
+        let has_secret = listed
+            .iter()
+            .any(|listed| matches!(listed.obstacle, Obstacle::Secret(_)));
+        let condition = if has_secret {
+            ", and the agent's code may read a hidden secret"
+        } else {
+            ""
+        };
+        Some(format!(
+            "the sandbox may be the cause. If what it kept back is needed{condition}, {step}."
+        ))
+    }
+
+    /// A sentence on the first obstacle that no flag removes.
+    fn lasting_obstacles(&self) -> Option<String> {
+        obstacles::listed(self.facts)
+            .into_iter()
+            .find_map(|listed| match listed.obstacle {
+                Obstacle::Unavailable(_) if !listed.is_runs_wish => Some(format!(
+                    "A probe asked for {}: do without it, or leave those tests out.",
+                    listed.obstacle
+                )),
+                Obstacle::Network(host) if !listed.is_runs_wish => {
+                    let host = host
+                        .as_deref()
+                        .map_or("HOST", |host| host.strip_suffix(":443").unwrap_or(host));
+                    let flags = [format!(
+                        "--setup COMMAND --allow-host {}",
+                        text::word(host.as_bytes())
+                    )];
+                    Some(format!(
+                        "Probes have no network: to fetch what one needs beforehand, {}.",
+                        self.check_again_with(&flags)
+                    ))
+                }
+                _ => None,
+            })
+    }
+
+    fn check_again_with(&self, flags: &[String]) -> String {
+        if self.facts.changes.is_empty() {
+            format!("run again with `{}`", flags.join(" "))
+        } else {
+            format!("check again with `{} {}`", self.apply, flags.join(" "))
         }
     }
 
@@ -172,10 +262,20 @@ impl Adviser<'_> {
                 .iter()
                 .map(|folder| format!("--read {}", text::word(path::bytes(folder))))
                 .collect();
-            return format!("run again with `{}`.", flags.join(" "));
+            return format!("{}.", self.check_again_with(&flags));
         }
-        if any_reason(|reason| matches!(reason, ProbeReason::CannotStart { .. })) {
-            return "check that the probe's program is installed, executable and spelled right, and run again.".into();
+        if let Some(index) = outcomes()
+            .position(|after| matches!(after.reason, Some(ProbeReason::CannotStart { .. })))
+        {
+            let check = "check that the probe's program is installed, executable and spelled right";
+            if self.facts.changes.is_empty() {
+                return format!("{check}, and run again.");
+            }
+            return format!(
+                "{check}. `{} --replace-probe {} --probe CMD` runs another in its place.",
+                self.apply,
+                index + 1
+            );
         }
         "correct what kept the probe from running, which is given above, and run again.".into()
     }
@@ -207,8 +307,8 @@ impl Adviser<'_> {
         let fixes_a_test = probes.iter().any(|probe| !probe.flipped().is_empty());
         (are_old && fixes_a_test).then(|| {
             format!(
-                "What fails now failed before too: if that is not this run's job, use `escrow apply {} --no-new-failures`.",
-                self.selected
+                "What fails now failed before too: if that is not this run's job, use `{} --no-new-failures`.",
+                self.apply
             )
         })
     }
@@ -234,7 +334,14 @@ impl Adviser<'_> {
                 BlockedTarget::New => Some(write.path.parent()),
                 _ => None,
             });
-        let flags = self.scope_flags(wanted)?;
+        let Some(flags) = self.scope_flags(wanted) else {
+            let blocked = self.facts.blocked.iter();
+            let guarded = blocked.filter(|write| write.target == BlockedTarget::RunByHost);
+            let flags = self.scope_flags(guarded.map(|write| write.path.clone()))?;
+            return Some(format!(
+                "The agent was refused a write to a file that your tools or CI run unasked: only if the goal calls for that, add `{flags}`."
+            ));
+        };
         Some(format!(
             "The agent was refused a write: if the fix belongs there, add `{flags}`."
         ))
@@ -243,11 +350,11 @@ impl Adviser<'_> {
     fn setup(&self) -> Option<String> {
         self.facts.findings.iter().find_map(|finding| match finding {
             Finding::ChangedPackages(change) if is_plain(&change.path) => Some(format!(
-                "To probe it on the new packages, use `escrow apply {} --setup {} --allow-host HOST`, with your registry's host.",
-                self.selected,
+                "To probe it on the new packages, use `{} --setup {} --allow-host HOST`, with your registry's host.",
+                self.apply,
                 text::word(change.reason.as_bytes())
             )),
-            Finding::OldOutput(_) => Some(format!("To probe it on a fresh build, use `escrow apply {} --setup COMMAND`, with the command that builds it.", self.selected)),
+            Finding::OldOutput(_) => Some(format!("To probe it on a fresh build, use `{} --setup COMMAND`, with the command that builds it.", self.apply)),
             _ => None,
         })
     }

@@ -1,6 +1,6 @@
 //! The one function that gives a run its verdict.
 
-use crate::model::{Facts, ProbeStatus, Verdict};
+use crate::model::{AgentStop, Facts, ProbeStatus, Verdict};
 
 /// Which rule decided a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub fn decide(facts: &Facts) -> Decision {
         Decision::Violation
     } else if !facts.conflicts.is_empty() {
         Decision::Conflict
+    } else if facts.agent.stopped == Some(AgentStop::Spared) {
+        Decision::ProbeSkipped
     } else if agent_counts && facts.agent.stopped.is_some() {
         Decision::AgentDidNotFinish
     } else if agent_counts && facts.agent.exit != Some(0) && !facts.any_went_fail_to_pass() {

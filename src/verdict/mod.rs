@@ -3,6 +3,7 @@
 mod advice;
 mod decide;
 pub mod evidence;
+pub mod obstacles;
 #[cfg(test)]
 mod tests;
 mod uncertainty;

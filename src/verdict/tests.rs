@@ -123,12 +123,16 @@ fn the_agents_exit_counts_only_if_nothing_was_fixed_and_nobody_applied_the_run()
         first_verdict: Verdict::AgentFailed,
         first_review: Vec::new(),
         forced: false,
+        flags: Vec::new(),
+        replaced_probes: Vec::new(),
     });
     assert_eq!(decide(&facts), Decision::ProbesPassed);
     facts.applied = Some(Applied {
         first_verdict: Verdict::AgentFailed,
         first_review: Vec::new(),
         forced: true,
+        flags: Vec::new(),
+        replaced_probes: Vec::new(),
     });
     assert_eq!(decide(&facts).verdict(), Verdict::Unverified);
 }
@@ -153,7 +157,10 @@ fn advice_names_the_flag_that_would_help_and_no_file_of_the_users() {
 
     let mut skipped = facts(&[("a", Skipped)]);
     skipped.probes[0].after.reason = Some(ProbeReason::OutOfSight("/opt/x".into()));
-    assert_eq!(advice(&skipped), "run again with `--read /opt/x`.");
+    assert_eq!(
+        advice(&skipped),
+        "check again with `escrow apply k3 --read /opt/x`."
+    );
 
     let mut discarded = facts(&[("a", Pass)]);
     discarded.changes.clear();

@@ -109,6 +109,12 @@ fn about_tests(probe: &ProbeResult) -> Vec<String> {
     } else if is_runner && after.is_accepted() && after.tests.is_empty() {
         lines.push("its tests could not be read one by one".to_owned());
     }
+    if !probe.unchecked_programs.is_empty() {
+        let programs = few(&probe.unchecked_programs, MAX_NAMED);
+        lines.push(format!(
+            "escrow cannot tell whether this leads to the same program as outside: {programs}"
+        ));
+    }
     if !after.is_accepted() {
         return lines;
     }

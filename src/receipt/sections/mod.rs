@@ -6,8 +6,8 @@ mod run_rows;
 pub use row::{Row, Section, Tone};
 pub use run_rows::change_rows;
 
-use super::Receipt;
-use crate::base::text::few;
+use super::{ObstacleRow, Receipt};
+use crate::base::text::{self, few};
 use crate::model::{PathNote, RunState, Verdict};
 use run_rows::{attempt_row, probe_rows, quoted_row};
 
@@ -57,6 +57,10 @@ pub fn sections(receipt: &Receipt, max_changes: usize) -> Vec<Section> {
         Section::of_sentences("Network", network(receipt)),
         Section::new("Attempts", attempts(receipt)),
         Section::new("Probes (before -> after the changes)", probes.collect()),
+        Section::of_sentences(
+            "What the sandbox kept back",
+            receipt.obstacles.iter().map(obstacle_sentence),
+        ),
         Section::of_sentences("Needs review", &receipt.review),
         Section::of_sentences("Accepted by review", &receipt.accepted),
         Section::limited("Added lines that deserve a look", quoted, max_paths),
@@ -105,6 +109,22 @@ fn why_unfinished(receipt: &Receipt) -> Option<String> {
     Some(format!("{agent} did not finish: {why}"))
 }
 
+fn obstacle_sentence(row: &ObstacleRow) -> String {
+    let who = row
+        .probe
+        .map_or("the agent".to_owned(), |number| format!("probe {number}"));
+    let when = if row.only_with_changes {
+        ", only with the run's changes,"
+    } else {
+        ""
+    };
+    let flag = row
+        .flag
+        .as_ref()
+        .map_or(String::new(), |flag| format!(" ({flag})"));
+    format!("{who}{when} asked for {}{flag}", row.wanted)
+}
+
 fn network(receipt: &Receipt) -> Vec<String> {
     let network = &receipt.network;
     let mut lines = Vec::new();
@@ -136,6 +156,12 @@ fn history(receipt: &Receipt) -> Vec<String> {
         lines.push(origin.clone());
     }
     if let Some(applied) = &receipt.applied {
+        lines.extend(
+            applied
+                .replaced_probes
+                .iter()
+                .map(|argv| format!("you replaced the probe `{}`", text::command(argv))),
+        );
         let verdict = applied.first_verdict;
         let flag = if applied.forced { " --force" } else { "" };
         lines.push(format!(
