@@ -13,6 +13,8 @@ pub struct Rules {
     /// The ports that lead to the same port on the host's loopback.
     pub forward: Vec<u16>,
     pub model: Option<Arc<Model>>,
+    /// Whether there is a proxy even with no host allowed, so that the receipt can say what was refused.
+    pub names_refusals: bool,
 }
 
 impl Rules {
@@ -23,8 +25,7 @@ impl Rules {
         if self.model.is_some() {
             plan.ports.push(own.model);
         }
-        // An agent gets the proxy even with no host allowed, so that the receipt can say what it tried to reach.
-        if !self.hosts.is_empty() || self.model.is_some() {
+        if !self.hosts.is_empty() || self.names_refusals {
             plan.ports.push(own.proxy);
             set_proxy_variables(plan, &loopback_url(own.proxy));
         }

@@ -4,7 +4,7 @@ use super::context::RunContext;
 use super::probes::Prober;
 use super::record::StoredLane;
 use super::test_edits::TestEdits;
-use super::{host_use, packages, variables};
+use super::{host_use, packages, reveal, variables};
 use crate::base::path::RelPath;
 use crate::base::patience::Patience;
 use crate::base::tree::Tree;
@@ -160,6 +160,7 @@ impl Candidate {
             newly_ignored: &newly_ignored(&self.changes, &self.edits.sources),
             agent_rebuilt_output,
         });
+        facts.needs_reveal = reveal::needed(context, facts);
         variables::redact_names(context, facts);
         Ok(())
     }

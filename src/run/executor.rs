@@ -42,6 +42,7 @@ impl<'a> Executor<'a> {
     ) -> Result<(Ended, Traffic)> {
         network.wire(&mut plan);
         let program = text::command(&plan.command.argv[..1]);
+        let is_watched = plan.watch.is_some();
         let mut running = self.sandboxes.start(plan, input)?;
         self.progress.detail(&format!("started {program}"));
         let listeners = std::mem::take(&mut running.listeners);
@@ -63,8 +64,11 @@ impl<'a> Executor<'a> {
 
         lock(&self.traffic).add(&traffic);
         let mut weakest = lock(&self.weakest_guards);
-        let weakest = weakest.get_or_insert(ended.guards);
-        weakest.observed &= ended.guards.observed;
+        let weakest = weakest.get_or_insert(Enforced {
+            observed: true,
+            ..ended.guards
+        });
+        weakest.observed &= ended.guards.observed || !is_watched;
         weakest.cgroup &= ended.guards.cgroup;
         Ok((ended, traffic))
     }

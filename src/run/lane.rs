@@ -2,14 +2,14 @@
 
 use super::agent::{self, Launch, Turn};
 use super::candidate::{AttemptLayer, Candidate, attempt_name};
+use super::probes;
 use super::race::Race;
-use super::reveal;
 use crate::base::patience::Patience;
 use crate::base::stop::Reason;
 use crate::contract::Agent;
 use crate::model::{
-    AgentOutcome, AgentStop, AttemptRow, Explained, Facts, Finding, ProbeReason, ProbeStatus,
-    Tokens, Verdict, count_lines,
+    AgentOutcome, AgentStop, AttemptRow, Explained, Facts, Finding, ProbeReason, ProbeResult,
+    ProbeStatus, Tokens, Verdict, count_lines,
 };
 use crate::verdict::decide;
 use anyhow::{Result, anyhow};
@@ -34,7 +34,13 @@ impl<'a> Lane<'a> {
             attempts: Vec::new(),
         };
         match Launch::new(agent, context.contract, context.profiles, &race.tokens) {
-            Err(cause) => lane.end_early(agent, AgentStop::CannotStart(cause)),
+            Err(cause) => {
+                let probes = probes::skip_all(context, &ProbeReason::AgentDidNotFinish);
+                lane.end_early(agent, AgentStop::CannotStart(cause), probes);
+            }
+            Ok(_) if let Some(probes) = race.prober.doomed() => {
+                lane.end_early(agent, AgentStop::Spared, probes)
+            }
             Ok(launch) => {
                 let attempted = catch_unwind(AssertUnwindSafe(|| lane.run_attempts(&launch)));
                 attempted.unwrap_or_else(|_| Err(anyhow!("lane {number} crashed")))?;
@@ -106,7 +112,6 @@ impl<'a> Lane<'a> {
             .uncommitted
             .touched_by(&self.latest.changes, &self.latest.lost_bases)?;
         self.latest.check(context, &at_risk)?;
-        self.latest.facts.needs_reveal = reveal::needed(context, &self.latest.facts);
         self.latest.facts.interrupted = self.race.stop.reason() == Some(Reason::Interrupted);
         self.record_attempt(started.elapsed().as_millis() as u64, turn.tokens);
         Ok(())
@@ -116,7 +121,8 @@ impl<'a> Lane<'a> {
         let context = self.race.context;
         let prober = &self.race.prober;
         if self.latest.facts.agent.stopped.is_some() && self.latest.changes.is_empty() {
-            self.latest.facts.probes = prober.skip_all(&ProbeReason::AgentStoppedWithoutChanges);
+            self.latest.facts.probes =
+                probes::skip_all(context, &ProbeReason::AgentStoppedWithoutChanges);
         } else if !context.contract.probes.is_empty() {
             self.report_phase("running the probes", attempt);
             self.latest.probe(context, prober, name)?;
@@ -124,14 +130,14 @@ impl<'a> Lane<'a> {
         Ok(())
     }
 
-    fn end_early(&mut self, agent: &Agent, cause: AgentStop) {
+    fn end_early(&mut self, agent: &Agent, cause: AgentStop, probes: Vec<ProbeResult>) {
         let facts = &mut self.latest.facts;
         facts.agent = AgentOutcome {
             name: agent.to_string(),
             stopped: Some(cause),
             ..AgentOutcome::default()
         };
-        facts.probes = self.race.prober.skip_all(&ProbeReason::AgentDidNotFinish);
+        facts.probes = probes;
         self.record_attempt(0, None);
     }
 

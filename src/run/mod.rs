@@ -11,6 +11,7 @@ pub mod git;
 mod host_use;
 mod lane;
 mod manifest;
+mod obstacles;
 mod packages;
 pub mod pipeline;
 pub mod probes;

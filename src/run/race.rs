@@ -60,7 +60,7 @@ impl<'a> Race<'a> {
         let stop_agents = stop.child(None)?;
         Ok(Self {
             context,
-            prober: Prober::new(context, "before", stop.clone()),
+            prober: Prober::new(context, "before", stop.clone())?,
             tokens: Arc::new(TokenBudget::new(
                 context.contract.max_tokens,
                 stop_agents.clone(),
@@ -75,7 +75,7 @@ impl<'a> Race<'a> {
     /// Returns each lane's last candidate, and the number of the best.
     pub fn run(&self) -> Result<(Vec<Candidate>, usize)> {
         let contract = self.context.contract;
-        if !contract.forward.is_empty() {
+        if !contract.forward.is_empty() && self.prober.doomed().is_none() {
             // These probes cannot run beside the agent, which would disturb the service that they use.
             self.prober.before()?;
         }

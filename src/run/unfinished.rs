@@ -16,7 +16,7 @@ use crate::base::tree::Tree;
 use crate::contract::Contract;
 use crate::model::{AgentStop, AttemptRow, FORMAT, ProbeReason, RunState, Verdict, count_lines};
 use crate::profile::Profiles;
-use crate::run::probes::Prober;
+use crate::run::probes;
 use crate::store::{Run, Store, WorkFolder};
 use crate::survey::{Baseline, SavedBaseline};
 use anyhow::{Context, Result, bail};
@@ -215,7 +215,6 @@ fn seal_lanes(
 ) -> Result<Vec<Candidate>> {
     let stop = Stop::new()?;
     let uncommitted = UncommittedFinder::new(context, &stop);
-    let prober = Prober::new(context, "before", stop.clone());
     let user_changes = UserActivity::look(context, uncommitted.at_root())?.summary(context, None);
     let mut candidates = Vec::new();
     let mut attempts = Vec::new();
@@ -234,7 +233,7 @@ fn seal_lanes(
         facts.interrupted = true;
         facts.agent.name = agent.to_string();
         facts.agent.stopped = Some(cause.clone());
-        facts.probes = prober.skip_all(&ProbeReason::RunCutOff);
+        facts.probes = probes::skip_all(context, &ProbeReason::RunCutOff);
         facts.user_changes = user_changes.clone();
         let (lines_added, lines_removed) = count_lines(&facts.changes);
         attempts.push(AttemptRow {

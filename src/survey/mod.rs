@@ -13,6 +13,7 @@ mod toolchains;
 mod tools;
 mod visible;
 mod walk;
+mod whole_host;
 mod zones;
 
 pub use baseline::{Baseline, Folder, Moment, SavedBaseline};
@@ -20,7 +21,7 @@ pub use covers::{Covers, Shown};
 pub use git::{Repository, UserSettings, is_shaped_like_git_folder};
 pub use host_facts::HostFacts;
 pub use secrets::{Judge, MAX_SCANNED_BYTES, Standing};
-pub use tools::{HostTools, Program, ToolCache, find_program};
+pub use tools::{HostTools, Program, ToolCache, find_program, holds_private, toolchain_folder};
 pub use visible::{System, Visible};
 pub use zones::{Hidden, Mask, Scratch, Zones, first_unignored};
 

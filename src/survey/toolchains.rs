@@ -8,7 +8,7 @@ use crate::profile::{Profile, Profiles};
 use std::collections::BTreeSet;
 
 /// What may stand before or after a program's name in a shell script.
-const WORD_SEPARATORS: [char; 6] = [' ', '\n', ';', '&', '|', '('];
+pub(super) const WORD_SEPARATORS: [char; 6] = [' ', '\n', ';', '&', '|', '('];
 
 /// Those whose files are in the project, those whose programs the contract names, and those that apply to any
 /// project on this host.

@@ -11,17 +11,19 @@ pub use choice::{choose, installed};
 pub use launch::Launch;
 
 use super::context::RunContext;
+use super::obstacles::ObstacleFinder;
 use super::repository::Viewer;
 use super::{host_use, test_edits};
 use crate::base::lines::Lines;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
 use crate::base::{file, text};
+use crate::contract::Agent;
 use crate::gateway::Rules;
 use crate::layers::Files;
 use crate::model::{
     AgentOutcome, AgentStop, BRIEF, BlockedTarget, BlockedWrite, ChangeSet, GIVE_UP, OUTPUT,
-    Tokens, Traffic,
+    Obstacle, Tokens, Traffic,
 };
 use crate::plan::{Layers, Op, Plan, View};
 use crate::sandbox::{Ended, Exit, Input};
@@ -87,6 +89,7 @@ impl Turn<'_> {
             exit: ended.exit.code(),
             duration_ms: ended.duration_ms,
             stopped,
+            obstacles: self.obstacles(&traffic),
             provider_error: traffic.provider_error,
             left_in_git: leftovers::find(context, &layers.slot),
         };
@@ -101,6 +104,15 @@ impl Turn<'_> {
             blocked,
             tokens: traffic.tokens,
         })
+    }
+
+    /// The agent's own words are not looked at, since it could ask for any folder with them.
+    fn obstacles(&self, traffic: &Traffic) -> Vec<Obstacle> {
+        let typed = match self.launch.agent {
+            Agent::Command(argv) => &argv[..],
+            Agent::Profile(_) => &[],
+        };
+        ObstacleFinder::new(self.context, "").of_command(typed, &traffic.refused)
     }
 
     /// `escrow run` connects the user to the agent, unless there are several.
@@ -161,6 +173,7 @@ impl Turn<'_> {
             hosts: contract.allow_hosts.clone(),
             forward: contract.forward.clone(),
             model: self.launch.model.clone(),
+            names_refusals: self.launch.model.is_some(),
         };
         let input = if self.is_attended() {
             Input::Piped
@@ -201,8 +214,12 @@ fn describe_blocked(context: &RunContext<'_>, path: RelPath) -> Option<BlockedWr
     let is_folder = real.as_ref().is_some_and(|metadata| metadata.is_dir());
     let target = if zones.mask_over(&path).is_some() {
         BlockedTarget::Hidden
-    } else if zones.is_protected(&path) {
+    } else if path.is_in_any(&context.contract.protect)
+        || (zones.is_protected(&path) && context.contract.untrusted)
+    {
         BlockedTarget::Protected
+    } else if zones.is_protected(&path) {
+        BlockedTarget::RunByHost
     } else if zones
         .scratch_over(&path, is_folder)
         .is_some_and(|scratch| scratch != Scratch::Named)

@@ -1,40 +1,65 @@
 //! Runs one probe or setup command in one sandbox, and judges how it ended.
 
 use super::results::{self, ReportPlaces, ResultReader};
+use crate::base::path::AnyPath;
 use crate::base::stop::{Reason, Stop};
 use crate::base::text;
 use crate::contract::Probe;
 use crate::gateway::Rules;
-use crate::model::{ProbeOutcome, ProbeReason, ProbeStatus, ProbeView};
-use crate::plan::{Layers, View};
+use crate::model::{ProbeOutcome, ProbeReason, ProbeStatus, ProbeView, Trace};
+use crate::plan::{Layers, Plan, View};
 use crate::run::context::RunContext;
 use crate::run::test_edits::CommandReader;
 use crate::sandbox::{Ended, Exit, Input};
 use crate::store::Log;
 use crate::survey::Program;
 use anyhow::Result;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+/// What a probe turned out to need, beyond a read-only project.
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
+pub struct Needs {
+    /// A throwaway layer over the whole project.
+    pub writes: bool,
+    /// See `Plan::movable`.
+    pub movable: BTreeSet<AnyPath>,
+    /// To do without the variables that ask for a report of its tests.
+    pub is_plain: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    Setup,
+    /// A probe whose result counts.
+    Counted(&'a Needs),
+    /// A probe that runs again only to be observed.
+    Traced {
+        needs: &'a Needs,
+        names_hosts: bool,
+    },
+}
+
+#[derive(Default)]
 pub struct CommandRun {
     pub outcome: ProbeOutcome,
-    /// Whether a write in the project was refused, without which it failed or left no report.
-    pub needs_to_write: bool,
+    pub trace: Option<Trace>,
+    pub refused_hosts: BTreeSet<String>,
 }
 
 pub fn run(
     context: &RunContext<'_>,
     probe: &Probe,
-    view: View,
+    role: Role<'_>,
     layers: &Layers,
     log: PathBuf,
     stop: &Stop,
 ) -> Result<CommandRun> {
     let contract = context.contract;
     if let Some(Program::OutOfSight(folder)) = context.survey.tools.programs.get(&probe.argv[0]) {
-        let outcome = ProbeOutcome::skipped(ProbeReason::OutOfSight(folder.into()));
         return Ok(CommandRun {
-            outcome,
-            needs_to_write: false,
+            outcome: ProbeOutcome::skipped(ProbeReason::OutOfSight(folder.into())),
+            ..CommandRun::default()
         });
     }
 
@@ -42,8 +67,8 @@ pub fn run(
     let only_reads = CommandReader::new(contract, context.profiles)
         .reader_settings(&probe.argv)
         .is_some();
-    let runs_tests = view != View::Setup && !only_reads;
-    let mut plan = context.layout.plan(view, layers, &probe.argv);
+    let runs_tests = !matches!(role, Role::Setup) && !only_reads;
+    let mut plan = plan_for(context, role, layers, &probe.argv);
     context.layers.make_uppers(&plan, layers, |_| Ok(()))?;
     let output = runs_tests
         .then(|| context.layers.new_output_folder())
@@ -54,16 +79,18 @@ pub fn run(
     if !layers.earlier.is_empty() {
         context.executor.sandboxes.unmount_finished();
     }
-    let hosts = if view == View::Setup {
-        contract.allow_hosts.clone()
-    } else {
-        Vec::new()
-    };
-    let network = Rules {
-        hosts,
+    let mut network = Rules {
         forward: contract.forward.clone(),
-        model: None,
+        ..Rules::default()
     };
+    match role {
+        Role::Setup => {
+            network.hosts = contract.allow_hosts.clone();
+            network.names_refusals = true;
+        }
+        Role::Traced { names_hosts, .. } => network.names_refusals = names_hosts,
+        Role::Counted(_) => {}
+    }
 
     let mut log = Log::new(log, contract.max_log());
     let mut reader = ResultReader::new(context.profiles);
@@ -74,7 +101,7 @@ pub fn run(
         }
     };
     let stop = stop.child(Some(probe.timeout.0))?;
-    let (ended, _) = context
+    let (ended, traffic) = context
         .executor
         .run(plan, network, Input::Nothing, &stop, &mut sink)?;
 
@@ -85,10 +112,9 @@ pub fn run(
         exit: ended.exit.code(),
         duration_ms: ended.duration_ms,
         tail: log.finish(|line| reader.only_reports_a_pass(line)),
-        view: if view == View::Probe {
-            ProbeView::ReadOnly
-        } else {
-            ProbeView::Writable
+        view: match role {
+            Role::Counted(needs) if !needs.writes => ProbeView::ReadOnly,
+            _ => ProbeView::Writable,
         },
         ..ProbeOutcome::default()
     };
@@ -101,7 +127,6 @@ pub fn run(
         };
         (outcome.totals, outcome.tests) = reader.finish(places, &mut context.executor.redactors());
     }
-    let needs_to_write = needs_to_write(&outcome, &ended);
     // A probe that expects another exit code than 0 may well be meant to show a failure.
     if outcome.passed() && probe.exit == 0 && outcome.reports_failure() {
         outcome.status = ProbeStatus::Fail;
@@ -109,20 +134,26 @@ pub fn run(
     }
     Ok(CommandRun {
         outcome,
-        needs_to_write,
+        trace: ended.trace,
+        refused_hosts: traffic.refused,
     })
 }
 
-fn needs_to_write(outcome: &ProbeOutcome, ended: &Ended) -> bool {
-    // Where nothing observed its writes, any failure may have come from a refused one.
-    let may_have_been_refused = !ended.guards.observed || !ended.blocked.is_empty();
-    let has_failed = outcome.status == ProbeStatus::Fail || outcome.reports_failure();
-    let lost_its_report = outcome.tests.is_empty()
-        && ended
-            .blocked
-            .iter()
-            .any(|path| results::is_report_name(path.name()));
-    outcome.reason.is_none() && (lost_its_report || (has_failed && may_have_been_refused))
+fn plan_for(context: &RunContext<'_>, role: Role<'_>, layers: &Layers, argv: &[String]) -> Plan {
+    let layout = &context.layout;
+    let (mut plan, needs) = match role {
+        Role::Setup => return layout.plan(View::Setup, layers, argv),
+        Role::Counted(needs) if needs.writes => {
+            (layout.plan(View::WritableProbe, layers, argv), needs)
+        }
+        Role::Counted(needs) => (layout.plan(View::Probe, layers, argv), needs),
+        Role::Traced { needs, .. } => (layout.traced_plan(layers, argv), needs),
+    };
+    plan.movable = needs.movable.iter().cloned().collect();
+    if needs.is_plain {
+        plan.command.env = layout.plain_probe_environment(&plan.command.cwd);
+    }
+    plan
 }
 
 fn judge(probe: &Probe, ended: &Ended) -> (ProbeStatus, Option<ProbeReason>) {

@@ -1,6 +1,6 @@
 //! Runs again what went from fail to pass: on both trees, and once with a planted test that must fail.
 
-use super::command;
+use super::command::{self, Role};
 use super::plant::{PlantedTest, TestFinder};
 use super::round::ProbeRun;
 use crate::base::parallel;
@@ -8,10 +8,10 @@ use crate::base::path::RelPath;
 use crate::base::stop::Stop;
 use crate::contract::Probe;
 use crate::model::{
-    ChangeSet, Confirmation, Planted, ProbeOutcome, ProbeResult, ProbeStatus, ProbeView,
-    TestStatus, short_name,
+    ChangeSet, Confirmation, Planted, ProbeOutcome, ProbeResult, ProbeStatus, TestStatus,
+    short_name,
 };
-use crate::plan::{Layers, View};
+use crate::plan::Layers;
 use crate::run::context::RunContext;
 use crate::run::test_edits::{CommandReader, Invocation};
 use anyhow::Result;
@@ -263,10 +263,6 @@ impl Confirmer<'_> {
             let files: Vec<(RelPath, String)> = planted.iter().filter_map(with_test).collect();
             layers.planted = Some(factory.with_files(&files)?);
         }
-        let view = match side.run.outcome.view {
-            ProbeView::ReadOnly => View::Probe,
-            ProbeView::Writable => View::WritableProbe,
-        };
         // These logs are not stored. The planted test's failure would only mislead their reader.
         let log = layers.slot.with_extension("log");
         Ok(command::run(
@@ -275,7 +271,7 @@ impl Confirmer<'_> {
                 argv,
                 ..self.probe.clone()
             },
-            view,
+            Role::Counted(&side.run.needs),
             &layers,
             log,
             self.stop,

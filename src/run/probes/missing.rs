@@ -1,11 +1,11 @@
-//! Notices a probe that failed only because a program or script of the host's is not shown in the sandbox.
+//! Notices a probe whose program or script is missing, or is the host's and not shown in the sandbox.
 
-use crate::base::names;
-use crate::base::path::AnyPath;
+use crate::base::path::{self, AnyPath, RelPath};
+use crate::base::{names, text};
 use crate::contract::Probe;
 use crate::model::{ProbeOutcome, ProbeReason, ProbeStatus};
 use crate::run::context::RunContext;
-use crate::survey::find_program;
+use crate::survey::{Program, find_program};
 use std::path::Path;
 
 /// How shells and interpreters say that a file is missing. Some words lack their first letter, whose case varies.
@@ -17,7 +17,47 @@ const COMPLAINTS: [&str; 5] = [
     "annot find",
 ];
 
-/// Turns such a failure into a skip that names the folder to `--read`.
+/// The outcome of a probe whose program is not there, and cannot come from the run, the setup or an earlier probe.
+pub fn skip_if_never_there(context: &RunContext<'_>, index: usize) -> Option<ProbeOutcome> {
+    let RunContext {
+        contract, survey, ..
+    } = context;
+    let name = &contract.probes[index].argv[0];
+    let places = match survey.tools.programs.get(name)? {
+        Program::OutOfSight(folder) => {
+            return Some(ProbeOutcome::skipped(ProbeReason::OutOfSight(
+                folder.into(),
+            )));
+        }
+        Program::Missing(places) => places,
+        Program::At(_) | Program::Unknown => return None,
+    };
+    let may_be_built = !contract.setup.is_empty() || index > 0;
+    let may_come = |real: &Path| match RelPath::within(&contract.root, real) {
+        Some(inside) => may_be_built || survey.zones.in_scope(&inside),
+        None => may_be_built && survey.tools.is_in_store(real),
+    };
+    if places
+        .iter()
+        .filter_map(|place| path::real(place))
+        .any(|real| may_come(&real))
+    {
+        return None;
+    }
+    let cause = if !name.contains('/') {
+        "it is not on your PATH"
+    } else if places.iter().any(|place| place.exists()) {
+        "it is not executable"
+    } else {
+        "there is no such file"
+    };
+    Some(ProbeOutcome::skipped(ProbeReason::CannotStart {
+        program: text::word(name.as_bytes()),
+        cause: cause.to_owned(),
+    }))
+}
+
+/// Turns a failure for want of one of the host's programs into a skip that names the folder to `--read`.
 ///
 /// Only the user's own code may lead to that advice. So with the agent's changes, the folder has to be the one that
 /// was missing `before`, on the untouched project.

@@ -16,6 +16,8 @@ mod old_output;
 mod plant;
 mod results;
 mod round;
+mod same_program;
+mod second_look;
 mod tree;
 
 use super::context::RunContext;
@@ -29,6 +31,7 @@ use crate::model::{ChangeSet, ProbeOutcome, ProbeReason, ProbeResult};
 use anyhow::Result;
 use confirm::{Confirmer, Side};
 use round::{ProbeRun, Round};
+use same_program::ProgramCheck;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
@@ -39,6 +42,7 @@ pub struct Prober<'a> {
     stop: Stop,
     /// The start of the names of the logs from the untouched project.
     before_name: &'a str,
+    programs: ProgramCheck,
     before: OnceLock<Result<Vec<ProbeRun>, Failure>>,
     /// Held by the round that is using the forwarded ports.
     forwarded_ports: Mutex<()>,
@@ -53,14 +57,34 @@ pub struct Probed {
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(context: &'a RunContext<'a>, before_name: &'a str, stop: Stop) -> Self {
-        Self {
+    /// Checks the probes' programs, which may take a moment.
+    pub fn new(context: &'a RunContext<'a>, before_name: &'a str, stop: Stop) -> Result<Self> {
+        Ok(Self {
             context,
+            programs: ProgramCheck::run(context, &stop)?,
             stop,
             before_name,
             before: OnceLock::new(),
             forwarded_ports: Mutex::default(),
+        })
+    }
+
+    /// The results of all probes, if one of them could not run whatever the agent did.
+    pub fn doomed(&self) -> Option<Vec<ProbeResult>> {
+        let mut results = skip_all(self.context, &ProbeReason::AnotherCannotRun);
+        let mut is_doomed = false;
+        for (index, result) in results.iter_mut().enumerate() {
+            if let Some(skipped) = self
+                .programs
+                .skip_for_probe(index)
+                .or_else(|| missing::skip_if_never_there(self.context, index))
+            {
+                result.before = skipped.clone();
+                result.after = skipped;
+                is_doomed = true;
+            }
         }
+        is_doomed.then_some(results)
     }
 
     /// Runs the probes on the untouched project, or waits for whoever asked first to have done so.
@@ -71,6 +95,8 @@ impl<'a> Prober<'a> {
                 name: self.before_name,
                 changes: &ChangeSet::default(),
                 before: None,
+                programs: &self.programs,
+                is_meant_to_fail: false,
                 stop: &self.stop,
             };
             let _turn = self.take_turn();
@@ -107,7 +133,8 @@ impl<'a> Prober<'a> {
                 only_test_changes: outcome_in(&new_tests),
                 runs_only_new_tests: self.runs_only_new_tests(probe, changes, &edits),
                 old_output: after[&index].given.clone(),
-                ..self.empty_result(probe)
+                unchecked_programs: self.programs.unsure_for(index),
+                ..empty_result(self.context, probe)
             };
             if are_accepted && !edits.other_changes.is_empty() {
                 let old = match new_tests.get(&index) {
@@ -161,62 +188,79 @@ impl<'a> Prober<'a> {
         };
         let mut with_new_tests = self.all_indexes();
         with_new_tests.retain(|&index| {
-            !edits.test_changes.is_empty() && !self.empty_result(&contract.probes[index]).only_reads
+            !edits.test_changes.is_empty()
+                && !empty_result(self.context, &contract.probes[index]).only_reads
         });
+        let old_name = format!("{name}-without-test-changes");
+        let new_name = format!("{name}-only-test-changes");
         let others = self.stop.child(None)?;
-        std::thread::scope(|threads| {
-            let start = |suffix: &'static str, changes, indexes| {
-                let others = &others;
-                threads.spawn(move || {
-                    self.run_round(&format!("{name}-{suffix}"), changes, indexes, others)
-                })
-            };
-            let old_tests = start("without-test-changes", &edits.other_changes, with_old_tests);
-            let new_tests = start("only-test-changes", &edits.test_changes, &with_new_tests);
-            let after = self.run_round(name, changes, &self.all_indexes(), &self.stop);
+        let old_round = self.round(&old_name, &edits.other_changes, &others)?;
+        let new_round = Round {
+            is_meant_to_fail: true,
+            ..self.round(&new_name, &edits.test_changes, &others)?
+        };
+        let round = self.round(name, changes, &self.stop)?;
+        let [after, old_tests, mut new_tests] = std::thread::scope(|threads| {
+            let old_tests = threads.spawn(|| self.run_in_turn(&old_round, with_old_tests));
+            let new_tests = threads.spawn(|| self.run_in_turn(&new_round, &with_new_tests));
+            let after = self.run_in_turn(&round, &self.all_indexes());
             if !after
                 .as_ref()
                 .is_ok_and(|runs| runs.values().all(|run| run.outcome.is_accepted()))
             {
                 others.fire(Reason::Outrun);
             }
-            Ok([
+            anyhow::Ok([
                 after?,
                 parallel::join(old_tests)?,
                 parallel::join(new_tests)?,
             ])
-        })
+        })?;
+        // If the new tests need more of the sandbox than the old ones, that may be why they failed on the old code.
+        if new_tests
+            .iter()
+            .any(|(index, run)| run.needs != after[index].needs)
+        {
+            new_tests = self.run_in_turn(
+                &Round {
+                    is_meant_to_fail: false,
+                    ..new_round
+                },
+                &with_new_tests,
+            )?;
+        }
+        Ok([after, old_tests, new_tests])
     }
 
     /// Whether each of the probes that have these indexes passes on the project as it is now.
     pub fn pass_without_changes(&self, indexes: &[usize], stop: &Stop) -> Result<bool> {
-        let runs = self.run_round("without-the-run", &ChangeSet::default(), indexes, stop)?;
+        let untouched = ChangeSet::default();
+        let round = Round {
+            is_meant_to_fail: true,
+            ..self.round("without-the-run", &untouched, stop)?
+        };
+        let runs = self.run_in_turn(&round, indexes)?;
         Ok(runs.values().all(|run| run.outcome.passed()))
     }
 
-    /// The results of probes that were not run at all.
-    pub fn skip_all(&self, reason: &ProbeReason) -> Vec<ProbeResult> {
-        let skip = |probe| ProbeResult {
-            after: ProbeOutcome::skipped(reason.clone()),
-            ..self.empty_result(probe)
-        };
-        self.context.contract.probes.iter().map(skip).collect()
-    }
-
-    fn run_round(
-        &self,
-        name: &str,
-        changes: &ChangeSet,
-        indexes: &[usize],
-        stop: &Stop,
-    ) -> Result<Runs> {
-        let round = Round {
+    fn round<'r>(
+        &'r self,
+        name: &'r str,
+        changes: &'r ChangeSet,
+        stop: &'r Stop,
+    ) -> Result<Round<'r>> {
+        Ok(Round {
             context: self.context,
             name,
             changes,
             before: Some(self.before()?),
+            programs: &self.programs,
+            is_meant_to_fail: false,
             stop,
-        };
+        })
+    }
+
+    fn run_in_turn(&self, round: &Round<'_>, indexes: &[usize]) -> Result<Runs> {
         let _turn = self.take_turn();
         round.run(indexes)
     }
@@ -249,15 +293,24 @@ impl<'a> Prober<'a> {
     fn all_indexes(&self) -> Vec<usize> {
         (0..self.context.contract.probes.len()).collect()
     }
+}
 
-    fn empty_result(&self, probe: &Probe) -> ProbeResult {
-        let commands = CommandReader::new(self.context.contract, self.context.profiles);
-        ProbeResult {
-            argv: probe.argv.clone(),
-            expected_exit: probe.exit,
-            names_runner: commands.names_runner(&probe.argv),
-            only_reads: commands.reader_settings(&probe.argv).is_some(),
-            ..ProbeResult::default()
-        }
+/// The results of probes that were not run at all.
+pub fn skip_all(context: &RunContext<'_>, reason: &ProbeReason) -> Vec<ProbeResult> {
+    let skip = |probe| ProbeResult {
+        after: ProbeOutcome::skipped(reason.clone()),
+        ..empty_result(context, probe)
+    };
+    context.contract.probes.iter().map(skip).collect()
+}
+
+fn empty_result(context: &RunContext<'_>, probe: &Probe) -> ProbeResult {
+    let commands = CommandReader::new(context.contract, context.profiles);
+    ProbeResult {
+        argv: probe.argv.clone(),
+        expected_exit: probe.exit,
+        names_runner: commands.names_runner(&probe.argv),
+        only_reads: commands.reader_settings(&probe.argv).is_some(),
+        ..ProbeResult::default()
     }
 }

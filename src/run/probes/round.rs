@@ -1,16 +1,15 @@
 //! One round of probes on one tree. Each has a fresh sandbox, and sees what the probes before it in the list have built.
 
-use super::command;
+use super::command::Needs;
 use super::leftovers::{self, Keep};
+use super::same_program::ProgramCheck;
 use super::{missing, old_output, tree};
 use crate::base::parallel;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
-use crate::contract::Probe;
 use crate::model::{ChangeSet, ProbeOutcome, ProbeReason, ProbeStatus, ProbeView};
-use crate::plan::{Layers, View};
+use crate::plan::Layers;
 use crate::run::context::RunContext;
-use crate::run::test_edits::{CommandReader, Invocation};
 use crate::survey::Scratch;
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -24,6 +23,7 @@ pub struct ProbeRun {
     pub outcome: ProbeOutcome,
     /// The layers that it ran on. Its own writes are in their slot.
     pub layers: Layers,
+    pub needs: Needs,
     /// What it built for the probes after it.
     output: Vec<RelPath>,
     /// Whether its slot holds nothing but builds, so that it can warm another tree.
@@ -50,21 +50,26 @@ pub struct Round<'a> {
     pub changes: &'a ChangeSet,
     /// Every probe's run on the untouched project, unless this is that round.
     pub before: Option<&'a [ProbeRun]>,
+    pub programs: &'a ProgramCheck,
+    /// Whether a failure is what this round expects, and so calls for no second look.
+    pub is_meant_to_fail: bool,
     pub stop: &'a Stop,
 }
 
 impl Round<'_> {
     /// Runs the probes that have these indexes, and any earlier ones that they may need.
     pub fn run(&self, wanted: &[usize]) -> Result<BTreeMap<usize, ProbeRun>> {
-        let skip_all = |reason: ProbeReason| {
-            let skipped = |&index: &usize| (index, ProbeOutcome::skipped(reason.clone()).into());
+        let skip_all = |outcome: ProbeOutcome| {
+            let skipped = |&index: &usize| (index, outcome.clone().into());
             wanted.iter().map(skipped).collect()
         };
         let Some(&last) = wanted.last() else {
             return Ok(BTreeMap::new());
         };
         if let Some(reason) = self.stop.reason() {
-            return Ok(skip_all(ProbeReason::RunStopped(reason)));
+            return Ok(skip_all(ProbeOutcome::skipped(ProbeReason::RunStopped(
+                reason,
+            ))));
         }
         let mut layers = self.new_layers()?;
         if let Some(failure) = self.set_up(&mut layers)? {
@@ -131,6 +136,9 @@ impl Round<'_> {
         may_build: bool,
     ) -> Result<ProbeRun> {
         let context = self.context;
+        if let Some(skipped) = self.programs.skip_for_probe(index) {
+            return Ok(skipped.into());
+        }
         let before = self.before.map(|before| &before[index]);
         let mut layers = shared.clone();
         if let Some(before) = before
@@ -173,7 +181,7 @@ impl Round<'_> {
             layers.masks = Some(factory.masks_but_for_output(&self.context.layout)?);
             given = survey.zones.output_folders();
         }
-        let mut outcome = self.run_in_fitting_view(index, &mut layers)?;
+        let (mut outcome, needs) = self.run_with_second_look(index, &mut layers)?;
         let upper = Layers::upper(&layers.slot);
         if outcome.view == ProbeView::Writable
             && let Some(path) = leftovers::altered_source(
@@ -196,52 +204,11 @@ impl Round<'_> {
         Ok(ProbeRun {
             outcome,
             layers,
+            needs,
             given,
             rebuilt,
             ..ProbeRun::default()
         })
-    }
-
-    /// Runs a probe read-only, unless it needs to write beside the source. `layers` gets the slot of its last sandbox.
-    fn run_in_fitting_view(&self, index: usize, layers: &mut Layers) -> Result<ProbeOutcome> {
-        let RunContext {
-            contract,
-            profiles,
-            blobs,
-            ..
-        } = self.context;
-        let commands = CommandReader::new(contract, profiles).with_changes(self.changes, blobs);
-        let typed = &contract.probes[index];
-        let argv = Invocation::find(&commands, &typed.argv)
-            .map_or(typed.argv.clone(), |invocation| invocation.argv(&[]));
-        let probe = Probe {
-            argv,
-            ..typed.clone()
-        };
-        // What is left out of a blind tree has to be built again, where no mount is ready for it.
-        let has_to_build = layers.blind.is_some();
-        let mut run = |view: View| {
-            layers.slot = self.context.layers.new_slot();
-            command::run(
-                self.context,
-                &probe,
-                view,
-                layers,
-                self.log(&format!("probe{}", index + 1)),
-                self.stop,
-            )
-        };
-        let before = self.before.map(|before| &before[index].outcome);
-        let wrote_before = before.is_some_and(|before| {
-            before.view == ProbeView::Writable && before.status != ProbeStatus::Skipped
-        });
-        if !contract.probe_writable && !wrote_before && !has_to_build {
-            let read_only = run(View::Probe)?;
-            if !read_only.needs_to_write {
-                return Ok(read_only.outcome);
-            }
-        }
-        Ok(run(View::WritableProbe)?.outcome)
     }
 
     /// Strips the probe's layer down to what later probes, or later sandboxes of its own, can start from.

@@ -1,6 +1,6 @@
 //! Prepares one tree for probes: the project plus some changes, less what is out of date, and what the setup installs.
 
-use super::command;
+use super::command::{self, Role};
 use super::leftovers::{self, Keep};
 use super::old_output;
 use super::round::Round;
@@ -10,8 +10,9 @@ use crate::base::units::Span;
 use crate::contract::Probe;
 use crate::layers::Blindness;
 use crate::model::{Node, ProbeOutcome, ProbeReason};
-use crate::plan::{Layers, View};
+use crate::plan::Layers;
 use crate::run::context::RunContext;
+use crate::run::obstacles::ObstacleFinder;
 use crate::run::repository::Viewer;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -45,8 +46,9 @@ impl Round<'_> {
         Ok(layers)
     }
 
-    /// Runs the setup commands, and lays what they wrote to scratch under `layers`. Returns why one failed.
-    pub(super) fn set_up(&self, layers: &mut Layers) -> Result<Option<ProbeReason>> {
+    /// Runs the setup commands, and lays what they wrote to scratch under `layers`. If one fails, this
+    /// returns the outcome that every probe then has.
+    pub(super) fn set_up(&self, layers: &mut Layers) -> Result<Option<ProbeOutcome>> {
         let RunContext {
             contract,
             survey,
@@ -69,10 +71,13 @@ impl Round<'_> {
                 timeout,
             };
             let log = self.log(&format!("setup{number}"));
-            let outcome =
-                command::run(self.context, &setup, View::Setup, &own, log, self.stop)?.outcome;
-            if !outcome.passed() {
-                return Ok(Some(self.describe_failed_setup(argv, &outcome)));
+            let run = command::run(self.context, &setup, Role::Setup, &own, log, self.stop)?;
+            if !run.outcome.passed() {
+                let finder = ObstacleFinder::new(self.context, &run.outcome.tail);
+                return Ok(Some(ProbeOutcome {
+                    obstacles: finder.of_command(argv, &run.refused_hosts),
+                    ..ProbeOutcome::skipped(self.describe_failed_setup(argv, &run.outcome))
+                }));
             }
             let made = leftovers::strip(
                 &Layers::upper(&own.slot),

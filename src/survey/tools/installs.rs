@@ -75,7 +75,7 @@ impl ToolFinder<'_> {
         })
     }
 
-    fn has_install_name(&self, folder: &Path) -> bool {
+    pub(super) fn has_install_name(&self, folder: &Path) -> bool {
         let patterns = self.profiles.every(|profile| &profile.install_folders);
         folder
             .file_name()

@@ -7,6 +7,7 @@ mod programs;
 mod secrets;
 mod settings;
 mod shell;
+mod shims;
 mod stores;
 mod toolchain;
 
@@ -43,8 +44,10 @@ pub struct ToolCache {
 pub enum Program {
     /// What a shell outside would run.
     At(PathBuf),
-    /// In the project, or nowhere yet: the run or its setup may bring it.
+    /// It is named by its path, which the sandbox follows by itself.
     Unknown,
+    /// It is in none of these places, where a shell would look.
+    Missing(Vec<PathBuf>),
     /// It needs this folder, which no profile knows for a toolchain.
     OutOfSight(PathBuf),
 }
@@ -77,6 +80,9 @@ pub struct HostTools {
     loose_program_folders: Vec<PathBuf>,
     /// The first word of each command, and what it names.
     pub programs: HashMap<String, Program>,
+    /// Programs that may start another, which they choose by what they find, each with the indexes of the probes that
+    /// are sure to run it.
+    pub possible_shims: BTreeMap<PathBuf, Vec<usize>>,
     /// The user's variables that are passed on, and the profiles' own.
     pub env: BTreeMap<String, String>,
     pub probe_env: BTreeMap<String, String>,
@@ -109,6 +115,7 @@ impl HostTools {
         finder.add_programs();
         // This depends on everything that was brought into sight above.
         finder.judge_untrusted_programs();
+        finder.add_possible_shims(toolchains);
 
         let mut tools = finder.tools;
         // No mount point can be made in a read-only folder.
@@ -163,7 +170,7 @@ impl HostTools {
 }
 
 /// The folder that a program most likely needs: the one above its `bin`, or its own.
-fn toolchain_folder(real: &Path, system: &System) -> PathBuf {
+pub fn toolchain_folder(real: &Path, system: &System) -> PathBuf {
     let own = if real.is_dir() {
         Some(real)
     } else {
@@ -178,7 +185,7 @@ fn toolchain_folder(real: &Path, system: &System) -> PathBuf {
 }
 
 /// Whether showing `real` would show the user's home or escrow's state, or replace one of a sandbox's own folders.
-fn holds_private(real: &Path, system: &System) -> bool {
+pub fn holds_private(real: &Path, system: &System) -> bool {
     system.home.starts_with(real)
         || system.state.starts_with(real)
         || PRIVATE

@@ -8,7 +8,7 @@ use crate::profile::Profile;
 use std::path::{Path, PathBuf};
 
 /// A script's interpreter may be a script too. This many files of such a chain are looked at.
-const MAX_SCRIPT_CHAIN: usize = 4;
+pub(super) const MAX_SCRIPT_CHAIN: usize = 4;
 
 /// What to do with a program that belongs to no known install.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,9 +85,10 @@ impl ToolFinder<'_> {
 
     fn add_program(&mut self, name: &str, lone_file: LoneFile) {
         let Some(found) = shell::find_on(&self.search_path, name, &self.cwd) else {
+            let places = shell::places_of(&self.search_path, name, &self.cwd);
             self.tools
                 .programs
-                .insert(name.to_owned(), Program::Unknown);
+                .insert(name.to_owned(), Program::Missing(places));
             return;
         };
         let program = match self.add_with_interpreters(found.clone(), lone_file) {

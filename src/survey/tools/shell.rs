@@ -24,14 +24,20 @@ pub fn find_program(name: &str, cwd: &Path) -> Option<PathBuf> {
 
 /// Like `find_program`, with another `PATH`.
 pub(super) fn find_on(search_path: &str, name: &str, cwd: &Path) -> Option<PathBuf> {
+    places_of(search_path, name, cwd)
+        .into_iter()
+        .find(|path| is_program(path))
+}
+
+/// Where a shell would look for `name`, in order.
+pub(super) fn places_of(search_path: &str, name: &str, cwd: &Path) -> Vec<PathBuf> {
     if name.contains('/') {
-        let path = cwd.join(name);
-        return is_program(&path).then_some(path);
+        return vec![cwd.join(name)];
     }
     search_path
         .split(':')
         .map(|folder| cwd.join(folder).join(name))
-        .find(|path| is_program(path))
+        .collect()
 }
 
 /// The program on a script's first line.

@@ -4,7 +4,7 @@ mod counter;
 mod lines;
 mod reports;
 
-pub use reports::{is_report_name, written_in};
+pub use reports::written_in;
 
 use crate::base::lines::Lines;
 use crate::base::redact::Redactors;

@@ -21,7 +21,7 @@ const MAX_NESTING: usize = 64;
 /// A report is known by its start.
 const HEAD_BYTES: usize = 1024;
 
-pub fn is_report_name(name: &[u8]) -> bool {
+fn is_report_name(name: &[u8]) -> bool {
     name.ends_with(b".xml")
 }
 
