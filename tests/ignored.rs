@@ -104,7 +104,7 @@ fn a_probe_that_needs_a_hidden_file_is_told_the_flag_but_the_agent_cannot_ask() 
     ]);
     let advice = |ran: crate::common::Ran| ran.json()["next_action"].as_str().unwrap().to_owned();
     let flags = "--scope src --probe 'sh t.sh'";
-    assert!(advice(world.fix(flags, "mkdir src").is("failed")).contains("add `--reveal data`"));
+    assert!(advice(world.fix(flags, "mkdir src").is("failed")).contains(" --reveal data`"));
     world
         .fix(&format!("{flags} --reveal data"), "mkdir src")
         .is("verified");

@@ -66,7 +66,7 @@ fn a_retry_follows_needs_review_and_stops_at_what_it_cannot_mend() {
         ["needs-review", "verified"]
     );
     assert_eq!(
-        verdicts("--probe false --probe no-such-program", "touch x"),
+        verdicts("--probe false --probe ./no-such-program", "touch x"),
         ["failed"]
     );
     assert_eq!(verdicts("--probe false", "touch x"), ["failed"; 3]);
