@@ -261,7 +261,7 @@ fn a_file_in_the_project_brings_no_other_folder_into_sight() {
             &attempt(&["open('../other/data')"]),
         )
         .is("unverified")
-        .tried(&["ENOENT"])
+        .says("was not started")
         .says("--read")
         .never_says("SECRET");
 }

@@ -36,7 +36,7 @@ fn each_verdict_has_its_exit_code_and_only_verified_merges() {
             "unverified",
         ),
         (
-            "--probe false --probe no-such-program".into(),
+            "--probe false --probe pricing/no-such-program".into(),
             FIX.into(),
             "failed",
         ),
@@ -158,9 +158,9 @@ fn each_doubt_is_voiced_when_true_and_only_then() {
         ("", "true", None),
         ("", "printf '\\357\\273\\277caf\\303\\251\\n' > text", None),
         (
-            "--probe nothing",
+            "--probe ./nothing",
             "true",
-            Some("SKIPPED `nothing`: cannot start nothing: No such file"),
+            Some("SKIPPED `./nothing`: cannot start ./nothing: No such file"),
         ),
         ("", "exit 3", Some("the agent exited 3")),
         (

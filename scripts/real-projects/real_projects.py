@@ -12,6 +12,7 @@ from functools import partial
 
 from account import HOME, Failed, Unavailable, make_folder, run
 from cases import CASES, UPGRADES
+from environments import ENVIRONMENTS, Environment, EnvironmentTrial
 from model import Case
 from registry import check_setup
 from trials import STATE, Trial, check_upgrade
@@ -25,6 +26,10 @@ Check = Callable[[], str]
 
 def check_case(case: Case) -> str:
     return Trial(case).check()
+
+
+def check_environment(environment: Environment) -> str:
+    return EnvironmentTrial(environment).check()
 
 
 def time_case(case: Case, rounds: int) -> str:
@@ -57,6 +62,7 @@ def main() -> int:
     else:
         checks = {upgrade.name: partial(check_upgrade, upgrade) for upgrade in UPGRADES}
         checks |= {case.name: partial(check_case, case) for case in CASES}
+        checks |= {environment.name: partial(check_environment, environment) for environment in ENVIRONMENTS}
         checks |= {"setup": check_setup, "manual": check_manual, "out-of-sight": check_out_of_sight}
     for start in arguments.names:
         if not any(name.startswith(start) for name in checks):

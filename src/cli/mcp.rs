@@ -1,6 +1,7 @@
 //! `escrow mcp`
 
 use super::SUCCESS;
+use super::probe_flags::ProbeFlags;
 use crate::contract::Draft;
 use anyhow::Result;
 
@@ -11,12 +12,17 @@ use anyhow::Result;
 #[command(after_help = "Example:\n  claude mcp add escrow -- escrow mcp --hold")]
 pub struct Args {
     #[command(flatten)]
+    probes: ProbeFlags,
+    #[command(flatten)]
     flags: Draft,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        crate::mcp::serve(self.flags)?;
+        crate::mcp::serve(Draft {
+            probe: self.probes.0,
+            ..self.flags
+        })?;
         Ok(SUCCESS)
     }
 }
