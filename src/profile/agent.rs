@@ -1,5 +1,7 @@
-//! What a profile says about an agent CLI or a model provider.
+//! What a profile says about an agent CLI. A *variable* here is one of the user's, or a value from their settings.
 
+use super::Credential;
+use crate::base::names::NamePattern;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
@@ -18,56 +20,108 @@ pub struct AgentProfile {
     /// For an agent that prints JSON lines: pointers to the strings worth showing, where `*` stands for each item.
     #[serde(default)]
     pub progress: Vec<String>,
+    /// The user's own settings for it. A later file overrides an earlier one.
+    #[serde(default)]
+    pub settings: Vec<SettingsFile>,
+    /// The variables that name the user's model. The first that is set counts.
+    #[serde(default)]
+    pub model_variables: Vec<String>,
+    /// Variables that it gets as they are.
+    #[serde(default)]
+    pub pass: Vec<NamePattern>,
+    /// Set-ups that escrow cannot follow.
+    #[serde(default, rename = "refusal")]
+    pub refusals: Vec<Refusal>,
+    /// More placeholders, whose text depends on `--allow-provider-tools`.
+    #[serde(default)]
+    pub provider_tools: BTreeMap<String, Switch>,
     /// The providers that it can use, the preferred one first.
     #[serde(default, rename = "route")]
     pub routes: Vec<Route>,
 }
 
-/// How to point an agent at one provider.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SettingsFile {
+    /// Several may stand between `|`. Each that exists is read.
+    pub file: String,
+    pub format: SettingsFormat,
+    /// A JSON pointer to a table of variables.
+    pub variables: Option<String>,
+    /// Names for single values, each with its pointers between `|`. They are read in order, and may use one another.
+    #[serde(default)]
+    pub values: toml::Table,
+    /// Whether a variable that is set already stays as it is.
+    #[serde(default)]
+    pub is_fallback: bool,
+    /// The texts before and after the name in a value that stands for a variable.
+    pub reference: Option<[String; 2]>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SettingsFormat {
+    Json,
+    Toml,
+    Yaml,
+    Dotenv,
+}
+
+/// Variables, each with a pattern for its value, or with `!` and a pattern that the value must not match.
+pub type Conditions = BTreeMap<String, String>;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Refusal {
+    pub if_any: Conditions,
+    pub why: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Switch {
+    pub off: String,
+    pub on: String,
+}
+
+/// How to point an agent at one provider.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Route {
     pub provider: String,
+    /// A route that has these is taken if one holds, and never otherwise.
+    pub if_any: Conditions,
+    /// If one of these holds, the user has an account on this route that escrow cannot use.
+    pub unless_any: Conditions,
     /// A model that starts with one of these goes this way.
-    #[serde(default)]
     pub model_prefixes: Vec<String>,
     pub default_model: Option<String>,
-    #[serde(default)]
+    /// Whether the CLI has no usable model of its own choice here.
+    pub needs_model: bool,
+    /// More variables, for the provider's templates. Of choices between `|`, the first whose variables are set counts.
+    pub variables: BTreeMap<String, String>,
+    /// These replace the provider's.
+    pub url_variables: Option<Vec<String>>,
+    /// Whether one of them has to be set, since the key is not one for the provider's own server.
+    pub needs_own_url: bool,
     pub env: BTreeMap<String, String>,
     /// Variables that only this agent takes a key from, tried after the provider's.
-    #[serde(default, rename = "credential")]
-    pub credentials: Vec<Credential>,
-    pub login: Option<Login>,
-}
-
-/// A model provider's API, as far as the gateway lets an agent use it.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Provider {
-    pub url: String,
-    /// Variables in which the user may name another base URL.
-    pub url_variables: Vec<String>,
-    /// The start of every endpoint that a base URL already stands for.
-    #[serde(default)]
-    pub base_path: String,
-    /// `METHOD /path`, where `*` stands for part of one segment.
-    pub endpoints: Vec<String>,
     #[serde(rename = "credential")]
     pub credentials: Vec<Credential>,
-    /// The JSON keys that count tokens. Within each inner list the largest counts, and the lists add up.
-    #[serde(default)]
-    pub input_tokens: Vec<Vec<String>>,
-    #[serde(default)]
-    pub output_tokens: Vec<Vec<String>>,
-}
-
-/// Where the user keeps a key, and how it is sent to the provider.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Credential {
-    pub variable: String,
-    /// `authorization` gets a `Bearer` in front of the key.
-    pub header: String,
+    pub own_credentials_only: bool,
+    /// If all of these hold, the server is one of the user's own, and gets none of those credentials.
+    pub keyless_if_all: Conditions,
+    /// What such a server gets instead, if it is set.
+    pub gateway_credential: Option<Credential>,
+    pub login: Option<Login>,
+    /// Variables that hold more headers, as a table or as lines of `name: value`.
+    pub header_variables: Vec<String>,
+    /// The same, where each value is the name of a variable.
+    pub indirect_header_variables: Vec<String>,
+    /// Single headers, each with its variable.
+    pub headers: BTreeMap<String, String>,
+    /// A variable that holds a table of parameters for each request's query.
+    pub query_variable: Option<String>,
 }
 
 /// A subscription login that the agent keeps in a JSON file. It is read, and never refreshed.
@@ -88,6 +142,22 @@ pub struct Login {
     pub url: Option<String>,
     /// How the user renews a login that has expired.
     pub renew: String,
+    /// More variables for the agent, each with a pointer. They must be no secret.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    pub region_check: Option<RegionCheck>,
+}
+
+/// A question to the issuer, before anything else is sent: whether the account is bound to a region.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct RegionCheck {
+    /// On the issuer's host.
+    pub path: String,
+    /// The header that has the account's id.
+    pub account_header: String,
+    /// Keys of the account in the answer, each with the values that bind it to nothing.
+    pub unbound: BTreeMap<String, Vec<String>>,
 }
 
 /// Replaces each `{name}` of `values` in one pass, so that a value is never taken for a template.

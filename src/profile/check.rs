@@ -6,7 +6,16 @@ use crate::base::names::NamePattern;
 use crate::base::path::{self, RelPath};
 use hyper::header::HeaderName;
 
-const PLACEHOLDERS: [&str; 5] = ["prompt", "model", "model-args", "url", "key"];
+const PLACEHOLDERS: [&str; 8] = [
+    "prompt",
+    "model",
+    "model-args",
+    "url",
+    "key",
+    "home",
+    "root-json",
+    "env-json",
+];
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 impl Profile {
@@ -50,6 +59,11 @@ impl Profile {
             let target = profiles.named(&route.provider);
             if target.is_none_or(|profile| profile.provider.is_none()) {
                 return Err(self.bad_value(&route.provider, "there is no provider of this name"));
+            }
+        }
+        for name in self.provider.iter().flat_map(|provider| &provider.dialects) {
+            if profiles.dialect(name).is_none() {
+                return Err(self.bad_value(name, "there is no dialect of this name"));
             }
         }
         Ok(())
@@ -110,7 +124,7 @@ impl Profile {
         }
         let lists = [&agent.args, &agent.interactive_args, &agent.model_args];
         for word in lists.into_iter().flatten() {
-            if is_unknown_placeholder(word) {
+            if is_unknown_placeholder(word, agent) {
                 return Err(self.bad_value(word, "there is no such placeholder"));
             }
         }
@@ -119,7 +133,10 @@ impl Profile {
 
     fn check_provider(&self, provider: &Provider) -> Result<(), Failure> {
         let url = &provider.url;
-        if !url.starts_with("https://") && !url.starts_with("http://") {
+        if !["https://", "http://", "${"]
+            .iter()
+            .any(|start| url.starts_with(start))
+        {
             return Err(self.bad_value(url, "this takes an http or https URL"));
         }
         for endpoint in &provider.endpoints {
@@ -160,7 +177,7 @@ impl Profile {
 }
 
 /// Whether `word` is spelled like a placeholder and is none. Other words in braces, such as JSON, are plain arguments.
-fn is_unknown_placeholder(word: &str) -> bool {
+fn is_unknown_placeholder(word: &str, agent: &AgentProfile) -> bool {
     let Some(name) = word
         .strip_prefix('{')
         .and_then(|rest| rest.strip_suffix('}'))
@@ -168,5 +185,5 @@ fn is_unknown_placeholder(word: &str) -> bool {
         return false;
     };
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c == '-');
-    is_name && !PLACEHOLDERS.contains(&name)
+    is_name && !PLACEHOLDERS.contains(&name) && !agent.provider_tools.contains_key(name)
 }

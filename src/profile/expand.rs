@@ -52,7 +52,8 @@ fn user_variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn expand_with(template: &str, variable: impl Fn(&str) -> Option<String>) -> Option<String> {
+/// Like `Profile::expand`, with other variables.
+pub fn expand_with(template: &str, variable: impl Fn(&str) -> Option<String>) -> Option<String> {
     let mut out = String::new();
     let mut rest = template;
     if let Some(in_home) = template.strip_prefix("~/") {

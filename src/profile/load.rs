@@ -47,7 +47,12 @@ const BUILT_IN: &[(&str, &str)] = names_and_texts!(
     "mini",
     "anthropic",
     "openai",
-    "google"
+    "google",
+    "openrouter",
+    "azure",
+    "bedrock",
+    "vertex",
+    "dialects"
 );
 
 /// The user's `config.toml`.
@@ -101,6 +106,12 @@ impl Profiles {
         if let Some(index) = self.0.iter().position(|known| known.name == profile.name) {
             let replaced = self.0.remove(index);
             profile.testing.inherit_command_rules(replaced.testing);
+            // A copy of a provider's profile that names none would let the provider's own tools through.
+            if let (Some(own), Some(replaced)) = (&mut profile.provider, replaced.provider)
+                && own.dialects.is_empty()
+            {
+                own.dialects = replaced.dialects;
+            }
         } else {
             // In a copy of a built-in profile they would name a second time the tests that `runners` names.
             profile.testing.expand_short_rules(&profile.name);

@@ -5,13 +5,18 @@ mod check;
 mod expand;
 mod load;
 mod patterns;
+mod provider;
 mod runner;
 mod secrets;
 mod testing;
 
-pub use agent::{AgentProfile, Credential, Login, Provider, Route, fill};
+pub use agent::{
+    AgentProfile, Conditions, Login, RegionCheck, Route, SettingsFile, SettingsFormat, fill,
+};
+pub use expand::expand_with;
 pub use load::Config;
 pub use patterns::{Globs, LazyPattern, Pattern, byte_pattern};
+pub use provider::{Credential, Dialect, Provider, RequestLimit};
 pub use runner::{JsonReport, LineMeaning, LineRule, Packages, Plant, Runner, Selection, Suspect};
 pub use secrets::{Harmless, IgnoredKinds, Review, ScanRules, Secret};
 pub use testing::{Suggestion, Testing, TotalsRule};
@@ -97,6 +102,8 @@ pub struct Profile {
     pub testing: Testing,
     pub agent: Option<AgentProfile>,
     pub provider: Option<Provider>,
+    pub dialects: BTreeMap<String, Dialect>,
+    pub certificate_variables: Vec<String>,
 }
 
 /// What the host's paths mean when a failed command has looked for one.
@@ -137,6 +144,14 @@ impl Profiles {
 
     pub fn named(&self, name: &str) -> Option<&Profile> {
         self.0.iter().find(|profile| profile.name == name)
+    }
+
+    /// The last profile that defines it counts, so a user's replaces a built-in one.
+    pub fn dialect(&self, name: &str) -> Option<&Dialect> {
+        self.0
+            .iter()
+            .rev()
+            .find_map(|profile| profile.dialects.get(name))
     }
 
     /// The profiles that describe an agent, each with that part.
