@@ -38,6 +38,7 @@ impl PreparedRun {
         if !may_lack_agent {
             chosen?;
         }
+        agent::describe_routes(&contract, &profiles)?;
         contract.check_state(store.path())?;
         stored::recover(&store, Some(&contract.root))?;
         Ok(Self {

@@ -144,8 +144,8 @@ fn check_agents(profiles: &Profiles, cwd: &Path) -> Result<Vec<HostCheck>> {
 }
 
 fn describe_launch(launch: &Launch) -> String {
-    match &launch.model {
-        Some(model) => format!("installed, with the key in {}", model.access.origin),
+    match &launch.report {
+        Some(route) => format!("installed, with {}", route.credential),
         None => "installed".to_owned(),
     }
 }

@@ -80,6 +80,12 @@ fn network(contract: &Contract) -> String {
         .iter()
         .map(ToString::to_string)
         .collect();
+    reachable.extend(
+        contract
+            .allow_private_hosts
+            .iter()
+            .map(|host| format!("{host} (private)")),
+    );
     for port in &contract.forward {
         reachable.push(format!("localhost:{port}"));
     }

@@ -12,6 +12,7 @@ use crate::plan::Layout;
 use crate::profile::Profiles;
 use crate::receipt::sections::Section;
 use crate::receipt::text::render_sections;
+use crate::run::agent;
 use crate::store::Store;
 use crate::survey::{Survey, System};
 use anyhow::Result;
@@ -26,6 +27,8 @@ pub struct Preview {
     root: AnyPath,
     cwd: RelPath,
     agents: Vec<String>,
+    /// Each agent's provider, kind of credential and model.
+    routes: Vec<String>,
     scope: Vec<RelPath>,
     probes: Vec<Probe>,
     done_conditions: Vec<String>,
@@ -50,6 +53,7 @@ impl Preview {
             root: contract.root.clone(),
             cwd: contract.cwd.clone(),
             agents: contract.agents.iter().map(ToString::to_string).collect(),
+            routes: agent::describe_routes(contract, profiles)?,
             scope: contract.scope.clone(),
             probes: contract.probes.clone(),
             done_conditions: done_conditions(contract),
@@ -71,7 +75,7 @@ impl Preview {
         let mut sections = vec![
             Section::of_sentences("Goal", goal.lines()),
             Section::of_sentences("Project", [project]),
-            Section::of_sentences("Agent", &self.agents),
+            Section::of_sentences("Agent", self.agents.iter().chain(&self.routes)),
             Section::of_sentences("Done when", &self.done_conditions),
             Section::of_sentences("Constraints", &self.constraints),
             Section::of_sentences(

@@ -2,6 +2,7 @@
 
 use crate::base::error::Failure;
 use crate::contract::{Agent, Contract};
+use crate::gateway::{Variables, credentials};
 use crate::profile::{AgentProfile, Config, Profile, Profiles};
 use crate::survey::find_program;
 use std::path::Path;
@@ -31,17 +32,17 @@ pub fn choose(contract: &mut Contract, profiles: &Profiles) -> Result<(), Failur
         let Agent::Profile(name) = agent else {
             continue;
         };
-        let Some(agent) = profiles
-            .named(name)
-            .and_then(|profile| profile.agent.as_ref())
+        let Some((profile, agent)) = profiles.agents().find(|(profile, _)| profile.name == *name)
         else {
             return Err(Failure::usage(format!("there is no agent profile \"{name}\"")).hint(hint));
         };
         // The gateway has the key. Not even `--env` hands it to the agent, or to the probes that run its code.
-        let keys = key_variables(agent, profiles);
-        contract
-            .env
-            .retain(|entry| !keys.contains(&entry.split('=').next().unwrap_or(entry)));
+        let keys = key_variables(profile, agent, profiles, &contract.root);
+        contract.env.retain(|entry| {
+            !keys
+                .iter()
+                .any(|key| Some(key.as_str()) == entry.split('=').next())
+        });
     }
     Ok(())
 }
@@ -65,19 +66,24 @@ fn list_names<'a>(profiles: impl Iterator<Item = &'a Profile>) -> String {
 }
 
 /// Every variable from which the agent, on any of its routes, would take a key.
-fn key_variables<'a>(agent: &'a AgentProfile, profiles: &'a Profiles) -> Vec<&'a str> {
-    let mut credentials = Vec::new();
+fn key_variables(
+    profile: &Profile,
+    agent: &AgentProfile,
+    profiles: &Profiles,
+    root: &Path,
+) -> Vec<String> {
+    let variables = Variables::of_user(profile, agent, root).unwrap_or_default();
+    let mut names = Vec::new();
     for route in &agent.routes {
-        credentials.extend(&route.credentials);
         if let Some(provider) = profiles
             .named(&route.provider)
             .and_then(|profile| profile.provider.as_ref())
         {
-            credentials.extend(&provider.credentials);
+            names.extend(
+                credentials(route, provider)
+                    .filter_map(|credential| variables.expand(&credential.variable)),
+            );
         }
     }
-    credentials
-        .into_iter()
-        .map(|credential| credential.variable.as_str())
-        .collect()
+    names
 }

@@ -1,12 +1,15 @@
 //! Turns an agent's profile into a command line, an environment and a way to its model.
 
+use crate::base::error::Failure;
+use crate::base::names;
 use crate::contract::{Agent, Contract};
-use crate::gateway::{self, Access, Model, TokenBudget};
-use crate::model::HOME;
+use crate::gateway::{self, Model, Routing, TokenBudget, Unroutable, Variables};
+use crate::model::{HOME, RouteReport};
 use crate::plan::{Op, Plan};
 use crate::profile::{AgentProfile, Profile, Profiles, Route, fill};
 use crate::survey::find_program;
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,7 +21,55 @@ pub struct Launch<'a> {
     /// `None` for an agent that is a plain command.
     profile: Option<(&'a Profile, &'a AgentProfile)>,
     route: Option<&'a Route>,
+    /// The user's variables, with those of their settings for this agent.
+    variables: Variables,
+    model_name: Option<String>,
     pub model: Option<Arc<Model>>,
+    pub report: Option<RouteReport>,
+}
+
+/// A line for each agent that has a route. It is an error if escrow cannot follow the one that the user has set up.
+pub fn describe_routes(contract: &Contract, profiles: &Profiles) -> Result<Vec<String>, Failure> {
+    let mut lines = Vec::new();
+    for (profile, cli) in contract
+        .agents
+        .iter()
+        .filter_map(|agent| profile_of(agent, profiles))
+    {
+        let name = &profile.name;
+        match Routing::find(profile, cli, contract, profiles) {
+            Ok(routing) => lines.extend(
+                routing.map(|routing| format!("{name} uses {}", report(&routing, contract))),
+            ),
+            Err(Unroutable::NoKey(why)) => lines.push(format!("{name} cannot start: {why}")),
+            Err(Unroutable::Refused(why)) => {
+                return Err(Failure::usage(format!(
+                    "nothing was sent for {name}: {why}"
+                )));
+            }
+        }
+    }
+    Ok(lines)
+}
+
+fn profile_of<'a>(
+    agent: &Agent,
+    profiles: &'a Profiles,
+) -> Option<(&'a Profile, &'a AgentProfile)> {
+    match agent {
+        Agent::Profile(name) => profiles.agents().find(|(profile, _)| profile.name == *name),
+        Agent::Command(_) => None,
+    }
+}
+
+fn report(routing: &Routing<'_>, contract: &Contract) -> RouteReport {
+    RouteReport {
+        provider: routing.route.provider.clone(),
+        host: routing.access.host(),
+        credential: routing.access.describe_keys(),
+        model: routing.model.clone(),
+        provider_tools: contract.allow_provider_tools,
+    }
 }
 
 impl<'a> Launch<'a> {
@@ -29,17 +80,16 @@ impl<'a> Launch<'a> {
         profiles: &'a Profiles,
         budget: &Arc<TokenBudget>,
     ) -> Result<Self, String> {
-        let profile = match agent {
-            Agent::Profile(name) => profiles.agents().find(|(profile, _)| profile.name == *name),
-            Agent::Command(_) => None,
-        };
         let without_model = Self {
             agent,
-            profile,
+            profile: profile_of(agent, profiles),
             route: None,
+            variables: Variables::of_environment(),
+            model_name: contract.model.clone(),
             model: None,
+            report: None,
         };
-        let Some((profile, cli)) = profile else {
+        let Some((profile, cli)) = without_model.profile else {
             return Ok(without_model);
         };
         if find_program(&cli.program, &contract.root).is_none() {
@@ -48,35 +98,25 @@ impl<'a> Launch<'a> {
                 cli.program, profile.about
             ));
         }
-        let mut obstacles = Vec::new();
-        for route in routes_for(cli, contract.model.as_deref()) {
-            let Some(provider) = profiles
-                .named(&route.provider)
-                .and_then(|named| named.provider.as_ref())
-            else {
-                continue;
-            };
-            match Access::find(profile, route, provider) {
-                Ok(access) => {
-                    let model = Model {
-                        provider: provider.clone(),
-                        access,
-                        budget: budget.clone(),
-                    };
-                    return Ok(Self {
-                        route: Some(route),
-                        model: Some(Arc::new(model)),
-                        ..without_model
-                    });
-                }
-                Err(obstacle) => obstacles.push(obstacle),
-            }
-        }
-        if obstacles.is_empty() {
-            Ok(without_model)
-        } else {
-            Err(obstacles.join("; "))
-        }
+        let routing = match Routing::find(profile, cli, contract, profiles) {
+            Ok(Some(routing)) => routing,
+            Ok(None) => return Ok(without_model),
+            Err(Unroutable::NoKey(why) | Unroutable::Refused(why)) => return Err(why),
+        };
+        // A command that cannot give a key should say so before the agent starts.
+        routing.access.current_keys()?;
+        Ok(Self {
+            report: Some(report(&routing, contract)),
+            route: Some(routing.route),
+            variables: routing.variables,
+            model_name: routing.model,
+            model: Some(Arc::new(Model::new(
+                routing.access,
+                budget.clone(),
+                contract.allow_provider_tools,
+            ))),
+            ..without_model
+        })
     }
 
     pub fn argv(&self, contract: &Contract, prompt: &str) -> Vec<String> {
@@ -85,15 +125,14 @@ impl<'a> Launch<'a> {
             (None, Agent::Command(argv)) => return argv.clone(),
             (None, Agent::Profile(name)) => return vec![name.clone()],
         };
-        let default_model = self.route.and_then(|route| route.default_model.as_deref());
-        let model = contract.model.as_deref().or(default_model);
-        let url = gateway::model_url(&contract.forward);
-        let values = [
+        let env_json = Value::from_iter(self.environment(contract)).to_string();
+        let model = self.model_name.as_deref();
+        let more = [
             ("prompt", prompt),
             ("model", model.unwrap_or_default()),
-            ("url", &url),
-            ("key", PLACEHOLDER_KEY),
+            ("env-json", &env_json),
         ];
+        let fill = |template: &String| self.fill(template, contract, &more);
         let templates = if contract.goal.is_some() {
             &cli.args
         } else {
@@ -103,13 +142,9 @@ impl<'a> Launch<'a> {
         let mut argv = vec![cli.program.clone()];
         for template in templates {
             if template != "{model-args}" {
-                argv.push(fill(template, &values));
+                argv.push(fill(template));
             } else if model.is_some() {
-                argv.extend(
-                    cli.model_args
-                        .iter()
-                        .map(|template| fill(template, &values)),
-                );
+                argv.extend(cli.model_args.iter().map(fill));
             }
         }
         argv
@@ -120,27 +155,7 @@ impl<'a> Launch<'a> {
         let Some((profile, _)) = self.profile else {
             return;
         };
-        let url = gateway::model_url(&contract.forward);
-        let root_json = Value::from(contract.root.to_string_lossy()).to_string();
-        let values = [
-            ("url", url.as_str()),
-            ("key", PLACEHOLDER_KEY),
-            ("root-json", &root_json),
-            ("home", HOME),
-        ];
-        let route_env = self.route.into_iter().flat_map(|route| &route.env);
-        for (name, template) in profile.env.iter().chain(route_env) {
-            if let Some(expanded) = profile.expand(template) {
-                plan.command
-                    .env
-                    .insert(name.clone(), fill(&expanded, &values));
-            }
-        }
-        if let Some(model) = &self.model {
-            plan.command
-                .env
-                .insert(model.access.variable.clone(), PLACEHOLDER_KEY.to_owned());
-        }
+        plan.command.env.extend(self.environment(contract));
         for (path, template) in &profile.home {
             let at = path.under(Path::new(HOME)).into();
             // The agent's file replaces a toolchain's of the same name.
@@ -148,30 +163,67 @@ impl<'a> Launch<'a> {
                 .retain(|op| !matches!(op, Op::File { at: taken, .. } if *taken == at));
             plan.mounts.push(Op::File {
                 at,
-                text: fill(template, &values),
+                text: self.fill(template, contract, &[]),
             });
         }
+    }
+
+    fn environment(&self, contract: &Contract) -> BTreeMap<String, String> {
+        let mut env = BTreeMap::new();
+        let Some((profile, cli)) = self.profile else {
+            return env;
+        };
+        for name in self
+            .variables
+            .names()
+            .filter(|name| names::any_matches(&cli.pass, name.as_bytes()))
+        {
+            env.extend(self.variables.text(name).map(|value| (name.clone(), value)));
+        }
+        let route_env = self.route.into_iter().flat_map(|route| &route.env);
+        for (name, template) in profile.env.iter().chain(route_env) {
+            if let Some(expanded) = self
+                .variables
+                .expand(template)
+                .or_else(|| profile.expand(template))
+            {
+                env.insert(name.clone(), self.fill(&expanded, contract, &[]));
+            }
+        }
+        env.extend(
+            self.model
+                .iter()
+                .flat_map(|model| model.access.agents_variables(PLACEHOLDER_KEY)),
+        );
+        env
+    }
+
+    /// Fills in the placeholders that hold everywhere, and `more`.
+    fn fill(&self, template: &str, contract: &Contract, more: &[(&str, &str)]) -> String {
+        let url = gateway::model_url(&contract.forward);
+        let root_json = Value::from(contract.root.to_string_lossy()).to_string();
+        let mut values = vec![
+            ("url", url.as_str()),
+            ("key", PLACEHOLDER_KEY),
+            ("root-json", &root_json),
+            ("home", HOME),
+        ];
+        values.extend(more);
+        for (name, switch) in self.profile.iter().flat_map(|(_, cli)| &cli.provider_tools) {
+            values.push((
+                name,
+                if contract.allow_provider_tools {
+                    &switch.on
+                } else {
+                    &switch.off
+                },
+            ));
+        }
+        fill(template, &values)
     }
 
     /// Where the strings worth showing are, for an agent that prints JSON lines.
     pub fn progress_pointers(&self) -> &[String] {
         self.profile.map_or(&[], |(_, cli)| &cli.progress)
     }
-}
-
-/// The route that the model's name asks for, or else all of them.
-fn routes_for<'a>(cli: &'a AgentProfile, model: Option<&str>) -> &'a [Route] {
-    let Some(model) = model else {
-        return &cli.routes;
-    };
-    let serves_model = |route: &&Route| {
-        route
-            .model_prefixes
-            .iter()
-            .any(|prefix| model.starts_with(prefix))
-    };
-    cli.routes
-        .iter()
-        .find(serves_model)
-        .map_or(&cli.routes, std::slice::from_ref)
 }

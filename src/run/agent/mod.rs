@@ -8,7 +8,7 @@ mod summary;
 
 pub use brief::{brief, feedback};
 pub use choice::{choose, installed};
-pub use launch::Launch;
+pub use launch::{Launch, describe_routes};
 
 use super::context::RunContext;
 use super::obstacles::ObstacleFinder;
@@ -89,6 +89,7 @@ impl Turn<'_> {
             exit: ended.exit.code(),
             duration_ms: ended.duration_ms,
             stopped,
+            route: self.launch.report.clone(),
             obstacles: self.obstacles(&traffic),
             provider_error: traffic.provider_error,
             left_in_git: leftovers::find(context, &layers.slot),
@@ -112,7 +113,7 @@ impl Turn<'_> {
             Agent::Command(argv) => &argv[..],
             Agent::Profile(_) => &[],
         };
-        ObstacleFinder::new(self.context, "").of_command(typed, &traffic.refused)
+        ObstacleFinder::new(self.context, "").of_command(typed, &traffic.refusal_reasons)
     }
 
     /// `escrow run` connects the user to the agent, unless there are several.
@@ -171,6 +172,7 @@ impl Turn<'_> {
         };
         let network = Rules {
             hosts: contract.allow_hosts.clone(),
+            private_hosts: contract.allow_private_hosts.clone(),
             forward: contract.forward.clone(),
             model: self.launch.model.clone(),
             names_refusals: self.launch.model.is_some(),
