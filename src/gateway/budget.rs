@@ -26,6 +26,15 @@ impl TokenBudget {
         self.used.fetch_add(tokens, Ordering::Relaxed);
     }
 
+    /// Stops the agents if there is a budget, since it could not be kept.
+    pub(super) fn give_up_measuring(&self, host: &str) {
+        if self.limit.is_some() {
+            let why =
+                format!("{host} reports no counts of tokens, so --max-tokens cannot be measured");
+            self.stop.fire(Reason::Limit(why));
+        }
+    }
+
     /// Stops the agents if the budget is used up. It is asked before each request, so an answer in flight is finished.
     pub fn is_spent(&self) -> bool {
         let Some(limit) = self.limit else {

@@ -3,39 +3,47 @@
 //! The sockets listen inside the sandbox's network namespace, and are served from here, outside it.
 
 mod budget;
-mod key;
-mod login;
+mod ids;
+mod inspect;
 mod model;
+mod model_body;
 mod model_request;
 mod policy;
 mod proxy;
+mod refusals;
+mod region;
+mod routing;
 mod rules;
 mod server;
 mod stream;
 mod upstream;
+mod usage;
 
 pub use budget::TokenBudget;
-pub use key::Access;
 pub use model::Model;
+pub use routing::{Routing, Unroutable, Variables, credentials};
 pub use rules::{Rules, model_url};
 
 use crate::base::lock;
 use crate::base::stop::Stop;
-use crate::model::Traffic;
+use crate::model::{HostRefusal, Traffic};
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
+use refusals::ModelRefusals;
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::{Arc, Mutex};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot};
+use upstream::Dialer;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEADER_BYTES: usize = 64 << 10;
+const MAX_BYTES_IN_FLIGHT: usize = 2 * model_request::MAX_REQUEST_BYTES;
 const MAX_HOSTS_LISTED: usize = 200;
 
 pub struct Gateway {
@@ -46,7 +54,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Serves `listeners` on a thread of its own. It fires `stop` if the key is refused.
+    /// Serves `listeners` on a thread of its own. It fires `stop` at a refusal that no retry can mend.
     pub fn start(
         listeners: Vec<(u16, std::net::TcpListener)>,
         rules: Rules,
@@ -59,6 +67,9 @@ impl Gateway {
             rules,
             stop,
             traffic: Mutex::default(),
+            refusals: Mutex::default(),
+            dialer: Dialer::new(&Variables::of_environment(), []),
+            body_bytes: Semaphore::new(MAX_BYTES_IN_FLIGHT),
             slots: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
         });
         for (port, listener) in listeners {
@@ -85,6 +96,7 @@ impl Gateway {
     pub fn finish(self) -> Traffic {
         drop(self.keep_running);
         _ = self.thread.join();
+        self.state.stop_at_open_refusal();
         std::mem::take(&mut lock(&self.state.traffic))
     }
 }
@@ -94,26 +106,35 @@ struct GatewayState {
     rules: Rules,
     stop: Stop,
     traffic: Mutex<Traffic>,
+    refusals: Mutex<ModelRefusals>,
+    /// For the allowed hosts.
+    dialer: Dialer,
+    /// A request holds one for each byte of its body, until it has been sent on.
+    body_bytes: Semaphore,
     /// Each open connection holds one.
     slots: Arc<Semaphore>,
 }
 
 impl GatewayState {
     fn record_reached(&self, host: String) {
-        add_host(&mut lock(&self.traffic).reached, host);
+        add_name(&mut lock(&self.traffic).reached, host);
     }
 
-    fn record_refused(&self, host: String) {
-        add_host(&mut lock(&self.traffic).refused, host);
+    fn record_refused(&self, host: String, why: HostRefusal) {
+        let mut traffic = lock(&self.traffic);
+        if traffic.refusal_reasons.len() < MAX_HOSTS_LISTED {
+            traffic.refusal_reasons.insert(host.clone(), why);
+        }
+        add_name(&mut traffic.refused, host);
     }
 }
 
 /// The list is bounded, since the sandbox can try any number of names.
-fn add_host(hosts: &mut BTreeSet<String>, host: String) {
-    if hosts.len() < MAX_HOSTS_LISTED {
-        hosts.insert(host);
+fn add_name(names: &mut BTreeSet<String>, name: String) {
+    if names.len() < MAX_HOSTS_LISTED {
+        names.insert(name);
     } else {
-        hosts.insert("and more".into());
+        names.insert("and more".into());
     }
 }
 

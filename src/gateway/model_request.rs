@@ -1,11 +1,12 @@
 //! Turns an agent's request into the one that the provider gets, with the real key in place of any other credential.
 
-use super::key::RealKey;
-use super::{Body, Model, upstream};
+use super::routing::{Access, CurrentKey};
+use super::{Body, boxed, upstream};
 use anyhow::Result;
-use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
+use bytes::Bytes;
+use http_body_util::Full;
 use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::http::request::Parts;
 use hyper::{HeaderMap, Request, Uri};
 
 pub const MAX_REQUEST_BYTES: usize = 128 << 20;
@@ -27,12 +28,16 @@ const CREDENTIAL_HEADERS: [&str; 5] = [
     "cookie",
 ];
 
-pub fn rewrite(request: Request<Incoming>, model: &Model, key: &RealKey) -> Result<Request<Body>> {
-    let base = &model.access.base;
-    let (mut head, body) = request.into_parts();
-
-    let mut target = upstream_path(base, &model.provider.base_path, head.uri.path());
-    let query = upstream_query(base, &head.uri);
+/// `body` is the JSON that the gateway has checked, or nothing.
+pub fn rewrite(
+    asked: &Parts,
+    body: Bytes,
+    access: &Access,
+    keys: &[CurrentKey],
+) -> Result<Request<Body>> {
+    let mut head = asked.clone();
+    let mut target = upstream_path(&access.base, &access.provider.base_path, asked.uri.path());
+    let query = upstream_query(access, &asked.uri);
     if !query.is_empty() {
         target = format!("{target}?{query}");
     }
@@ -40,16 +45,31 @@ pub fn rewrite(request: Request<Incoming>, model: &Model, key: &RealKey) -> Resu
 
     let headers = &mut head.headers;
     remove_untrusted_headers(headers);
-    headers.insert(header::HOST, host_header(base).parse()?);
+    if !body.is_empty() {
+        headers.insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static("application/json"),
+        );
+    }
+    address(headers, access, keys)?;
+    Ok(Request::from_parts(head, boxed(Full::new(body))))
+}
+
+/// Adds the headers that say where a request goes, and whose it is.
+pub fn address(headers: &mut HeaderMap, access: &Access, keys: &[CurrentKey]) -> Result<()> {
+    for (name, value) in keys.iter().flat_map(|key| &key.headers) {
+        headers.insert(name.parse::<HeaderName>()?, value.parse()?);
+    }
+    for (name, value) in &access.headers {
+        headers.insert(name, value.clone());
+    }
+    headers.insert(header::HOST, host_header(&access.base).parse()?);
     // A compressed answer could not be searched for the key.
     headers.insert(
         header::ACCEPT_ENCODING,
         HeaderValue::from_static("identity"),
     );
-    add_key(headers, key)?;
-
-    let body = Limited::new(body, MAX_REQUEST_BYTES).boxed_unsync();
-    Ok(Request::from_parts(head, body))
+    Ok(())
 }
 
 /// Puts `path` below the base URL, without the part that such a URL includes already.
@@ -70,11 +90,9 @@ fn first_segment(path: &str) -> Option<&str> {
     Some(&path[..second_slash])
 }
 
-fn upstream_query(base: &Uri, asked: &Uri) -> String {
-    let mut parts = Vec::new();
-    if let Some(query) = base.query() {
-        parts.push(query);
-    }
+fn upstream_query(access: &Access, asked: &Uri) -> String {
+    let mut parts = Vec::from_iter(access.base.query());
+    parts.extend(access.query.iter().map(String::as_str));
     for parameter in asked.query().unwrap_or_default().split('&') {
         // Google's APIs take a credential as `key`, and overrides under names that start with `$`. An escape could
         // spell either.
@@ -96,6 +114,9 @@ fn remove_untrusted_headers(headers: &mut HeaderMap) {
     for name in overrides {
         headers.remove(name);
     }
+    // The body is written anew.
+    headers.remove(header::CONTENT_LENGTH);
+    headers.remove(header::TRANSFER_ENCODING);
     for name in CREDENTIAL_HEADERS {
         headers.remove(name);
     }
@@ -115,18 +136,4 @@ fn host_header(base: &Uri) -> &str {
         Some((_, host)) => host,
         None => authority,
     }
-}
-
-fn add_key(headers: &mut HeaderMap, key: &RealKey) -> Result<()> {
-    let name: HeaderName = key.header.parse()?;
-    let value = if name == header::AUTHORIZATION {
-        format!("Bearer {}", key.value)
-    } else {
-        key.value.clone()
-    };
-    headers.insert(name, value.parse()?);
-    for (name, value) in &key.other_headers {
-        headers.insert(name.parse::<HeaderName>()?, value.parse()?);
-    }
-    Ok(())
 }

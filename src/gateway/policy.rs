@@ -1,6 +1,8 @@
 //! What the gateway lets through. These functions send nothing.
 
 use crate::base::names::NamePattern;
+use crate::model::HostRefusal;
+use ipnet::IpNet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// Whether an address is on the open internet, and not this machine, its network or its cloud's metadata service.
@@ -9,6 +11,39 @@ pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => is_public_v4(address),
         IpAddr::V6(address) => is_public_v6(address),
+    }
+}
+
+/// Why a host with these addresses is refused, if it is. `may_be_private` says that `--allow-private-host` names it.
+pub fn refusal_of(
+    addresses: impl IntoIterator<Item = IpAddr>,
+    may_be_private: bool,
+) -> Option<HostRefusal> {
+    let others: Vec<_> = addresses
+        .into_iter()
+        .filter(|&address| !is_public(address))
+        .collect();
+    if !others.iter().copied().all(is_private) {
+        Some(HostRefusal::ForbiddenAddress)
+    } else {
+        (!others.is_empty() && !may_be_private).then_some(HostRefusal::PrivateAddress)
+    }
+}
+
+/// Whether an address is one that a company gives to its own servers, and no cloud to its metadata service.
+fn is_private(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => match address.octets() {
+            // Alibaba Cloud's metadata.
+            [100, 100, 100, 200] => false,
+            [100, 64..=127, ..] | [198, 18 | 19, ..] => true,
+            _ => address.is_private(),
+        },
+        IpAddr::V6(address) => match address.segments() {
+            // The metadata of AWS, and of Google Cloud.
+            [0xfd00, 0xec2, ..] | [0xfd20, 0xce, ..] => false,
+            _ => address.is_unique_local(),
+        },
     }
 }
 
@@ -72,12 +107,17 @@ fn path_matches(pattern: &str, path: &str) -> bool {
 
 /// With an escape or a dot segment, the upstream could read another endpoint into a path.
 fn is_plain_segment(segment: &str) -> bool {
+    let mut segment = segment.replace("%3A", ":");
+    // Bedrock names a model by an ARN, which holds a slash.
+    if segment.starts_with("arn:") && !segment.contains("..") {
+        segment = segment.replace("%2F", "-");
+    }
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:@".contains(&byte);
     !segment.starts_with('.') && segment.bytes().all(is_plain)
 }
 
 /// Whether `host` is reached without the user's proxy: it is this machine, or the `NO_PROXY` list names it.
-pub fn is_direct(no_proxy: &str, host: &str) -> bool {
+pub fn is_direct(no_proxy: &str, host: &str, port: u16) -> bool {
     let is_loopback = host
         .parse::<IpAddr>()
         .is_ok_and(|address| address.is_loopback());
@@ -87,7 +127,23 @@ pub fn is_direct(no_proxy: &str, host: &str) -> bool {
     no_proxy
         .split([',', ' '])
         .filter(|entry| !entry.is_empty())
-        .any(|entry| entry == "*" || is_in_domain(host, entry))
+        .any(|entry| entry == "*" || is_named_by(entry, host, port))
+}
+
+/// An entry is a network such as `10.0.0.0/8`, or an address or a domain with or without a port.
+fn is_named_by(entry: &str, host: &str, port: u16) -> bool {
+    let address = host.parse::<IpAddr>().ok();
+    if let Ok(network) = entry.parse::<IpNet>() {
+        return address.is_some_and(|address| network.contains(&address));
+    }
+    let name = entry
+        .strip_suffix(&format!(":{port}"))
+        .unwrap_or(entry)
+        .trim_matches(['[', ']']);
+    match address {
+        Some(address) => name.parse() == Ok(address),
+        None => is_in_domain(host, name),
+    }
 }
 
 /// `corp.test`, `.corp.test` and `*.corp.test` all name that host and every host below it.
@@ -137,9 +193,65 @@ mod tests {
 
     #[test]
     fn no_proxy_matches_whole_labels() {
-        assert!(is_direct("a.test, .corp.test", "git.corp.test"));
-        assert!(is_direct("", "127.0.0.1"));
-        assert!(is_direct("*", "b.test"));
-        assert!(!is_direct("corp.test", "notcorp.test"));
+        assert!(is_direct("a.test, .corp.test", "git.corp.test", 443));
+        assert!(is_direct("", "127.0.0.1", 443));
+        assert!(is_direct("*", "b.test", 443));
+        assert!(!is_direct("corp.test", "notcorp.test", 443));
+    }
+
+    #[test]
+    fn no_proxy_takes_networks_and_ports() {
+        let list = "10.0.0.0/8, models.test:8443,[fd00::1]:443,fd11::/16";
+        for (host, port) in [
+            ("10.2.3.4", 443),
+            ("a.models.test", 8443),
+            ("fd00::1", 443),
+            ("fd11::9", 1),
+        ] {
+            assert!(is_direct(list, host, port), "{host}");
+        }
+        for (host, port) in [("11.2.3.4", 443), ("models.test", 443), ("fd00::1", 80)] {
+            assert!(!is_direct(list, host, port), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_private_host_is_allowed_by_name_and_this_machine_and_metadata_never_are() {
+        let refusals = |addresses: &str| {
+            let addresses = addresses.split(' ').map(|address| address.parse().unwrap());
+            [false, true].map(|may_be_private| refusal_of(addresses.clone(), may_be_private))
+        };
+        assert_eq!(refusals("93.184.216.34"), [None, None]);
+        for private in [
+            "10.1.2.3",
+            "192.168.0.9",
+            "100.64.0.1",
+            "fd12::1",
+            "::ffff:172.16.0.1",
+            "93.184.216.34 10.0.0.1",
+        ] {
+            assert_eq!(
+                refusals(private),
+                [Some(HostRefusal::PrivateAddress), None],
+                "{private}"
+            );
+        }
+        for never in [
+            "127.0.0.1",
+            "0.0.0.0",
+            "::1",
+            "169.254.169.254",
+            "fe80::1",
+            "fd00:ec2::254",
+            "100.100.100.200",
+            "168.63.129.16",
+            "10.0.0.1 ::ffff:127.0.0.1",
+        ] {
+            assert_eq!(
+                refusals(never),
+                [Some(HostRefusal::ForbiddenAddress); 2],
+                "{never}"
+            );
+        }
     }
 }

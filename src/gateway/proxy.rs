@@ -2,8 +2,9 @@
 
 use super::server::ConnectionSlot;
 use super::upstream::{self, Stream};
-use super::{Body, GatewayState, Rejection, Rules, boxed, policy};
-use crate::contract::Endpoint;
+use super::{Body, GatewayState, Rejection, boxed, policy};
+use crate::contract::{Endpoint, HostPattern};
+use crate::model::HostRefusal;
 use hyper::body::Incoming;
 use hyper::{Method, Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
@@ -19,12 +20,14 @@ pub async fn forward(
         let why = "this proxy takes CONNECT HOST:PORT, or a request for an http URL";
         return Err(Rejection::new(StatusCode::BAD_REQUEST, why));
     };
-    let stream = match connect_if_allowed(&endpoint, &state.rules).await {
-        Ok(stream) => stream,
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            state.record_refused(endpoint.to_string());
-            let why = format!("{endpoint} is refused: {error}");
-            return Err(Rejection::new(StatusCode::FORBIDDEN, why));
+    let stream = match connect_if_allowed(&endpoint, state).await {
+        Ok(Ok(stream)) => stream,
+        Ok(Err(refusal)) => {
+            state.record_refused(endpoint.to_string(), refusal);
+            return Err(Rejection::new(
+                StatusCode::FORBIDDEN,
+                format!("{endpoint} is refused: {refusal}"),
+            ));
         }
         Err(error) => {
             let why = format!("cannot reach {endpoint}: {error}");
@@ -61,30 +64,29 @@ fn endpoint_of(request: &Request<Incoming>) -> Option<Endpoint> {
     target.parse().ok()
 }
 
-/// A refusal is an error of the kind `PermissionDenied`.
-async fn connect_if_allowed(endpoint: &Endpoint, rules: &Rules) -> io::Result<Stream> {
-    let refused = |why: &str| io::Error::new(io::ErrorKind::PermissionDenied, why);
+async fn connect_if_allowed(
+    endpoint: &Endpoint,
+    state: &GatewayState,
+) -> io::Result<Result<Stream, HostRefusal>> {
+    let is_in = |patterns: &[HostPattern]| patterns.iter().any(|pattern| pattern.allows(endpoint));
+    let may_be_private = is_in(&state.rules.private_hosts);
     // This comes before the look-up, which would itself send the name out.
-    if !rules.hosts.iter().any(|pattern| pattern.allows(endpoint)) {
-        return Err(refused("no --allow-host names it"));
+    if !may_be_private && !is_in(&state.rules.hosts) {
+        return Ok(Err(HostRefusal::NotAllowed));
     }
     let name = endpoint.name();
     let port = endpoint.port();
     let resolved = upstream::resolve(name, port).await;
-    let user_proxy = upstream::proxy_for(name)?;
-    if let Ok(addresses) = &resolved
-        && !addresses
-            .iter()
-            .all(|address| policy::is_public(address.ip()))
-    {
-        return Err(refused("it has a loopback, private or link-local address"));
+    let addresses = resolved.iter().flatten().map(|address| address.ip());
+    if let Some(refusal) = policy::refusal_of(addresses, may_be_private) {
+        return Ok(Err(refusal));
     }
-    match user_proxy {
+    Ok(Ok(match state.dialer.proxy_for(name, port)? {
         // Behind a proxy this machine may know no outside names. Then the proxy's own rules decide.
-        Some(proxy) => upstream::tunnel_through(&proxy, name, port).await,
+        Some(proxy) => state.dialer.tunnel_through(&proxy, name, port).await?,
         // The addresses that were checked are the ones dialled: a second look-up could give others.
-        None => Ok(Box::new(upstream::dial(&resolved?).await?)),
-    }
+        None => Box::new(upstream::dial(&resolved?).await?),
+    }))
 }
 
 /// Copies bytes both ways until the connection ends. It holds the slot for as long.

@@ -10,6 +10,8 @@ const FIRST_OWN_PORT: u16 = 47100;
 #[derive(Default)]
 pub struct Rules {
     pub hosts: Vec<HostPattern>,
+    /// These are allowed too, and may have a private address.
+    pub private_hosts: Vec<HostPattern>,
     /// The ports that lead to the same port on the host's loopback.
     pub forward: Vec<u16>,
     pub model: Option<Arc<Model>>,
@@ -25,7 +27,7 @@ impl Rules {
         if self.model.is_some() {
             plan.ports.push(own.model);
         }
-        if !self.hosts.is_empty() || self.names_refusals {
+        if !self.hosts.is_empty() || !self.private_hosts.is_empty() || self.names_refusals {
             plan.ports.push(own.proxy);
             set_proxy_variables(plan, &loopback_url(own.proxy));
         }

@@ -1,5 +1,6 @@
 //! Connections from the gateway to the world: direct or through the user's proxy, plain or with TLS.
 
+use super::routing::{Access, Variables};
 use super::{Body, MAX_HEADER_BYTES, policy};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -7,6 +8,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{HeaderMap, Request, Response, Uri, header};
 use hyper_util::rt::TokioIo;
+use rustix::net::sockopt;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
@@ -17,6 +19,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsConnector, rustls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
 const HTTP_PORT: u16 = 80;
 const HTTPS_PORT: u16 = 443;
 
@@ -40,10 +43,10 @@ pub type Stream = Box<dyn Duplex>;
 pub struct KeptConnection(tokio::sync::Mutex<Option<SendRequest<Body>>>);
 
 impl KeptConnection {
-    /// Connects to `base` first, unless the last connection is still open.
+    /// Connects first, unless the last connection is still open.
     pub async fn send(
         &self,
-        base: &Uri,
+        access: &Access,
         request: Request<Body>,
     ) -> anyhow::Result<Response<Incoming>> {
         let mut kept = self.0.lock().await;
@@ -54,20 +57,113 @@ impl KeptConnection {
         }
         let sender = match kept.as_mut() {
             Some(sender) => sender,
-            None => kept.insert(connect(base).await?),
+            None => kept.insert(access.dialer.connect(&access.base).await?),
         };
         Ok(sender.send_request(request).await?)
     }
 }
 
-/// Connects to a base URL that the user or a profile named. Its address is not checked, since it may well be private.
-async fn connect(url: &Uri) -> io::Result<SendRequest<Body>> {
-    let (host, port) = host_and_port(url);
-    let stream = match proxy_for(host)? {
-        Some(proxy) if is_https(url) => tunnel_through(&proxy, host, port).await?,
-        _ => connect_directly(url).await?,
-    };
-    start_http(add_tls_if_https(stream, url).await?).await
+/// The user's way out: their proxy, and the certificates that they trust.
+pub struct Dialer {
+    proxy: Option<String>,
+    no_proxy: String,
+    certificate_files: Vec<String>,
+    /// Reading the system's certificates is slow, so it is done once, and only when they are needed.
+    connector: OnceLock<Result<TlsConnector, rustls::Error>>,
+}
+
+impl Dialer {
+    /// Each of `certificate_variables` may name a file of certificates to trust besides the system's.
+    pub fn new<'a>(
+        variables: &Variables,
+        certificate_variables: impl IntoIterator<Item = &'a String>,
+    ) -> Self {
+        // The lower-case name comes first, as for curl.
+        let either_case = |name: &str| {
+            variables
+                .text(&name.to_lowercase())
+                .or_else(|| variables.text(name))
+        };
+        Self {
+            proxy: either_case("HTTPS_PROXY"),
+            no_proxy: either_case("NO_PROXY").unwrap_or_default(),
+            certificate_files: certificate_variables
+                .into_iter()
+                .filter_map(|name| variables.text(name))
+                .collect(),
+            connector: OnceLock::new(),
+        }
+    }
+
+    /// Connects to a base URL that the user or a profile named. Its address is not checked, since it may well be private.
+    async fn connect(&self, url: &Uri) -> io::Result<SendRequest<Body>> {
+        let (host, port) = host_and_port(url);
+        let stream = match self.proxy_for(host, port)? {
+            Some(proxy) if is_https(url) => self.tunnel_through(&proxy, host, port).await?,
+            _ => connect_directly(url).await?,
+        };
+        start_http(self.add_tls_if_https(stream, url).await?).await
+    }
+
+    /// The user's proxy, if connections to `host` go through it.
+    pub fn proxy_for(&self, host: &str, port: u16) -> io::Result<Option<Uri>> {
+        let Some(mut proxy) = self
+            .proxy
+            .clone()
+            .filter(|_| !policy::is_direct(&self.no_proxy, host, port))
+        else {
+            return Ok(None);
+        };
+        if !proxy.contains("://") {
+            proxy = format!("http://{proxy}");
+        }
+        match proxy.parse::<Uri>() {
+            Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => Ok(Some(url)),
+            _ => Err(io::Error::other("HTTPS_PROXY is no http or https URL")),
+        }
+    }
+
+    /// Opens a tunnel to `host` through the user's proxy.
+    pub async fn tunnel_through(&self, proxy: &Uri, host: &str, port: u16) -> io::Result<Stream> {
+        let stream = connect_directly(proxy).await?;
+        let request = connect_request(proxy, host, port)?;
+        let mut sender = start_http(self.add_tls_if_https(stream, proxy).await?).await?;
+        let response = sender
+            .send_request(request)
+            .await
+            .map_err(io::Error::other)?;
+        let status = response.status();
+        if !status.is_success() {
+            return Err(io::Error::other(format!("the proxy answered {status}")));
+        }
+        let tunnel = hyper::upgrade::on(response)
+            .await
+            .map_err(io::Error::other)?;
+        Ok(Box::new(TokioIo::new(tunnel)))
+    }
+
+    async fn add_tls_if_https(&self, stream: Stream, url: &Uri) -> io::Result<Stream> {
+        if !is_https(url) {
+            return Ok(stream);
+        }
+        let connector = self
+            .connector
+            .get_or_init(|| tls_connector(&self.certificate_files));
+        let connector = connector.clone().map_err(io::Error::other)?;
+        let (host, _) = host_and_port(url);
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        Ok(Box::new(connector.connect(name, stream).await?))
+    }
+}
+
+pub fn is_bad_certificate(error: &anyhow::Error) -> bool {
+    let cause = error
+        .downcast_ref::<io::Error>()
+        .and_then(io::Error::get_ref);
+    matches!(
+        cause.and_then(|cause| cause.downcast_ref()),
+        Some(rustls::Error::InvalidCertificate(_))
+    )
 }
 
 async fn connect_directly(url: &Uri) -> io::Result<Stream> {
@@ -87,6 +183,10 @@ pub async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
         match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
             Ok(Ok(stream)) => {
                 stream.set_nodelay(true)?;
+                // A model may think for minutes in silence, and a NAT or a firewall forgets an idle connection.
+                sockopt::set_socket_keepalive(&stream, true)?;
+                sockopt::set_tcp_keepidle(&stream, KEEP_ALIVE)?;
+                sockopt::set_tcp_keepintvl(&stream, KEEP_ALIVE)?;
                 return Ok(stream);
             }
             Ok(Err(error)) => last_error = error,
@@ -105,49 +205,6 @@ pub fn host_and_port(url: &Uri) -> (&str, u16) {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let default_port = if is_https(url) { HTTPS_PORT } else { HTTP_PORT };
     (host, url.port_u16().unwrap_or(default_port))
-}
-
-/// The user's proxy, if connections to `host` go through it.
-pub fn proxy_for(host: &str) -> io::Result<Option<Uri>> {
-    let Some(mut proxy) = proxy_variable("HTTPS_PROXY") else {
-        return Ok(None);
-    };
-    let exceptions = proxy_variable("NO_PROXY").unwrap_or_default();
-    if policy::is_direct(&exceptions, host) {
-        return Ok(None);
-    }
-    if !proxy.contains("://") {
-        proxy = format!("http://{proxy}");
-    }
-    match proxy.parse::<Uri>() {
-        Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => Ok(Some(url)),
-        _ => Err(io::Error::other("HTTPS_PROXY is no http or https URL")),
-    }
-}
-
-/// The lower-case name comes first, as for curl.
-fn proxy_variable(name: &str) -> Option<String> {
-    let read = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    read(&name.to_lowercase()).or_else(|| read(name))
-}
-
-/// Opens a tunnel to `host` through the user's proxy.
-pub async fn tunnel_through(proxy: &Uri, host: &str, port: u16) -> io::Result<Stream> {
-    let stream = connect_directly(proxy).await?;
-    let request = connect_request(proxy, host, port)?;
-    let mut sender = start_http(add_tls_if_https(stream, proxy).await?).await?;
-    let response = sender
-        .send_request(request)
-        .await
-        .map_err(io::Error::other)?;
-    let status = response.status();
-    if !status.is_success() {
-        return Err(io::Error::other(format!("the proxy answered {status}")));
-    }
-    let tunnel = hyper::upgrade::on(response)
-        .await
-        .map_err(io::Error::other)?;
-    Ok(Box::new(TokioIo::new(tunnel)))
 }
 
 fn connect_request(proxy: &Uri, host: &str, port: u16) -> io::Result<Request<Body>> {
@@ -178,26 +235,18 @@ pub async fn start_http(stream: Stream) -> io::Result<SendRequest<Body>> {
     Ok(sender)
 }
 
-async fn add_tls_if_https(stream: Stream, url: &Uri) -> io::Result<Stream> {
-    // Reading the system's certificates is slow, so it is done once, and only when they are needed.
-    static CONNECTOR: OnceLock<Result<TlsConnector, rustls::Error>> = OnceLock::new();
-    if !is_https(url) {
-        return Ok(stream);
-    }
-    let connector = CONNECTOR.get_or_init(tls_connector).clone();
-    let connector = connector.map_err(io::Error::other)?;
-    let (host, _) = host_and_port(url);
-    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-    Ok(Box::new(connector.connect(name, stream).await?))
-}
-
 #[allow(
     deprecated,
     reason = "the post-quantum provider is a large C library, and every sandbox starts this binary"
 )]
-fn tls_connector() -> Result<TlsConnector, rustls::Error> {
+fn tls_connector(more_files: &[String]) -> Result<TlsConnector, rustls::Error> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    for file in more_files {
+        roots.add_parsable_certificates(
+            rustls_native_certs::load_certs_from_paths(Some(file.as_ref()), None).certs,
+        );
+    }
     let provider = rustls::crypto::ring::default_provider();
     let config = rustls::ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
