@@ -68,6 +68,12 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if !tools::list().iter().any(|tool| tool.name == request.name) {
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {:?}", request.name),
+                None,
+            ));
+        }
         let stop = Stop::new().map_err(internal_error)?;
         let _stop_on_drop = StopOnDrop(stop.clone());
         // This function keeps a sender of its own, since a closed channel would wake the loop below without end.

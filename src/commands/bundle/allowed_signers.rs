@@ -1,7 +1,6 @@
 //! Reads an allowed-signers file, as `ssh-keygen(1)` describes it. A line is `PRINCIPALS [OPTIONS] KEY-TYPE KEY`.
 
 use super::signature::NAMESPACE;
-use crate::base::names::NamePattern;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
@@ -22,10 +21,12 @@ fn principals_if_allowed<'a>(
     key: &PublicKey,
     now: &ZonedDateTime,
 ) -> Option<&'a str> {
-    let (principals, rest) = line.trim().split_once([' ', '\t'])?;
-    if principals.starts_with('#') {
-        return None;
-    }
+    let line = line.trim();
+    let (principals, rest) = match line.strip_prefix('"') {
+        Some(quoted) => quoted.split_once('"')?,
+        None if line.starts_with('#') => return None,
+        None => line.split_once([' ', '\t'])?,
+    };
     // Options may hold spaces, so the key's type is what marks their end.
     let key_start = rest.find(key.algorithm().as_str())?;
     let (options, listed_key) = rest.split_at(key_start);
@@ -73,7 +74,7 @@ fn option_allows(name: &str, value: Option<&str>, now: &ZonedDateTime) -> bool {
 fn includes_our_namespace(patterns: &str) -> bool {
     let mut is_included = false;
     for pattern in patterns.split(',') {
-        if !NamePattern::new(pattern.trim_start_matches('!')).matches(NAMESPACE.as_bytes()) {
+        if !matches_our_namespace(pattern.strip_prefix('!').unwrap_or(pattern)) {
             continue;
         }
         if pattern.starts_with('!') {
@@ -82,6 +83,15 @@ fn includes_our_namespace(patterns: &str) -> bool {
         is_included = true;
     }
     is_included
+}
+
+/// In ssh's patterns `*` stands for any text, and `?` for one character.
+fn matches_our_namespace(pattern: &str) -> bool {
+    let expression = regex_lite::escape(pattern)
+        .replace(r"\*", ".*")
+        .replace(r"\?", ".");
+    regex_lite::Regex::new(&format!("^{expression}$"))
+        .is_ok_and(|pattern| pattern.is_match(NAMESPACE))
 }
 
 /// A stamp is `YYYYMMDD[HHMM[SS]][Z]`. It is in the time zone of `now`, unless it ends in `Z`.
