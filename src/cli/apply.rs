@@ -35,6 +35,9 @@ pub struct Args {
     /// A further host that the setup may reach (repeatable)
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<HostPattern>,
+    /// The same for one exact name that has a private address (repeatable)
+    #[arg(long, value_name = "HOST")]
+    allow_private_host: Vec<HostPattern>,
     /// A further path outside the project to show read-only (repeatable)
     #[arg(long, value_name = "PATH")]
     read: Vec<PathBuf>,
@@ -82,6 +85,7 @@ impl Args {
             replaced: self.replace_probe.into_iter().collect(),
             setup: self.setup.into_iter().map(|words| words.0).collect(),
             allow_hosts: self.allow_host,
+            allow_private_hosts: self.allow_private_host,
             read: read.collect::<Result<_, _>>()?,
             reveal: reveal.collect::<Result<_, _>>()?,
             env: self.env,

@@ -15,6 +15,7 @@ pub struct Amendment {
     pub replaced: BTreeSet<usize>,
     pub setup: Vec<Vec<String>>,
     pub allow_hosts: Vec<HostPattern>,
+    pub allow_private_hosts: Vec<HostPattern>,
     pub read: Vec<AnyPath>,
     pub reveal: Vec<RelPath>,
     pub env: Vec<String>,
@@ -52,6 +53,9 @@ impl Amendment {
             .extend(self.probes.iter().map(|probe| probe.argv.clone()));
         contract.setup.extend_from_slice(&self.setup);
         contract.allow_hosts.extend_from_slice(&self.allow_hosts);
+        contract
+            .allow_private_hosts
+            .extend_from_slice(&self.allow_private_hosts);
         contract.read.extend_from_slice(&self.read);
         contract.env.extend_from_slice(&self.env);
         add_sorted(&mut contract.reveal, &self.reveal);
@@ -98,6 +102,11 @@ impl Amendment {
             self.allow_hosts
                 .iter()
                 .map(|host| format!("--allow-host {}", word(&host.to_string()))),
+        );
+        flags.extend(
+            self.allow_private_hosts
+                .iter()
+                .map(|host| format!("--allow-private-host {host}")),
         );
         flags.extend(
             self.read

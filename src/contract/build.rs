@@ -48,6 +48,8 @@ impl Contract {
             read: read.collect::<Result<_, _>>()?,
             env: draft.env,
             allow_hosts: draft.allow_host,
+            allow_private_hosts: draft.allow_private_host,
+            allow_provider_tools: draft.allow_provider_tools,
             forward: distinct_ports(&draft.forward),
             probe_writable: draft.probe_writable,
             allow_test_changes: draft.allow_test_changes,

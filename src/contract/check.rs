@@ -42,6 +42,15 @@ impl Contract {
 
     /// The checks that need no look at the project. A contract that was read from elsewhere must pass them too.
     pub fn check_values(&self) -> Result<(), Failure> {
+        if let Some(host) = self
+            .allow_private_hosts
+            .iter()
+            .find(|host| host.is_wildcard())
+        {
+            return Err(Failure::usage(format!(
+                "--allow-private-host takes one exact name, and not {host}"
+            )));
+        }
         self.check_amounts()?;
         self.check_texts()
     }

@@ -74,6 +74,12 @@ pub struct Draft {
     /// A host that the agent and the setup may reach: NAME or *.DOMAIN, with :PORT unless 443
     #[arg(long, value_name = "HOST", help_heading = NETWORK)]
     pub allow_host: Vec<HostPattern>,
+    /// The same for one exact name that has a private address, such as a company's mirror
+    #[arg(long, value_name = "HOST", help_heading = NETWORK)]
+    pub allow_private_host: Vec<HostPattern>,
+    /// Let the agent use the provider's own web search, remote tools and stored files, which get round the sandbox
+    #[arg(long, help_heading = NETWORK)]
+    pub allow_provider_tools: bool,
     /// A port on this machine's loopback that the agent and the probes may reach
     #[arg(long, value_name = "PORT", help_heading = NETWORK)]
     pub forward: Vec<NonZeroU16>,
@@ -207,10 +213,10 @@ impl Draft {
             };
         }
         combine! {
-            join scope probe scratch protect hide reveal holdout read env allow_host forward setup;
+            join scope probe scratch protect hide reveal holdout read env allow_host allow_private_host forward setup;
             replace goal model root probe_timeout attempts race pick
                 timeout max_tokens max_memory max_processes max_disk max_log;
-            either hold probe_writable allow_test_changes require_fix no_new_failures
+            either hold allow_provider_tools probe_writable allow_test_changes require_fix no_new_failures
         }
         self
     }

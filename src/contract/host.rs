@@ -73,6 +73,10 @@ pub struct HostPattern {
 }
 
 impl HostPattern {
+    pub fn is_wildcard(&self) -> bool {
+        self.is_wildcard
+    }
+
     /// A wildcard allows every name below its domain, and not the domain itself.
     pub fn allows(&self, asked: &Endpoint) -> bool {
         if asked.port != self.endpoint.port {

@@ -95,6 +95,10 @@ pub struct Contract {
     /// `NAME`, or `NAME=VALUE`.
     pub env: Vec<String>,
     pub allow_hosts: Vec<HostPattern>,
+    #[serde(default)]
+    pub allow_private_hosts: Vec<HostPattern>,
+    #[serde(default)]
+    pub allow_provider_tools: bool,
     pub forward: Vec<u16>,
     pub probe_writable: bool,
     pub allow_test_changes: bool,

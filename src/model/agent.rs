@@ -1,6 +1,6 @@
 //! How an agent's turn ended.
 
-use super::Obstacle;
+use super::{Obstacle, RouteReport};
 use crate::base::stop::Reason;
 use std::fmt;
 
@@ -13,6 +13,7 @@ pub struct AgentOutcome {
     pub stopped: Option<AgentStop>,
     /// The provider's last answer, if that was an error.
     pub provider_error: Option<String>,
+    pub route: Option<RouteReport>,
     pub left_in_git: Vec<GitLeftover>,
     /// What the sandbox kept from it.
     pub obstacles: Vec<Obstacle>,

@@ -54,7 +54,7 @@ pub use source_edit::{QuotedLine, SourceEdit};
 pub use test_results::{TestResult, TestResults, TestStatus, function_name, short_name};
 pub use test_totals::{TestCount, TestTotals};
 pub use trace::{PathUse, RefusedCall, Trace};
-pub use traffic::{Tokens, Traffic};
+pub use traffic::{HostRefusal, RouteReport, Tokens, Traffic};
 pub use uncommitted::{Loss, LossReason, UncommittedFile, UncommittedWork, Version};
 pub use verdict::Verdict;
 

@@ -1,5 +1,6 @@
 //! The sandbox's part in a failure: something that a command asked for, and would have got outside.
 
+use super::HostRefusal;
 use crate::base::path::{self, AnyPath, RelPath};
 use crate::base::text;
 use std::fmt;
@@ -16,7 +17,7 @@ pub enum Obstacle {
     /// A server listens there on the host's loopback.
     Port(u16),
     /// The agent or a setup command was refused this host.
-    RefusedHost(String),
+    RefusedHost(String, HostRefusal),
     /// A probe tried the network: this host, if it said which.
     Network(Option<String>),
     /// What no flag can provide, in words.
@@ -31,8 +32,15 @@ impl Obstacle {
             Self::Outside(path) => format!("--read {}", text::word(path::bytes(path))),
             Self::Variable(name) => format!("--env {}", text::word(name.as_bytes())),
             Self::Port(port) => format!("--forward {port}"),
-            Self::RefusedHost(host) => format!("--allow-host {}", text::word(host.as_bytes())),
-            Self::Login(_) | Self::Network(_) | Self::Unavailable(_) => return None,
+            Self::RefusedHost(host, HostRefusal::NotAllowed) => {
+                format!("--allow-host {}", text::word(host.as_bytes()))
+            }
+            Self::RefusedHost(host, HostRefusal::PrivateAddress) => {
+                format!("--allow-private-host {}", text::word(host.as_bytes()))
+            }
+            Self::RefusedHost(..) | Self::Login(_) | Self::Network(_) | Self::Unavailable(_) => {
+                return None;
+            }
         })
     }
 }
@@ -46,7 +54,7 @@ impl fmt::Display for Obstacle {
             Self::Login(path) => write!(f, "{path}, which may hold a login, and stays hidden"),
             Self::Variable(name) => write!(f, "the variable {name}, which is not passed on"),
             Self::Port(port) => write!(f, "port {port}, which is not forwarded"),
-            Self::RefusedHost(host) => write!(f, "{host}, which is not an allowed host"),
+            Self::RefusedHost(host, why) => write!(f, "{host}, but {why}"),
             Self::Network(Some(host)) => write!(f, "{host}, and probes have no network"),
             Self::Network(None) => f.write_str("the network, which probes do not have"),
             Self::Unavailable(what) => write!(f, "{what}, which cannot work in the sandbox"),

@@ -153,8 +153,9 @@ impl Layout<'_> {
     fn environment(&self, view: View, cwd: &Path) -> BTreeMap<String, String> {
         let tools = &self.survey.tools;
         let is_probe = matches!(view, View::Probe | View::WritableProbe);
-        let has_network =
-            !self.contract.allow_hosts.is_empty() || !self.contract.forward.is_empty();
+        let has_network = !self.contract.allow_hosts.is_empty()
+            || !self.contract.allow_private_hosts.is_empty()
+            || !self.contract.forward.is_empty();
         let mut env = host::environment(self.system, cwd);
         env.extend(tools.env.clone());
         if is_probe {

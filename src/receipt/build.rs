@@ -143,6 +143,7 @@ fn agent_report(agent: &AgentOutcome) -> AgentReport {
         duration_ms: agent.duration_ms,
         stopped: agent.stopped.as_ref().map(ToString::to_string),
         provider_error: agent.provider_error.clone(),
+        route: agent.route.clone(),
         left_in_git: agent
             .left_in_git
             .iter()

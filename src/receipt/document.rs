@@ -3,7 +3,7 @@
 use crate::base::path::{AnyPath, RelPath};
 use crate::model::{
     Applied, AttemptRow, ChangeRow, Evidence, Guards, PathNote, Phase, ProbeStatus, ProbeView,
-    QuotedLine, RunState, TestCount, Traffic, Verdict, count_lines,
+    QuotedLine, RouteReport, RunState, TestCount, Traffic, Verdict, count_lines,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -113,6 +113,9 @@ pub struct AgentReport {
     /// Why it could not start or was stopped.
     pub stopped: Option<String>,
     pub provider_error: Option<String>,
+    /// Absent for an agent with no model.
+    #[serde(default)]
+    pub route: Option<RouteReport>,
     /// "commit" and "stash".
     pub left_in_git: Vec<String>,
 }

@@ -96,6 +96,7 @@ fn agent_outcome(report: AgentReport) -> AgentOutcome {
         duration_ms: report.duration_ms,
         stopped: report.stopped.map(AgentStop::Recorded),
         provider_error: report.provider_error,
+        route: report.route,
         obstacles: Vec::new(),
     }
 }

@@ -23,6 +23,12 @@ pub fn uncertainty(facts: &Facts) -> Vec<String> {
         );
     }
     lines.extend(about_agent(&facts.agent));
+    if facts.network.uncounted_answers > 0 {
+        let answers = text::count(facts.network.uncounted_answers as usize, "answer");
+        lines.push(format!(
+            "{answers} of the model came with no count of tokens, so the total is too low"
+        ));
+    }
     lines.extend(about_changes(facts));
     if facts.user_changes.pre_existing_is_unknown {
         lines.push("git status failed, so your uncommitted changes are unknown".into());
@@ -172,7 +178,18 @@ fn about_agent(agent: &AgentOutcome) -> Vec<String> {
     {
         lines.push(format!("the agent exited {exit}"));
     }
-    if let Some(error) = &agent.provider_error {
+    if agent
+        .route
+        .as_ref()
+        .is_some_and(|route| route.provider_tools)
+    {
+        lines.push("--allow-provider-tools let the agent reach the web and stored files through its provider".into());
+    }
+    if let Some(error) = agent
+        .provider_error
+        .as_ref()
+        .filter(|_| agent.stopped.is_none())
+    {
         lines.push(format!(
             "the agent's last call to its model failed: {error}"
         ));

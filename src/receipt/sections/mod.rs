@@ -10,6 +10,7 @@ use super::{ObstacleRow, Receipt};
 use crate::base::text::{self, few};
 use crate::model::{PathNote, RunState, Verdict};
 use run_rows::{attempt_row, probe_rows, quoted_row};
+use std::collections::BTreeSet;
 
 /// Any other list of paths gets this share of the rows that the changes get, but at least `MIN_PATHS_SHOWN`.
 const CHANGES_PER_OTHER_PATH: usize = 5;
@@ -127,10 +128,29 @@ fn obstacle_sentence(row: &ObstacleRow) -> String {
 
 fn network(receipt: &Receipt) -> Vec<String> {
     let network = &receipt.network;
-    let mut lines = Vec::new();
-    for (what, hosts) in [("reached", &network.reached), ("refused", &network.refused)] {
-        if !hosts.is_empty() {
-            lines.push(format!("{what}: {}", few(hosts, MAX_HOSTS_SHOWN)));
+    let mut lines = Vec::from_iter(
+        receipt
+            .agent
+            .route
+            .as_ref()
+            .map(|route| format!("route: {route}")),
+    );
+    let with_reason = |host: &String| match network.refusal_reasons.get(host) {
+        Some(why) => format!("{host} ({why})"),
+        None => host.clone(),
+    };
+    let refused: BTreeSet<_> = network.refused.iter().map(with_reason).collect();
+    for (what, names) in [
+        ("models", &network.models),
+        ("reached", &network.reached),
+        ("refused", &refused),
+        (
+            "refused without --allow-provider-tools",
+            &network.refused_provider_tools,
+        ),
+    ] {
+        if !names.is_empty() {
+            lines.push(format!("{what}: {}", few(names, MAX_HOSTS_SHOWN)));
         }
     }
     if let Some(tokens) = network.tokens {

@@ -7,7 +7,7 @@ mod ports;
 
 use super::context::RunContext;
 use crate::base::path::AnyPath;
-use crate::model::{Obstacle, PathUse, RefusedCall, Trace};
+use crate::model::{HostRefusal, Obstacle, PathUse, RefusedCall, Trace};
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ impl<'a> ObstacleFinder<'a> {
         &self,
         argv: &[String],
         trace: Option<&Trace>,
-        refused_hosts: &BTreeSet<String>,
+        refused_hosts: &BTreeMap<String, HostRefusal>,
     ) -> Vec<Obstacle> {
         let mut found = self.variables_in_output();
         let mut wanted = self.named_in(argv);
@@ -40,7 +40,7 @@ impl<'a> ObstacleFinder<'a> {
             found.extend(ports::unforwarded(trace, &self.context.contract.forward));
             found.extend(
                 refused_hosts
-                    .iter()
+                    .keys()
                     .map(|host| Obstacle::Network(Some(host.clone()))),
             );
             if refused_hosts.is_empty() && ports::has_tried_network(trace) {
@@ -54,14 +54,20 @@ impl<'a> ObstacleFinder<'a> {
     }
 
     /// For the agent or a setup command, which is not traced.
-    pub fn of_command(&self, argv: &[String], refused_hosts: &BTreeSet<String>) -> Vec<Obstacle> {
+    pub fn of_command(
+        &self,
+        argv: &[String],
+        refused_hosts: &BTreeMap<String, HostRefusal>,
+    ) -> Vec<Obstacle> {
         let mut found = self.variables_in_output();
         found.extend(self.for_paths(self.named_in(argv)));
         // With no port, `--allow-host` means that of HTTPS.
-        let hosts = refused_hosts
-            .iter()
-            .map(|host| host.strip_suffix(":443").unwrap_or(host));
-        found.extend(hosts.map(|host| Obstacle::RefusedHost(host.to_owned())));
+        for (host, why) in refused_hosts {
+            found.push(Obstacle::RefusedHost(
+                host.strip_suffix(":443").unwrap_or(host).to_owned(),
+                *why,
+            ));
+        }
         self.finish(found)
     }
 

@@ -6,7 +6,7 @@ use crate::base::stop::{Reason, Stop};
 use crate::base::text;
 use crate::contract::Probe;
 use crate::gateway::Rules;
-use crate::model::{ProbeOutcome, ProbeReason, ProbeStatus, ProbeView, Trace};
+use crate::model::{HostRefusal, ProbeOutcome, ProbeReason, ProbeStatus, ProbeView, Trace};
 use crate::plan::{Layers, Plan, View};
 use crate::run::context::RunContext;
 use crate::run::test_edits::CommandReader;
@@ -14,7 +14,7 @@ use crate::sandbox::{Ended, Exit, Input};
 use crate::store::Log;
 use crate::survey::Program;
 use anyhow::Result;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 /// What a probe turned out to need, beyond a read-only project.
@@ -44,7 +44,7 @@ pub enum Role<'a> {
 pub struct CommandRun {
     pub outcome: ProbeOutcome,
     pub trace: Option<Trace>,
-    pub refused_hosts: BTreeSet<String>,
+    pub refused_hosts: BTreeMap<String, HostRefusal>,
 }
 
 pub fn run(
@@ -86,6 +86,7 @@ pub fn run(
     match role {
         Role::Setup => {
             network.hosts = contract.allow_hosts.clone();
+            network.private_hosts = contract.allow_private_hosts.clone();
             network.names_refusals = true;
         }
         Role::Traced { names_hosts, .. } => network.names_refusals = names_hosts,
@@ -135,7 +136,7 @@ pub fn run(
     Ok(CommandRun {
         outcome,
         trace: ended.trace,
-        refused_hosts: traffic.refused,
+        refused_hosts: traffic.refusal_reasons,
     })
 }
 
