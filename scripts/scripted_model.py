@@ -3,8 +3,8 @@
 
     scripted_model.py FILE LOG [--port PORT] [--status CODE] [--before-answer PROGRAM]
 
-It speaks Anthropic's Messages, OpenAI's Responses and Chat Completions, and Gemini's generateContent, and picks the
-edit by the tools that the agent offers. It says SCRIPT-WORKING with each tool call and SCRIPT-FINISHED at the end. It
+It speaks Anthropic's Messages, also as Bedrock and Vertex serve them, OpenAI's Responses and Chat Completions, and Gemini's
+generateContent, and picks the edit by the tools that the agent offers. It says SCRIPT-WORKING with each tool call and SCRIPT-FINISHED at the end. It
 listens on 127.0.0.1, forwards nothing, and prints its port once it is ready.
 
 LOG gets a line of JSON for each request: "time", "path", "headers" (in lower case), "body", and the "tokens" that the
@@ -16,11 +16,14 @@ SCRIPTED_CALLS replaces the edit with other tool calls, played in order to any r
 """
 
 import argparse
+import base64
 import json
 import os
+import struct
 import subprocess
 import threading
 import time
+import zlib
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -29,6 +32,7 @@ from typing import Any
 Json = dict[str, Any]
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 7
+BEDROCK_STREAM = "/invoke-with-response-stream"
 WORKING, FINISHED = "SCRIPT-WORKING", "SCRIPT-FINISHED"
 
 
@@ -209,6 +213,10 @@ class Server(ThreadingHTTPServer):
             return refusal(self.options.status, "scripted refusal")
         if path.endswith("/messages"):
             return messages(self.script, request)
+        if path.endswith((":rawPredict", ":streamRawPredict", "/invoke")):
+            return messages(self.script, {**request, "model": path})
+        if path.endswith(BEDROCK_STREAM):
+            return messages(self.script, {**request, "model": path, "stream": True})
         if path.endswith("/responses"):
             return responses(self.script, request)
         if path.endswith("/chat/completions"):
@@ -226,7 +234,10 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self) -> None:
-        self.reply(None, refusal(404, "no such endpoint"))
+        if self.path.endswith("/accounts/check"):
+            self.reply(None, Answer({"accounts": []}, has_usage=False))
+        else:
+            self.reply(None, refusal(426 if "upgrade" in self.headers else 404, "no such endpoint"))
 
     def do_POST(self) -> None:
         try:
@@ -257,16 +268,30 @@ class Handler(BaseHTTPRequestHandler):
             print(json.dumps(entry), file=log, flush=True)
             if self.server.options.before_answer:
                 subprocess.run([self.server.options.before_answer], check=True)
-        if isinstance(answer.body, list):
-            kind, text = "text/event-stream", "".join(map(event, answer.body))
-            text += "data: [DONE]\n\n" if self.path.endswith("/chat/completions") else ""
+        if not isinstance(answer.body, list):
+            kind, body = "application/json", json.dumps(answer.body).encode()
+        elif self.path.endswith(BEDROCK_STREAM):
+            kind, body = "application/vnd.amazon.eventstream", b"".join(map(amazon_event, answer.body))
         else:
-            kind, text = "application/json", json.dumps(answer.body)
+            kind, body = "text/event-stream", "".join(map(event, answer.body)).encode()
+            body += b"data: [DONE]\n\n" if "/chat/completions" in self.path else b""
         self.send_response(answer.status)
         self.send_header("content-type", kind)
-        self.send_header("content-length", str(len(text.encode())))
+        self.send_header("content-length", str(len(body)))
         self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write(body)
+
+
+def amazon_event(data: Json) -> bytes:
+    """A frame has its lengths, its headers and its payload, and a checksum after the first and the last of those."""
+    string_type = 7
+    headers = b""
+    for name, value in ((b":event-type", b"chunk"), (b":message-type", b"event")):
+        headers += bytes([len(name)]) + name + struct.pack(">BH", string_type, len(value)) + value
+    payload = b'{"bytes":"' + base64.b64encode(json.dumps(data).encode()) + b'"}'
+    frame = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
+    frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
 
 
 def event(data: Json) -> str:

@@ -289,3 +289,12 @@ fn suggest_offers_the_tests_of_vitest_and_mocha() {
             .never_says(".snap");
     }
 }
+
+#[test]
+fn a_tests_own_repository_starts_on_the_users_default_branch() {
+    let world = World::with(&[("../.gitconfig", "[init]\ndefaultBranch = trunk\n")]);
+    world
+        .change("git init -q /tmp/new; git -C /tmp/new branch --show-current > branch")
+        .is("verified");
+    assert_eq!(world.read("branch"), "trunk\n");
+}

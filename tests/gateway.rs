@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio_rustls::rustls::{self, pki_types::pem::PemObject};
 
-const KEY: &str = "sk-made-up-0123456789";
-const USAGE: &str =
+pub const KEY: &str = "sk-made-up-0123456789";
+pub const USAGE: &str =
     r#"{"usage":{"input_tokens":70,"cache_read_input_tokens":5,"output_tokens":30}}"#;
 
 /// `send(port, text)` prints the answer to a raw request, and `ask(path)` posts to the model as an agent would.
@@ -30,10 +30,10 @@ def send(port, text):
         while chunk := client.recv(65536): answer += chunk
     except ConnectionResetError: pass
     print(answer.decode(), flush=True)
-def post(path, headers=""):
+def post(path, headers="", body="{}"):
     head = f"POST {path} HTTP/1.1\r\nhost: x\r\nconnection: close\r\nx-api-key: {KEY}\r\n"
-    return head + headers + "content-length: 2\r\n\r\n{}"
-def ask(path="/v1/messages", headers=""): send(port("MODEL"), post(path, headers))
+    return head + headers + f"content-length: {len(body)}\r\n\r\n{body}"
+def ask(path="/v1/messages", headers="", body="{}"): send(port("MODEL"), post(path, headers, body))
 def tunnel(target, then=""):
     client = connect(port("HTTPS_PROXY"), f"CONNECT {target} HTTP/1.1\r\nhost: {target}\r\n\r\n")
     print(target, client.recv(999).split()[1].decode(), flush=True)
@@ -57,7 +57,7 @@ variable = "LOGIN_TOKEN"
 renew = "log in again"
 "#;
 
-fn world(upstream: &str) -> World {
+pub fn world(upstream: &str) -> World {
     let mut world = World::with(&[
         ("client.py", CLIENT),
         ("../.config/escrow/profiles/client.toml", PROFILE),
@@ -68,7 +68,7 @@ fn world(upstream: &str) -> World {
 }
 
 /// The client's script travels as the model's name.
-fn agent(world: &World, flags: &str, script: &str) -> Ran {
+pub fn agent(world: &World, flags: &str, script: &str) -> Ran {
     let fix = [
         "fix", "g", "--scope", ".", "--probe", "true", "--run", "--json", "--agent", "client",
         "--model", script,
@@ -221,6 +221,10 @@ fn a_login_is_injected_and_never_refreshed() {
     let model = Server::saying(200, USAGE);
     let mut world = world(&model.url());
     world.env.remove("ANTHROPIC_API_KEY");
+    world.write(
+        "../.config/escrow/profiles/client.toml",
+        format!("{PROFILE}url = \"{}\"\n", model.url()),
+    );
     let login = |expires: u64| {
         format!(r#"{{"token": "{KEY}", "refresh": "once", "account": "42", "expires": {expires}}}"#)
     };
@@ -283,7 +287,7 @@ ask()";
 }
 
 /// A proxy on loopback that joins every CONNECT to one local port, as a company's would to the internet.
-fn proxy_to(port: u16) -> Server {
+pub fn proxy_to(port: u16) -> Server {
     Server::start(move |_, mut client| {
         let mut service = TcpStream::connect(("127.0.0.1", port)).unwrap();
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
@@ -296,7 +300,7 @@ fn proxy_to(port: u16) -> Server {
 }
 
 /// Runs the rest of the test in a network namespace with only loopback, so that not even a name look-up can leave.
-fn is_cut_off(test: &str) -> bool {
+pub fn is_cut_off(test: &str) -> bool {
     if std::env::var_os("CUT_OFF").is_some() {
         let socket = std::os::unix::net::UnixDatagram::unbound().unwrap();
         escrow::sys::raise_loopback(std::os::fd::AsFd::as_fd(&socket)).unwrap();
@@ -347,6 +351,8 @@ fn only_allowed_hosts_are_reached_and_the_receipt_lists_both_kinds() {
         network["refused"],
         serde_json::json!(["a.pkg.test:80", "evilpkg.test:443", local, "pkg.test:443"])
     );
+    assert_eq!(network["refusal_reasons"][&local], "forbidden-address");
+    assert_eq!(network["refusal_reasons"]["pkg.test:443"], "not-allowed");
     let requests = proxy.requests();
     assert_eq!(requests.len(), 1, "{requests:?}");
     assert!(requests[0].starts_with("CONNECT a.pkg.test:443"));
@@ -390,10 +396,12 @@ fn tls_is_checked_against_the_systems_certificates_also_through_a_proxy() {
         }
     });
     agent(&world, "", "ask()")
-        .says("502")
         .says("certificate")
-        .says("last call to its model failed")
+        .is("agent-failed")
         .never_says("over TLS");
+    world.set("NODE_EXTRA_CA_CERTS", world.home.join("cert.pem"));
+    agent(&world, "", "ask()").says("over TLS with the key");
+    world.env.remove("NODE_EXTRA_CA_CERTS");
     world.set("SSL_CERT_FILE", world.home.join("cert.pem"));
     agent(&world, "", "ask()").says("over TLS with the key");
 

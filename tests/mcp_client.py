@@ -44,6 +44,8 @@ async def use(session: ClientSession) -> None:
     await refused("outside this server's scope", "preview", **{**terms, "scope": ["other"]})
     await refused("runs only fixer", "preview", **terms, agent="claude")
     await refused("was previewed", "run", digest="0" * 32)
+    [unknown] = await asyncio.gather(call("no-such-tool"), return_exceptions=True)
+    assert getattr(unknown, "code", None) == -32602, unknown
 
     preview = (await call("preview", **terms))["structuredContent"]
     assert preview["command"].startswith("escrow fix bulk --scope pricing"), preview

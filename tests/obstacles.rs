@@ -290,3 +290,88 @@ fn a_patch_that_dies_at_a_workflow_names_the_scope_to_add() {
         )
         .is("verified");
 }
+
+#[test]
+fn a_test_that_skips_for_the_sandboxs_sake_holds_the_run() {
+    let with_condition = |condition: &str| {
+        let test = format!(
+            "import os, pytest, calc\ndef test_plain():\n    open('.env').close()\n\
+             @pytest.mark.skipif({condition}, reason='set RUN_SLOW, or not')\ndef test_sum():\n    assert calc.TWO == 2\n"
+        );
+        World::with(&[
+            ("test_a.py", &test),
+            ("calc.py", "TWO = 2\n"),
+            (".env", "API_TOKEN=a81kQ0zzPl39xM\n"),
+            ("../.cache/shop/data", "1"),
+        ])
+    };
+    let fix = |world: &World| {
+        world.fix(
+            "--scope calc.py --probe 'python3 -m pytest'",
+            "echo TWO = 3 > calc.py",
+        )
+    };
+    let mut by_variable = with_condition("'RUN_SLOW' not in os.environ");
+    by_variable.set("RUN_SLOW", "1");
+    let by_file = with_condition("not os.path.exists(os.path.expanduser('~/.cache/shop/data'))");
+    for world in [by_variable, by_file] {
+        let ran = fix(&world).is("needs-review");
+        follow_advice(&world, &ran).is("failed");
+    }
+    fix(&with_condition("True")).is("verified");
+}
+
+#[test]
+fn a_tools_own_folder_takes_a_lock_and_keeps_its_secrets() {
+    let world = needing(
+        "cat ~/.cache/shop/data; touch ~/.cache/shop/lock",
+        |world| {
+            world.write("../.cache/shop/data", "1");
+            world.write("../.cache/shop/sub/id_rsa", "SECRET");
+        },
+    );
+    world.sh("rm ../.cache/shop/lock");
+    is_mended_by(&world, &read_flag(&world, ".cache/shop"));
+    assert!(!world.has("../.cache/shop/lock"));
+    let flags = format!(
+        "--scope src --probe true {}",
+        read_flag(&world, ".cache/shop")[0]
+    );
+    world
+        .fix(&flags, "cat ~/.cache/shop/sub/id_rsa")
+        .exits(0)
+        .never_says("SECRET");
+}
+
+#[test]
+fn a_search_path_and_its_folder_come_in_one_step() {
+    let world = needing("perl -MOne -e1", |world| {
+        world.write("../perl5/One.pm", "1;");
+        world.set("PERL5LIB", world.home.join("perl5"));
+    });
+    is_mended_by(
+        &world,
+        &[
+            "--env PERL5LIB".into(),
+            read_flag(&world, "perl5")[0].clone(),
+        ],
+    );
+}
+
+#[test]
+fn what_a_probe_makes_for_itself_is_no_obstacle() {
+    let world = needing(
+        "mkdir -p gen.out; [ -e gen.out/a ] || touch gen.out/a",
+        |world| world.write(".gitignore", "gen.out\n"),
+    );
+    let ran = world
+        .fix("--scope src --probe ./check", "touch src/new")
+        .is("failed");
+    assert_eq!(ran.json()["obstacles"], serde_json::json!([]));
+}
+
+#[test]
+fn apply_takes_the_scratch_that_a_skipped_probe_needs() {
+    let world = needing("date +%N > out/stamp", |world| world.write("out/stamp", ""));
+    follow_advice(&world, &fix(&world).is("unverified")).is("verified");
+}

@@ -18,6 +18,7 @@ mod only_discarded_edits;
 mod only_refused_writes;
 mod runs_on_host;
 mod silent_runner;
+mod skipped_for_sandbox;
 mod suspect_lines;
 mod uncommitted_work;
 mod unreadable_report;
@@ -39,6 +40,7 @@ const CHECKS: &[fn(&CheckInput<'_>) -> Vec<Finding>] = &[
     only_refused_writes::check,
     fewer_tests::check,
     silent_runner::check,
+    skipped_for_sandbox::check,
     unreadable_report::check,
     needs_test_changes::check,
     disarmed_runner::check,

@@ -44,6 +44,9 @@ pub struct Args {
     /// A hidden path that the probes may read (repeatable)
     #[arg(long, value_name = "PATH")]
     reveal: Vec<PathBuf>,
+    /// A further path that the probes may change, and that is thrown away (repeatable)
+    #[arg(long, value_name = "PATH")]
+    scratch: Vec<PathBuf>,
     /// A further variable to pass on or set (repeatable)
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
@@ -80,7 +83,12 @@ impl Args {
             .reveal
             .iter()
             .map(|path| place.inside("--reveal", path));
+        let scratch = self
+            .scratch
+            .iter()
+            .map(|path| place.inside("--scratch", path));
         let amendment = Amendment {
+            scratch: scratch.collect::<Result<_, _>>()?,
             probes,
             replaced: self.replace_probe.into_iter().collect(),
             setup: self.setup.into_iter().map(|words| words.0).collect(),

@@ -66,7 +66,7 @@ enum Command {
     List(list::Args),
     Show(show::Args),
     Diff(diff::Args),
-    Apply(apply::Args),
+    Apply(Box<apply::Args>),
     Undo(undo::Args),
     Discard(discard::Args),
     Gc(gc::Args),

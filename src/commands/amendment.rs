@@ -18,6 +18,7 @@ pub struct Amendment {
     pub allow_private_hosts: Vec<HostPattern>,
     pub read: Vec<AnyPath>,
     pub reveal: Vec<RelPath>,
+    pub scratch: Vec<RelPath>,
     pub env: Vec<String>,
     pub forward: Vec<u16>,
     pub no_new_failures: bool,
@@ -59,10 +60,11 @@ impl Amendment {
         contract.read.extend_from_slice(&self.read);
         contract.env.extend_from_slice(&self.env);
         add_sorted(&mut contract.reveal, &self.reveal);
+        add_sorted(&mut contract.scratch, &self.scratch);
         add_sorted(&mut contract.forward, &self.forward);
         contract.no_new_failures |= self.no_new_failures;
         contract.check_values()?;
-        if !self.reveal.is_empty() {
+        if !self.reveal.is_empty() || !self.scratch.is_empty() {
             contract.check_paths()?;
         }
         Ok(contract)
@@ -117,6 +119,11 @@ impl Amendment {
             self.reveal
                 .iter()
                 .map(|path| format!("--reveal {}", path.word_from(cwd))),
+        );
+        flags.extend(
+            self.scratch
+                .iter()
+                .map(|path| format!("--scratch {}", path.word_from(cwd))),
         );
         flags.extend(self.env.iter().map(|entry| match entry.split_once('=') {
             Some((name, _)) => format!("--env {}=VALUE", word(name)),

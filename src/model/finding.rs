@@ -24,6 +24,9 @@ pub enum Finding {
     SilentRunner {
         probe: usize,
     },
+    SkippedForSandbox {
+        probe: usize,
+    },
     NeedsTestChanges {
         probe: usize,
         tests: Vec<RelPath>,
@@ -144,6 +147,7 @@ impl fmt::Display for Finding {
                 f,
                 "probe {probe}: it passed without printing a count of tests"
             ),
+            Self::SkippedForSandbox { probe } => write!(f, "probe {probe}: it skips tests that may run outside the sandbox"),
             Self::NeedsTestChanges { probe, tests } => {
                 write!(
                     f,

@@ -149,6 +149,8 @@ pub struct ProbeOutcome {
     pub is_tolerated: bool,
     /// What the sandbox kept from it, if it did not pass.
     pub obstacles: Vec<Obstacle>,
+    /// What it kept from the tests that were skipped. Only known on the untouched project.
+    pub behind_skips: Vec<Obstacle>,
 }
 
 impl ProbeOutcome {
@@ -281,6 +283,29 @@ impl ProbeResult {
             .filter(did_not_pass)
             .cloned()
             .collect()
+    }
+
+    /// What the sandbox keeps from tests that skip themselves, before the changes and with them.
+    pub fn behind_skips(&self) -> &[Obstacle] {
+        let still_skips = self.after.count().is_some_and(|count| count.skipped > 0);
+        if self.after.is_accepted() && still_skips {
+            &self.before.behind_skips
+        } else {
+            &[]
+        }
+    }
+
+    /// Whether it complained and failed in the same way on both trees, with no test run.
+    pub fn never_got_to_a_test(&self) -> bool {
+        let ran_nothing = |outcome: &ProbeOutcome| {
+            outcome.status == ProbeStatus::Fail
+                && outcome.count().is_none_or(|count| count.ran == 0)
+        };
+        !self.only_reads
+            && ran_nothing(&self.before)
+            && ran_nothing(&self.after)
+            && !self.after.tail.is_empty()
+            && self.before.exit == self.after.exit
     }
 
     /// Whether it was made to pass a test that the run did not write.

@@ -151,7 +151,10 @@ impl Adviser<'_> {
             }
             Decision::NoProbes | Decision::Forced => "nothing to do: the agent changed nothing.".into(),
             Decision::ProbeSkipped => self.after_skipped_probe(&apply),
-            Decision::ProbeFailed => format!("read the output with {logs}, then run again."),
+            Decision::ProbeFailed => match self.facts.probes.iter().position(ProbeResult::never_got_to_a_test) {
+                Some(index) if has_changes => format!("read the output with {logs}, then run again. If the probe is mistyped, `{} --replace-probe {} --probe CMD` checks the same changes.", self.apply, index + 1),
+                _ => format!("read the output with {logs}, then run again."),
+            },
             Decision::AgentGaveUp if has_changes && self.wider_scope().is_some() => {
                 format!("the agent may have stopped half-way; {diff} shows how far it got.")
             }
@@ -172,7 +175,15 @@ impl Adviser<'_> {
             decision,
             Decision::AgentDidNotFinish | Decision::AgentGaveUp
         );
-        if !is_agents_failure && !matches!(decision, Decision::ProbeFailed | Decision::ProbeSkipped)
+        let is_for_skips = decision == Decision::Doubt
+            && self
+                .facts
+                .findings
+                .iter()
+                .any(|finding| matches!(finding, Finding::SkippedForSandbox { .. }));
+        if !is_agents_failure
+            && !is_for_skips
+            && !matches!(decision, Decision::ProbeFailed | Decision::ProbeSkipped)
         {
             return None;
         }
@@ -196,6 +207,12 @@ impl Adviser<'_> {
         } else {
             self.check_again_with(&flags)
         };
+        if is_for_skips {
+            return Some(format!(
+                "to run the skipped tests too, {step}. `{}` merges without them.",
+                self.apply
+            ));
+        }
         let has_secret = listed
             .iter()
             .any(|listed| matches!(listed.obstacle, Obstacle::Secret(_)));
@@ -215,7 +232,7 @@ impl Adviser<'_> {
             .into_iter()
             .find_map(|listed| match listed.obstacle {
                 Obstacle::Unavailable(_) if !listed.is_runs_wish => Some(format!(
-                    "A probe asked for {}: do without it, or leave those tests out.",
+                    "A probe asked for {}: do without it, or leave those tests out. A service that can listen on a TCP port can be reached with --forward.",
                     listed.obstacle
                 )),
                 Obstacle::Network(host) if !listed.is_runs_wish => {
@@ -275,6 +292,16 @@ impl Adviser<'_> {
                 "{check}. `{} --replace-probe {} --probe CMD` runs another in its place.",
                 self.apply,
                 index + 1
+            );
+        }
+        let altered = outcomes().find_map(|after| match &after.reason {
+            Some(ProbeReason::AltersSource { argument, .. }) => Some(argument),
+            _ => None,
+        });
+        if let Some(argument) = altered {
+            return format!(
+                "if what the probe alters is only its output, {}.",
+                self.check_again_with(&[format!("--scratch {argument}")])
             );
         }
         "correct what kept the probe from running, which is given above, and run again.".into()

@@ -10,7 +10,7 @@ pub struct Listed<'a> {
     pub is_runs_wish: bool,
 }
 
-/// None for a run whose agent and probes all did well.
+/// None for a run whose agent and probes all did well, with no test skipped for the sandbox's sake.
 pub fn listed(facts: &Facts) -> Vec<Listed<'_>> {
     let mut listed = Vec::new();
     for (number, probe) in (1..)
@@ -36,6 +36,13 @@ pub fn listed(facts: &Facts) -> Vec<Listed<'_>> {
                 is_runs_wish: !before.contains(obstacle),
             }));
         }
+    }
+    for (number, probe) in (1..).zip(&facts.probes) {
+        listed.extend(probe.behind_skips().iter().map(|obstacle| Listed {
+            probe: Some(number),
+            obstacle,
+            is_runs_wish: false,
+        }));
     }
     let has_failed =
         facts.agent.exit != Some(0) || facts.probes.iter().any(|probe| !probe.after.is_accepted());

@@ -130,6 +130,8 @@ mod tests {
         (r#"namespaces="git""#, false),
         (r#"namespaces="escrowed""#, false),
         (r#"namespaces="*,!escrow""#, false),
+        (r#"namespaces="*,!escro?""#, false),
+        (r#"namespaces="e?crow""#, true),
         (r#"namespaces="!git""#, false),
         (r#"namespaces="""#, false),
         (r#"unknown="escrow""#, false),
@@ -182,6 +184,13 @@ mod tests {
     fn a_quote_that_is_not_closed_allows_nothing() {
         assert!(options_allow(r#"namespaces="escrow""#, &now()));
         assert!(!options_allow(r#"namespaces="escrow"#, &now()));
+    }
+
+    #[test]
+    fn a_quoted_principal_may_hold_a_space() {
+        let key = key([7; 32]);
+        let line = format!("\"Build Server\" {}", key.to_openssh().unwrap());
+        assert_eq!(find(&line, &key, &now()), Some("Build Server"));
     }
 
     proptest! {

@@ -6,7 +6,8 @@ mod paths;
 mod ports;
 
 use super::context::RunContext;
-use crate::base::path::AnyPath;
+use crate::base::file;
+use crate::base::path::{AnyPath, RelPath};
 use crate::model::{HostRefusal, Obstacle, PathUse, RefusedCall, Trace};
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -48,9 +49,37 @@ impl<'a> ObstacleFinder<'a> {
             }
             found.extend(refused_calls(trace));
             wanted.extend(self.wanted_in(trace));
+            for (name, folders) in self.search_paths_of_programs(trace) {
+                found.push(Obstacle::Variable(name));
+                wanted.extend(folders.into_iter().filter(|folder| !self.is_shown(folder)));
+            }
         }
         found.extend(self.for_paths(wanted));
         self.finish(found)
+    }
+
+    /// For a probe that passed with tests skipped, where the output is the reasons that they gave.
+    ///
+    /// Many suites open a hidden `.env` in passing, so a secret counts only if it sets a variable that a reason names.
+    pub fn of_skips(&self, trace: Option<&Trace>) -> Vec<Obstacle> {
+        let sets_named_variable = |secret: &RelPath| {
+            let text = file::head_of_regular(
+                &secret.under(&self.context.contract.root),
+                file::MAX_CONFIG_BYTES,
+            )
+            .unwrap_or_default();
+            let text = String::from_utf8_lossy_owned(text);
+            variable_names_in(self.output)
+                .any(|name| variable_names_in(&text).any(|set| set == name))
+        };
+        let mut found = self.of_probe(&[], trace, &BTreeMap::new());
+        found.retain(|obstacle| match obstacle {
+            Obstacle::Secret(path) => {
+                self.is_in_output(path.as_path()) || sets_named_variable(path)
+            }
+            other => other.flag(&RelPath::ROOT).is_some(),
+        });
+        found
     }
 
     /// For the agent or a setup command, which is not traced.
@@ -137,15 +166,8 @@ impl<'a> ObstacleFinder<'a> {
 
     /// No call shows that a program wants a variable, but one that misses it nearly always says its name.
     fn variables_in_output(&self) -> Vec<Obstacle> {
-        let words: BTreeSet<_> = self
-            .output
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .collect();
-        let is_said = |name: &str| {
-            name.len() >= MIN_WORD_BYTES
-                && !name.contains(char::is_lowercase)
-                && words.contains(name)
-        };
+        let words: BTreeSet<_> = variable_names_in(self.output).collect();
+        let is_said = |name: &str| words.contains(name);
         if !std::env::vars_os().any(|(name, _)| name.to_str().is_some_and(is_said)) {
             return Vec::new();
         }
@@ -154,6 +176,34 @@ impl<'a> ObstacleFinder<'a> {
             .filter(|name| is_said(name))
             .map(Obstacle::Variable)
             .collect()
+    }
+
+    /// The withheld variables that list folders and are named after a program that ran, as `PERL5LIB` is.
+    fn search_paths_of_programs(&self, trace: &Trace) -> Vec<(String, Vec<PathBuf>)> {
+        let letters = |program: &AnyPath| {
+            let name = program
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .to_uppercase();
+            name.chars()
+                .take_while(char::is_ascii_alphabetic)
+                .collect::<String>()
+        };
+        let programs = trace.paths_with(PathUse::Executed).map(letters);
+        let programs: BTreeSet<_> = programs
+            .filter(|name| name.len() >= MIN_WORD_BYTES)
+            .collect();
+        let mut found = Vec::new();
+        for (name, value) in self.withheld_variables() {
+            let folders: Vec<_> = std::env::split_paths(&value)
+                .filter(|folder| folder.is_absolute() && folder.is_dir())
+                .collect();
+            if !folders.is_empty() && programs.iter().any(|program| name.starts_with(program)) {
+                found.push((name, folders));
+            }
+        }
+        found
     }
 
     /// The user's variables that a probe does not get, but for credentials and those that only shells use.
@@ -173,6 +223,15 @@ impl<'a> ObstacleFinder<'a> {
         });
         variables
     }
+}
+
+fn variable_names_in(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.filter(|word| {
+        word.len() >= MIN_WORD_BYTES
+            && word.contains(char::is_uppercase)
+            && !word.contains(char::is_lowercase)
+    })
 }
 
 fn refused_calls(trace: &Trace) -> Vec<Obstacle> {

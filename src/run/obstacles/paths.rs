@@ -141,7 +141,7 @@ impl ObstacleFinder<'_> {
             .then(|| Obstacle::Outside(wanted.into()))
     }
 
-    /// A tool's own folder in a shared one, a program's install, or else the path itself.
+    /// A tool's own folder in a shared one, a folder that `--env` names, a program's install, or else the path itself.
     fn part_to_show(&self, path: &Path) -> Option<PathBuf> {
         let profiles = self.context.profiles.all();
         let shared: Vec<_> = profiles
@@ -153,6 +153,14 @@ impl ObstacleFinder<'_> {
         let in_shared = |above: &&Path| shared.iter().any(|folder| above.parent() == Some(folder));
         if let Some(own) = path.ancestors().find(in_shared) {
             return Some(own.to_owned());
+        }
+        let passed_on = self.context.survey.tools.own_env.values();
+        if let Some(listed) = passed_on.flat_map(std::env::split_paths).find(|folder| {
+            folder.is_absolute()
+                && path.starts_with(folder)
+                && !holds_private(folder, self.context.system)
+        }) {
+            return Some(listed);
         }
         if find_program(path.to_str()?, Path::new("/")).is_some() {
             let folder = toolchain_folder(path, self.context.system);
@@ -193,7 +201,7 @@ impl ObstacleFinder<'_> {
             || (is_dotted && files.any(|entry| holds_credential(&entry.path())))
     }
 
-    fn is_in_output(&self, path: &Path) -> bool {
+    pub(super) fn is_in_output(&self, path: &Path) -> bool {
         let name = path
             .file_name()
             .and_then(|name| name.to_str())

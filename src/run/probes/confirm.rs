@@ -20,7 +20,7 @@ use anyhow::Result;
 const MAX_WHOLE_MS: u64 = 30_000;
 /// Up to here, more repeats cost no time that anyone would notice.
 const QUICK_MS: u64 = 2000;
-const MAX_SELECTED: usize = 200;
+pub const MAX_SELECTED: usize = 200;
 
 /// One probe's run on a tree, and the changes that make the tree.
 #[derive(Clone, Copy)]

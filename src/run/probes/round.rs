@@ -160,6 +160,13 @@ impl Round<'_> {
             }
         }
 
+        if before.is_none()
+            && run.outcome.status != ProbeStatus::Skipped
+            && run.outcome.count().is_some_and(|count| count.skipped > 0)
+        {
+            run.outcome.behind_skips =
+                self.behind_skips(index, &run.outcome, &run.needs, &run.layers)?;
+        }
         let before = before.map(|before| &before.outcome);
         let probe = &context.contract.probes[index];
         run.outcome = missing::skip_if_out_of_sight(context, probe, run.outcome, before);

@@ -4,10 +4,11 @@
 //! throwaway layer to write to, the probe runs a third time with that.
 
 use super::command::{self, CommandRun, Needs, Role};
+use super::confirm::MAX_SELECTED;
 use super::round::Round;
 use crate::base::units::Span;
 use crate::contract::Probe;
-use crate::model::{ProbeOutcome, ProbeReason, ProbeStatus};
+use crate::model::{Obstacle, ProbeOutcome, ProbeReason, ProbeStatus, TestStatus, short_name};
 use crate::plan::Layers;
 use crate::run::obstacles::ObstacleFinder;
 use crate::run::test_edits::{CommandReader, Invocation};
@@ -148,6 +149,36 @@ impl Round<'_> {
             log,
             self.stop,
         )
+    }
+
+    /// A test that skips itself for want of something that the host has would have run outside.
+    pub(super) fn behind_skips(
+        &self,
+        index: usize,
+        outcome: &ProbeOutcome,
+        needs: &Needs,
+        layers: &Layers,
+    ) -> Result<Vec<Obstacle>> {
+        let context = self.context;
+        if context.contract.untrusted {
+            return Ok(Vec::new());
+        }
+        let skipped: Vec<_> = outcome.tests.with_status(TestStatus::Skipped).collect();
+        let mut probe = context.contract.probes[index].clone();
+        let commands = CommandReader::new(context.contract, context.profiles);
+        let names: Vec<_> = skipped.iter().map(|id| short_name(id)).collect();
+        if (1..=MAX_SELECTED).contains(&names.len())
+            && let Some(invocation) = Invocation::find(&commands, &probe.argv)
+            && let Some(selection) = invocation.selecting(&names)
+        {
+            probe.argv = invocation.argv(&selection);
+        }
+        let traced = self.run_traced(&probe, outcome, needs, layers)?;
+        let reasons: Vec<_> = skipped
+            .iter()
+            .map(|&id| outcome.tests.by_id[id].reason.as_str())
+            .collect();
+        Ok(ObstacleFinder::new(context, &reasons.join("\n")).of_skips(traced.trace.as_ref()))
     }
 
     fn explained(

@@ -1,9 +1,9 @@
 //! Notes what a command looks for, so that escrow can tell the sandbox's part in a failure. It answers no call.
 
 use super::caller::{self, Request};
-use super::calls::{ADDRESS_CALLS, LOOKING_CALLS, LookupKind, path_in};
+use super::calls::{ADDRESS_CALLS, LOOKING_CALLS, LookupKind, WriteKind, path_in};
 use crate::base::path::AnyPath;
-use crate::model::{PathUse, RefusedCall, Trace};
+use crate::model::{HOME, PathUse, RefusedCall, Trace};
 use crate::plan::Tracing;
 use crate::sys::seccomp::Call;
 use std::collections::{BTreeSet, HashSet};
@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 /// For all paths together. The trace has to fit into one message, whatever escapes they need.
 const MAX_PATH_BYTES: usize = 4 << 20;
 const MAX_ADDRESSES: usize = 1000;
+const MAX_MADE: usize = 20_000;
 const MAX_HELPED: usize = 1000;
 
 pub struct Tracer {
@@ -21,6 +22,8 @@ pub struct Tracer {
     noted: HashSet<(AnyPath, PathUse)>,
     noted_bytes: usize,
     own_ports: BTreeSet<u16>,
+    /// What the command made for itself, and so did not miss.
+    made: HashSet<PathBuf>,
 }
 
 enum Address {
@@ -36,6 +39,7 @@ impl Tracer {
             noted: HashSet::new(),
             noted_bytes: 0,
             own_ports: BTreeSet::new(),
+            made: HashSet::new(),
         }
     }
 
@@ -44,6 +48,14 @@ impl Tracer {
             address.ip().is_loopback() && self.own_ports.contains(&address.port())
         };
         self.trace.addresses.retain(|address| !is_own(address));
+        let is_made = |path: &Path| {
+            let is_temporary = path.starts_with("/tmp") || path.starts_with("/var/tmp");
+            self.made.contains(path)
+                || (is_temporary && path.ancestors().any(|above| self.made.contains(above)))
+        };
+        self.trace
+            .paths
+            .retain(|(path, used)| *used != PathUse::Missed || !is_made(path));
         self.trace
     }
 
@@ -54,6 +66,7 @@ impl Tracer {
         }
         if let Some(write) = write {
             self.trace.wrote |= self.would_be_refused(write);
+            self.see_made(write);
         }
         if ADDRESS_CALLS.contains(&call.number) {
             self.see_address(call);
@@ -101,6 +114,23 @@ impl Tracer {
                     || !view.can_replace(&to)
                     || view.mount_over(&from) != view.mount_over(&to)
             }
+        }
+    }
+
+    fn see_made(&mut self, write: &Request) {
+        let entry = match write {
+            Request::Write(kind, entry) if kind.could_succeed(false) => entry,
+            Request::Rename { to, .. } => to,
+            Request::Write(..) => return,
+        };
+        // A database that is opened for writing is made empty where it is missing.
+        let is_opened_at_home = matches!(write, Request::Write(WriteKind::AlterOrMake, _))
+            && entry.path.starts_with(HOME);
+        if self.made.len() < MAX_MADE
+            && !is_opened_at_home
+            && entry.path.symlink_metadata().is_err()
+        {
+            self.made.insert(entry.path.clone());
         }
     }
 

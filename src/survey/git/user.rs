@@ -21,12 +21,21 @@ use std::path::{Path, PathBuf};
 /// The keys of `[core]` that change the bytes in a work tree.
 const CONVERTING_KEYS: [&str; 3] = ["autocrlf", "eol", "safecrlf"];
 
+/// The keys that change what a test's own repositories look like, each with its section.
+const BEHAVIOUR_KEYS: [(&str, &str); 5] = [
+    ("init", "defaultbranch"),
+    ("pull", "rebase"),
+    ("pull", "ff"),
+    ("merge", "ff"),
+    ("push", "default"),
+];
+
 #[derive(Default)]
 pub struct UserSettings {
     /// The contents of the user's own ignore file.
     pub ignore: Vec<u8>,
     attributes: Vec<u8>,
-    /// Git's configuration, cut down to conversions and the filters that the project uses.
+    /// Git's configuration, cut down to those keys and the filters that the project uses.
     conversions: String,
     /// The user's own `core.hooksPath`.
     pub(super) hooks_path: Option<PathBuf>,
@@ -72,7 +81,10 @@ impl UserSettings {
         });
         let is_wanted = |section: &str, subsection: Option<&str>, key: &str| match subsection {
             Some(name) => section == "filter" && filters.contains(name.as_bytes()),
-            None => section == "core" && CONVERTING_KEYS.contains(&key),
+            None => {
+                (section == "core" && CONVERTING_KEYS.contains(&key))
+                    || BEHAVIOUR_KEYS.contains(&(section, key))
+            }
         };
         Self {
             ignore: named_file("core.excludesFile", "ignore"),

@@ -104,6 +104,7 @@ impl HostTools {
         for path in &contract.read {
             finder.tools.visible.show(path);
             finder.link_from_home(path);
+            finder.add_store_if_tools_own(path);
         }
         for profile in toolchains {
             finder.add_toolchain(profile);

@@ -24,6 +24,15 @@ impl ToolFinder<'_> {
         }
     }
 
+    /// A tool takes a lock or keeps a journal in its own folder even to read there, so `--read` of one makes it a store.
+    pub(super) fn add_store_if_tools_own(&mut self, path: &Path) {
+        let profiles = self.profiles.all();
+        let mut shared = profiles.flat_map(|profile| profile.paths(&profile.explain.shared));
+        if path.is_dir() && shared.any(|folder| path.parent() == Some(&folder)) {
+            self.add_store(path, false);
+        }
+    }
+
     /// A cache in the host's `/tmp` holds the user's other projects, and anyone can plant one. So the sandbox's starts
     /// empty, and the round on the untouched project warms it.
     fn add_empty_store(&mut self, name: &str, is_build: bool) {
