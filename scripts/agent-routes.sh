@@ -1,9 +1,9 @@
-# shellcheck shell=bash disable=SC2016,SC2154  # jq's variables look like the shell's, and scripts/test-agents sets the rest.
+# shellcheck shell=bash disable=SC2016,SC2034,SC2154  # jq's variables look like the shell's, and the rest are shared.
 # The trials of scripts/test-agents that compare an agent's requests with those that it sends outside, and that meet a
 # server which escrow's authors did not write.
 
 # What may differ between a request outside and under escrow. docs/agents.md gives the reasons.
-LEFT_OUT_TOOLS='^(WebSearch|web_search|google_web_search|web_fetch)$'
+LEFT_OUT_TOOLS='^(WebSearch|web_search|google_web_search|web_fetch|image_?gen)$'
 LEFT_OUT_HEADERS='^(accept-encoding|connection|content-length|content-type|host|transfer-encoding|version)$'
 CHANGING_VALUES='(id|affinity|metadata|retry-count|amz-sdk-request)$'
 
@@ -17,31 +17,30 @@ make_model_the_issuer() {
 }
 
 # by_itself AGENT [MODEL] runs the CLI as a user would, with a new home folder. It loads no .env of the project's.
-by_itself() (
-  local goal='change hello to goodbye in hello.txt' model=(${2:+--model "$2"})
-  cp -r . "$TRIAL/outside"
-  cd "$TRIAL/outside" && rm .env
+by_itself() {
+  local goal='change hello to goodbye in hello.txt' named=(${2:+--model "$2"})
+  rm .env
   mkdir -p "$TRIAL/home/.gemini"
   cp -r ~/.codex ~/.claude "$TRIAL/home" 2>/dev/null || true
-  export HOME=$TRIAL/home LITELLM_LOCAL_MODEL_COST_MAP=True LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True
-  export GEMINI_API_BASE=$GOOGLE_GEMINI_BASE_URL/v1beta
+  local -x HOME=$TRIAL/home LITELLM_LOCAL_MODEL_COST_MAP=True LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True
+  local -x GEMINI_API_BASE=$GOOGLE_GEMINI_BASE_URL/v1beta
   case $1 in
-    claude) CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 claude -p --dangerously-skip-permissions "${model[@]}" "$goal" ;;
-    codex) CODEX_API_KEY=$OPENAI_API_KEY codex exec --dangerously-bypass-approvals-and-sandbox "${model[@]}" "$goal" ;;
+    claude) CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 claude -p --dangerously-skip-permissions --output-format stream-json --verbose "${named[@]}" "$goal" ;;
+    codex) CODEX_API_KEY=$OPENAI_API_KEY codex exec --dangerously-bypass-approvals-and-sandbox "${named[@]}" "$goal" ;;
     gemini)
       echo '{"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false}}' >~/.gemini/settings.json
-      gemini --approval-mode yolo --skip-trust "${model[@]}" -p "$goal"
+      gemini --approval-mode yolo --skip-trust "${named[@]}" -p "$goal"
       ;;
-    aider) aider --yes-always --no-auto-commits --no-check-update --no-show-release-notes --no-show-model-warnings --no-analytics "${model[@]}" -m "$goal" ;;
+    aider) aider --yes-always --no-auto-commits --no-check-update --no-show-release-notes --no-show-model-warnings --no-analytics "${named[@]}" -m "$goal" ;;
     opencode)
       OPENCODE_CONFIG_CONTENT=$(jq -nc --arg url "$ANTHROPIC_BASE_URL" \
         '{provider: {anthropic: "/v1", openai: "/v1", openrouter: "/v1", google: "/v1beta"} | map_values({options: {baseURL: ($url + .)}})}') \
         GOOGLE_GENERATIVE_AI_API_KEY=${GEMINI_API_KEY:-} OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_DEFAULT_PLUGINS=1 \
-        npm_config_offline=true opencode run --auto "${model[@]}" "$goal"
+        npm_config_offline=true opencode run --auto "${named[@]}" "$goal"
       ;;
-    mini) MSWEA_CONFIGURED=true MSWEA_COST_TRACKING=ignore_errors mini -y --exit-immediately "${model[@]}" -t "$goal" ;;
+    mini) MSWEA_CONFIGURED=true MSWEA_COST_TRACKING=ignore_errors mini -y --exit-immediately "${named[@]}" -t "$goal" ;;
   esac
-)
+}
 
 # The distinct requests to a model in the log, by their path, model, headers and tools.
 distinct_requests() {
@@ -49,7 +48,7 @@ distinct_requests() {
     map(select(.body) | {
       path,
       model: .body.model,
-      headers: .headers | with_entries(select(.key | test($headers) | not) | if .key | test($changing) then .value = "" end),
+      headers: .headers | if .["api-key"] then del(.authorization) else . end | with_entries(select(.key | test($headers) | not) | if .key | test($changing) then .value = "" else . end),
       tools: [.body.tools, .body.input | .. | objects | select(.description or .type == "web_search") | .name // .type
         | strings | select(test($tools) or IN("string", "number", "integer", "boolean", "array", "object") | not)] | unique,
     }) | unique' "$TRIAL/requests"
@@ -69,8 +68,8 @@ same_as_outside() {
   by_itself "$1" "${3:-}" >"$TRIAL/stderr" 2>&1 </dev/null
   distinct_requests >"$TRIAL/sent-outside"
   expect "requests outside" jq -e 'length > 0' "$TRIAL/sent-outside"
-  rm "$TRIAL/requests"
-  echo hello >hello.txt
+  rm -rf "$TRIAL"/{requests,project}
+  make_project
   fix --agent "$1" ${3:+--model "$3"}
   expect_verified
   expect "no request that the gateway refused" receipt '.network.refused_provider_tools == []'
@@ -141,10 +140,12 @@ route_trials() {
   trial same_as_outside codex openai local-model
   trial same_as_outside gemini google
   for agent in aider opencode mini; do
-    trial same_as_outside $agent anthropic anthropic/claude-sonnet-4-5
     trial same_as_outside $agent openai openai/gpt-4.1
-    trial same_as_outside $agent openrouter openrouter/openai/gpt-4.1
   done
+  for agent in aider opencode; do trial same_as_outside $agent openrouter openrouter/openai/gpt-4o; done
+  trial same_as_outside mini openrouter openrouter/deepseek/deepseek-v4-flash
+  trial same_as_outside aider anthropic anthropic/claude-sonnet-4-5
+  for agent in opencode mini; do trial same_as_outside $agent anthropic anthropic/claude-sonnet-4-6; done
   trial same_as_outside opencode google google/gemini-2.5-flash
   for agent in aider mini; do
     trial same_as_outside $agent google gemini/gemini-2.5-flash
