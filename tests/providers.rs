@@ -202,6 +202,18 @@ fn a_lasting_refusal_ends_the_run_in_the_providers_words() {
 }
 
 #[test]
+fn a_refusal_inside_a_stream_ends_the_run() {
+    let (provider, path) = RESPONSES;
+    let event =
+        json!({"response": {"error": {"code": "insufficient_quota", "message": "Pay first"}}});
+    let body = format!("data: {event}\n\n{}\n", " ".repeat(100));
+    let model = Server::start(move |_, stream| respond(stream, 200, &body));
+    agent(&world_for(provider, &model), "", &(ask(path, "{}") + WAIT))
+        .is("agent-failed")
+        .says("Pay first");
+}
+
+#[test]
 fn a_passing_error_or_a_model_that_the_agent_can_do_without_ends_nothing() {
     let model = Server::start(|request, stream| match request {
         _ if request.contains("busy") => respond(stream, 429, "slow down"),

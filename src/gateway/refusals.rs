@@ -55,9 +55,7 @@ impl GatewayState {
 
         let body = String::from_utf8_lossy(body);
         let dialects = || model.access.dialects.iter();
-        let is_lasting = dialects()
-            .flat_map(|dialect| &dialect.lasting_errors)
-            .any(|words| body.contains(words));
+
         let is_of_model = dialects()
             .flat_map(|dialect| &dialect.model_errors)
             .any(|words| body.contains(words));
@@ -66,10 +64,31 @@ impl GatewayState {
             self.stop.fire(Reason::Limit(format!(
                 "{host} refused the key with {status}{words}; {remedy}"
             )));
-        } else if status == StatusCode::PAYMENT_REQUIRED || is_lasting {
+        } else if status == StatusCode::PAYMENT_REQUIRED || is_lasting(model, body.as_bytes()) {
             self.stop.fire(Reason::Limit(error));
         } else if matches!(status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) || is_of_model {
             self.record_refused_model(model_name, error);
+        }
+    }
+
+    /// A provider may answer 200, and refuse in an event of the stream. `chunk` has been redacted.
+    pub(super) fn record_errors_in_stream(&self, model: &Model, chunk: &[u8]) {
+        if !is_lasting(model, chunk) {
+            return;
+        }
+        let events = chunk
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| line.strip_prefix(b"data:"));
+        for event in events.filter_map(|event| serde_json::from_slice::<Value>(event).ok()) {
+            let error = event.pointer("/response/error").or(event.get("error"));
+            let error = error.map(Value::to_string).unwrap_or_default();
+            if is_lasting(model, error.as_bytes()) {
+                let words = providers_words(error.as_bytes());
+                self.stop.fire(Reason::Limit(format!(
+                    "{} refused{words}",
+                    model.access.host()
+                )));
+            }
         }
     }
 
@@ -95,6 +114,15 @@ impl GatewayState {
             self.stop.fire(Reason::Limit(error));
         }
     }
+}
+
+fn is_lasting(model: &Model, error: &[u8]) -> bool {
+    let mut all_words = model
+        .access
+        .dialects
+        .iter()
+        .flat_map(|dialect| &dialect.lasting_errors);
+    all_words.any(|words| memchr::memmem::find(error, words.as_bytes()).is_some())
 }
 
 /// The message in an error's body, on one line and after a colon. Empty if there is none.

@@ -77,7 +77,9 @@ impl WatchedBody {
         self.charge_tokens(&chunk);
         let ids = self.ids.read(&chunk, &self.model.access.dialects);
         lock(&self.model.own_ids).extend(ids);
-        self.redactor.redact(&chunk)
+        let redacted = self.redactor.redact(&chunk);
+        self.state.record_errors_in_stream(&self.model, &redacted);
+        redacted
     }
 }
 

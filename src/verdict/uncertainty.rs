@@ -1,9 +1,10 @@
 //! What a reader of the receipt should know, although it does not change the verdict. Each line stands only when true.
 
+use crate::base::stop::Reason;
 use crate::base::text::{self, few};
 use crate::model::{
-    AgentOutcome, ChangeRow, Facts, Guards, Planted, ProbeResult, ProbeStatus, TestResult,
-    TestStatus,
+    AgentOutcome, AgentStop, ChangeRow, Facts, Guards, Planted, ProbeResult, ProbeStatus,
+    TestResult, TestStatus,
 };
 use std::collections::BTreeMap;
 
@@ -185,10 +186,10 @@ fn about_agent(agent: &AgentOutcome) -> Vec<String> {
     {
         lines.push("--allow-provider-tools let the agent reach the web and stored files through its provider".into());
     }
-    if let Some(error) = agent
-        .provider_error
-        .as_ref()
-        .filter(|_| agent.stopped.is_none())
+    // A refusal that ended the run is told as the reason for that.
+    let is_out_of_time = matches!(agent.stopped, Some(AgentStop::Stopped(Reason::TimedOut(_))));
+    if let Some(error) = &agent.provider_error
+        && (agent.stopped.is_none() || is_out_of_time)
     {
         lines.push(format!(
             "the agent's last call to its model failed: {error}"
