@@ -48,7 +48,7 @@ distinct_requests() {
     map(select(.body) | {
       path,
       model: .body.model,
-      headers: .headers | if .["api-key"] then del(.authorization) else . end | with_entries(select(.key | test($headers) | not) | if .key | test($changing) then .value = "" else . end),
+      headers: .headers | (if .["api-key"] then del(.authorization) else . end) | with_entries(select(.key | test($headers) | not) | if .key | test($changing) then .value = "" else . end),
       tools: [.body.tools, .body.input | .. | objects | select(.description or .type == "web_search") | .name // .type
         | strings | select(test($tools) or IN("string", "number", "integer", "boolean", "array", "object") | not)] | unique,
     }) | unique' "$TRIAL/requests"

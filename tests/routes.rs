@@ -382,3 +382,59 @@ fn bedrock_and_vertex_get_the_users_token_for_the_users_project() {
             .all(|request| request.contains(&format!("authorization: Bearer {KEY}")))
     );
 }
+
+#[test]
+fn a_route_in_any_of_the_users_files_is_followed_or_refused() {
+    let url = "http://127.0.0.1:9";
+    let opencode =
+        json!({"provider": {"anthropic": {"options": {"baseURL": url, "apiKey": "{file:~/key}"}}}})
+            .to_string();
+    let dotenv = format!("GOOGLE_GEMINI_BASE_URL={url}");
+    let by_model = format!("[{{name: openai/m, extra_params: {{api_base: '{url}'}}}}]");
+    let files = [
+        (".config/opencode/config.json", &*opencode),
+        ("key", KEY),
+        (".env", &dotenv),
+        (".aider.model.settings.yml", &by_model),
+    ];
+    let world = world(&files, &[("GEMINI_API_KEY", KEY), ("OPENAI_API_KEY", KEY)]);
+    for agent in ["gemini", "opencode"] {
+        assert!(route(&world, agent).contains("127.0.0.1:9"), "{agent}");
+    }
+    fix(&world, "aider --model openai/m")
+        .exits(3)
+        .says(".aider.model.settings.yml");
+    fix(&world, "mini --model deepseek")
+        .exits(3)
+        .says("needs a prefix");
+}
+
+#[test]
+fn a_route_that_only_the_project_names_is_refused() {
+    let url = "http://127.0.0.1:9";
+    let world = world(&[], &[("ANTHROPIC_API_KEY", KEY), ("OPENAI_API_KEY", KEY)]);
+    for (agent, file, text) in [
+        (
+            "claude",
+            ".claude/settings.local.json",
+            json!({"env": {"ANTHROPIC_BASE_URL": url}}),
+        ),
+        (
+            "opencode",
+            "opencode.json",
+            json!({"provider": {"anthropic": {"options": {"baseURL": url}}}}),
+        ),
+        (
+            "aider --model openai/m",
+            ".aider.conf.yml",
+            json!({"openai-api-base": url}),
+        ),
+    ] {
+        fix(&world, agent).exits(0);
+        world.write(file, text.to_string());
+        fix(&world, agent)
+            .exits(3)
+            .says("no route from a project")
+            .says(file);
+    }
+}

@@ -56,6 +56,8 @@ pub struct SettingsFile {
     pub is_fallback: bool,
     /// The texts before and after the name in a value that stands for a variable.
     pub reference: Option<[String; 2]>,
+    /// The same for a value that stands for the contents of a file.
+    pub file_reference: Option<[String; 2]>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -74,6 +76,8 @@ pub type Conditions = BTreeMap<String, String>;
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Refusal {
     pub if_any: Conditions,
+    #[serde(default)]
+    pub unless_any: Conditions,
     pub why: String,
 }
 

@@ -172,8 +172,9 @@ fn base_url(
         {
             let (host, _) = upstream::host_and_port(&url);
             let login = login.describe();
+            let name = variables.describe(name);
             return Err(format!(
-                "{name} names {host}, and {login} may go only to its issuer: give that server a key of its own, or unset {name}"
+                "{name} names {host}, and {login} may go only to its issuer: give that server a key of its own, or unset that"
             ));
         }
     }

@@ -52,7 +52,16 @@ pub fn find(
         if !keys.is_empty() && !credential.together {
             break;
         }
-        if let Some(key) = Key::from_variable(credential, variables)? {
+        if let Some(mut key) = Key::from_variable(credential, variables)? {
+            // A header is the first key's that has it.
+            key.headers.retain(|header| {
+                !keys
+                    .iter()
+                    .any(|earlier: &Key| earlier.headers.contains(header))
+            });
+            if key.headers.is_empty() {
+                continue;
+            }
             keys.push(key);
             if !credential.together {
                 break;
@@ -99,7 +108,7 @@ impl Key {
             if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
                 return Err(format!("{name} holds characters that no key has"));
             }
-            (Source::Fixed(key), name.clone())
+            (Source::Fixed(key), variables.describe(&name))
         } else if let Some(line) = variables.text(&command_name) {
             (Source::Command(KeyCommand::new(line)), command_name)
         } else if let Some(line) = credential
@@ -107,7 +116,10 @@ impl Key {
             .as_ref()
             .and_then(|line| variables.expand(line))
         {
-            (Source::Command(KeyCommand::new(line)), name.clone())
+            (
+                Source::Command(KeyCommand::new(line)),
+                variables.describe(&name),
+            )
         } else {
             return Ok(None);
         };

@@ -1,6 +1,6 @@
 //! Works out where an agent would send its requests outside, with which credential and for which model.
 //!
-//! Nothing here sends anything or runs a command. Of the project's own settings, a profile may read only the model.
+//! Nothing here sends anything or runs a command. A project's own settings may name the model, and never the route.
 
 mod access;
 mod key_command;
@@ -45,7 +45,9 @@ impl<'a> Routing<'a> {
         let variables =
             Variables::of_user(agent, cli, &contract.root).map_err(Unroutable::Refused)?;
         for refusal in &cli.refusals {
-            if let Some(name) = variables.first_that_holds(&refusal.if_any) {
+            if let Some(name) = variables.first_that_holds(&refusal.if_any)
+                && variables.first_that_holds(&refusal.unless_any).is_none()
+            {
                 return Err(Unroutable::Refused(format!(
                     "{name} is set, and {}",
                     refusal.why
@@ -143,19 +145,23 @@ fn candidates<'a>(
     }) {
         return Ok(vec![named]);
     }
-    if let Some((prefix, _)) = model.split_once('/') {
-        let all_prefixes = routes.iter().flat_map(|route| &route.model_prefixes);
-        let known: Vec<_> = all_prefixes
-            .filter(|prefix| prefix.ends_with('/'))
-            .cloned()
-            .collect();
-        routes.retain(|route| route.model_prefixes.is_empty());
-        if routes.is_empty() {
-            return Err(Unroutable::Refused(format!(
-                "no route knows the model's prefix {prefix}/; the known ones are {}",
-                known.join(", ")
-            )));
-        }
+    // With no prefix to go by, the agent would pick the provider by a table of its own.
+    let known: Vec<_> = routes
+        .iter()
+        .flat_map(|route| &route.model_prefixes)
+        .filter(|prefix| prefix.ends_with('/'))
+        .cloned()
+        .collect();
+    routes.retain(|route| route.model_prefixes.is_empty());
+    if routes.is_empty() {
+        let unknown = match model.split_once('/') {
+            Some((prefix, _)) => format!("the model's prefix {prefix}/"),
+            None => format!("the model {model}, which needs a prefix"),
+        };
+        return Err(Unroutable::Refused(format!(
+            "no route knows {unknown}; the known ones are {}",
+            known.join(", ")
+        )));
     }
     Ok(routes)
 }

@@ -14,14 +14,21 @@ const MAX_SETTINGS_BYTES: u64 = 64 << 20;
 const OFF: [&str; 4] = ["0", "false", "no", "off"];
 
 #[derive(Default, Clone)]
-pub struct Variables(BTreeMap<String, Value>);
+pub struct Variables {
+    values: BTreeMap<String, Value>,
+    /// The files of those values that are not from the environment.
+    files: BTreeMap<String, PathBuf>,
+}
 
 impl Variables {
     pub fn of_environment() -> Self {
         let as_text = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?.into()))
         });
-        Self(as_text.collect())
+        Self {
+            values: as_text.collect(),
+            files: BTreeMap::new(),
+        }
     }
 
     /// A file that cannot be read is an error, since it may name another route.
@@ -35,55 +42,99 @@ impl Variables {
             let files =
                 files.map(|file| PathBuf::from(fill(&file, &[("root", &root.to_string_lossy())])));
             for file in files.filter(|file| file.is_file()) {
-                let document = read(&file, settings.format).map_err(|cause| {
+                let before = variables.values.clone();
+                let added = read(&file, settings.format)
+                    .and_then(|document| variables.add_settings(settings, &document, profile));
+                added.map_err(|cause| {
                     format!(
                         "cannot read the settings in {}: {cause}",
                         path::shown(&file)
                     )
                 })?;
-                variables.add_settings(settings, &document);
+                let changed = variables
+                    .values
+                    .iter()
+                    .filter(|(name, value)| before.get(*name) != Some(value));
+                variables
+                    .files
+                    .extend(changed.map(|(name, _)| (name.clone(), file.clone())));
             }
         }
         Ok(variables)
     }
 
-    fn add_settings(&mut self, settings: &SettingsFile, document: &Value) {
+    fn add_settings(
+        &mut self,
+        settings: &SettingsFile,
+        document: &Value,
+        profile: &Profile,
+    ) -> Result<(), String> {
         let table = settings
             .variables
             .as_ref()
             .and_then(|pointer| document.pointer(pointer)?.as_object());
         for (name, value) in table.into_iter().flatten() {
-            self.add_setting(settings, name, value);
+            self.add_setting(settings, name, value.clone());
         }
         for (name, pointers) in &settings.values {
             let mut choices = pointers.as_str().unwrap_or_default().split('|');
             if let Some(value) =
-                choices.find_map(|pointer| document.pointer(&self.expand(pointer)?))
+                choices.find_map(|pointer| value_at(document, &self.expand(pointer)?))
             {
+                let value = self.resolve(settings, value, profile)?;
                 self.add_setting(settings, name, value);
             }
         }
+        Ok(())
     }
 
-    fn add_setting(&mut self, settings: &SettingsFile, name: &str, value: &Value) {
-        let referred = settings.reference.as_ref().and_then(|[before, after]| {
+    /// A value may stand for a variable, or for what a file holds.
+    fn resolve(
+        &self,
+        settings: &SettingsFile,
+        value: &Value,
+        profile: &Profile,
+    ) -> Result<Value, String> {
+        let between = |marks: &Option<[String; 2]>| {
+            let [before, after] = marks.as_ref()?;
             value
                 .as_str()?
                 .strip_circumfix(before.as_str(), after.as_str())
-        });
-        let value = referred.map_or(value.clone(), |other| self.text(other).into());
+        };
+        if let Some(name) = between(&settings.reference) {
+            return Ok(self.text(name).into());
+        }
+        let Some(named) = between(&settings.file_reference) else {
+            return Ok(value.clone());
+        };
+        let file = profile.expand(named).filter(|file| file.starts_with('/'));
+        let file = file.ok_or_else(|| format!("{named} must start with / or ~/"))?;
+        let text = read_text(Path::new(&file)).map_err(|cause| format!("{named}: {cause}"))?;
+        Ok(text.into())
+    }
+
+    fn add_setting(&mut self, settings: &SettingsFile, name: &str, value: Value) {
         if !settings.is_fallback || self.text(name).is_none() {
-            self.0.insert(name.to_owned(), value);
+            self.values.insert(name.to_owned(), value);
+        }
+    }
+
+    /// How the user knows a variable: by its name, and by its file if it has one.
+    pub fn describe(&self, name: &str) -> String {
+        let own_name = name.rsplit('.').next().unwrap_or(name);
+        match self.files.get(name) {
+            Some(file) => format!("{own_name} in {}", path::shown(file)),
+            None => own_name.to_owned(),
         }
     }
 
     pub fn set(&mut self, name: &str, value: String) {
-        self.0.insert(name.to_owned(), value.into());
+        self.values.insert(name.to_owned(), value.into());
     }
 
     /// A blank variable counts as not set. A list reads as the words of a command.
     pub fn text(&self, name: &str) -> Option<String> {
-        let text = match self.0.get(name)? {
+        let text = match self.values.get(name)? {
             Value::Null => return None,
             Value::String(text) => text.trim().to_owned(),
             Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok()?,
@@ -95,7 +146,7 @@ impl Variables {
     /// The names and values of a table, or of lines such as `name: value`.
     pub fn pairs(&self, name: &str) -> Vec<(String, String)> {
         let own = |(name, value): (&str, &str)| (name.trim().to_owned(), value.trim().to_owned());
-        match self.0.get(name) {
+        match self.values.get(name) {
             Some(Value::Object(table)) => table
                 .iter()
                 .filter_map(|(name, value)| Some(own((name, value.as_str()?))))
@@ -110,7 +161,7 @@ impl Variables {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.0.keys()
+        self.values.keys()
     }
 
     /// `None` if a `${NAME}` in `template` is not set.
@@ -118,12 +169,12 @@ impl Variables {
         expand_with(template, |name| self.text(name))
     }
 
-    /// The name of the first variable whose condition holds.
-    pub fn first_that_holds<'c>(&self, conditions: &'c Conditions) -> Option<&'c str> {
+    /// Describes the first variable whose condition holds.
+    pub fn first_that_holds(&self, conditions: &Conditions) -> Option<String> {
         let mut holding = conditions
             .iter()
             .filter(|(name, pattern)| self.holds(name, pattern));
-        holding.next().map(|(name, _)| name.as_str())
+        holding.next().map(|(name, _)| self.describe(name))
     }
 
     pub fn all_hold(&self, conditions: &Conditions) -> bool {
@@ -147,12 +198,28 @@ impl Variables {
     }
 }
 
-/// An error never quotes the file, which may hold a key.
-fn read(file: &Path, format: SettingsFormat) -> Result<Value, String> {
+/// Like `Value::pointer`, where one `*` stands for each item of a list.
+fn value_at<'d>(document: &'d Value, pointer: &str) -> Option<&'d Value> {
+    match pointer.split_once("/*") {
+        Some((list, rest)) => document
+            .pointer(list)?
+            .as_array()?
+            .iter()
+            .find_map(|item| item.pointer(rest)),
+        None => document.pointer(pointer),
+    }
+}
+
+fn read_text(file: &Path) -> Result<String, String> {
     let real = file.canonicalize().map_err(|error| error.to_string())?;
     let bytes =
         file::head_of_regular(&real, MAX_SETTINGS_BYTES).map_err(|error| error.to_string())?;
-    let text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
+    String::from_utf8(bytes).map_err(|_| "it is not UTF-8".to_owned())
+}
+
+/// An error never quotes the file, which may hold a key.
+fn read(file: &Path, format: SettingsFormat) -> Result<Value, String> {
+    let text = read_text(file)?;
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
         return Ok(Value::Null);
