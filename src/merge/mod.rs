@@ -17,12 +17,17 @@ mod inverse;
 mod journal;
 mod lock;
 mod owner;
+mod rebase;
 mod recovery;
 mod staging;
+mod three_way;
 mod unit;
 
 pub use inverse::inverse;
+pub use lock::Turnstile;
+pub use rebase::{Ground, Rebased};
 pub use recovery::recover;
+pub use three_way::MAX_MERGED_BYTES;
 
 use crate::base::names::NamePattern;
 use crate::base::parallel;
@@ -33,6 +38,7 @@ use crate::model::{Change, ChangeSet, Owners};
 use crate::profile::Profiles;
 use crate::store::{HistoryLine, Run, Store};
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use journal::Journal;
 use recovery::Resolution;
 use staging::Stager;
@@ -107,6 +113,7 @@ impl Merge<'_> {
         if conflicts.is_empty() {
             self.run.append(&HistoryLine {
                 merge: Some(journal.id.clone()),
+                merged_at: Some(Timestamp::now()),
                 ..commit_line(journal.owners.clone())
             })?;
         }

@@ -1,12 +1,14 @@
 //! The old and new contents of the files that a run changed.
 
-use super::Node;
+use super::{Contents, Node};
+use crate::base::path::RelPath;
 use crate::base::patience::Patience;
 use crate::base::tree::{self, Tree};
 use crate::base::{file, path};
 use gix_hash::{Kind as HashKind, ObjectId};
+use rustix::fs::{self, AtFlags, FileType};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -52,6 +54,48 @@ impl Blobs {
         let (blob, copy) = self.create()?;
         file::copy_with_patience(from, &copy, patience)?;
         Ok((blob, copy))
+    }
+
+    /// Stores a new file.
+    pub fn add_file(&self, mut bytes: impl Read, mode: u32) -> io::Result<Node> {
+        let (blob, mut file) = self.create()?;
+        io::copy(&mut bytes, &mut file)?;
+        let contents = Contents::of(&self.file(blob)?)?;
+        // A probe's layer has a link to this very file.
+        fs::fchmod(file, tree::mode((mode & 0o777) | 0o400))?;
+        Ok(Node::File {
+            mode,
+            contents,
+            blob,
+        })
+    }
+
+    /// Stores what stands at `path`.
+    pub fn keep(&self, project: &mut Tree, path: &RelPath) -> io::Result<Option<Node>> {
+        let Some(stat) = project.stat(path)? else {
+            return Ok(None);
+        };
+        let mode = stat.st_mode & 0o7777;
+        Ok(Some(match tree::kind(&stat) {
+            FileType::Directory => Node::Folder { mode },
+            FileType::Symlink => Node::Link {
+                target: project.link(path)?.into(),
+            },
+            _ => self.add_file(project.file(path)?, mode)?,
+        }))
+    }
+
+    pub(super) fn link_from(&self, other: &Self, blob: u32) -> io::Result<u32> {
+        let link = |name: &[u8]| {
+            Ok(fs::linkat(
+                other.folder(),
+                blob.to_string(),
+                self.folder(),
+                name,
+                AtFlags::empty(),
+            )?)
+        };
+        Ok(self.add(link)?.0)
     }
 
     /// A link's target, or a file's bytes if they are text of at most `max_bytes`. A folder or no node gives no bytes.

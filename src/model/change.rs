@@ -146,6 +146,12 @@ impl Node {
         }
     }
 
+    /// Whether two entries have the same kind, contents and permissions, or are both absent.
+    pub fn are_alike(one: &Option<Self>, other: &Option<Self>) -> bool {
+        let looks = |node: &Self| (node.hash(), node.mode().map(|mode| mode & PERMISSION_BITS));
+        one.as_ref().map(looks) == other.as_ref().map(looks)
+    }
+
     /// Whether this is what stands at `path`. Of a folder, only the mode counts.
     pub fn stands_at(&self, tree: &mut Tree, path: &RelPath) -> io::Result<bool> {
         let Some(stat) = tree.stat(path)? else {

@@ -1,6 +1,6 @@
 //! All of the changes of a run, checked to fit together.
 
-use super::{Change, Contents, Node};
+use super::{Blobs, Change, Contents, Node};
 use crate::base::path::RelPath;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -99,6 +99,37 @@ impl ChangeSet {
             std::mem::swap(&mut change.before, &mut change.after);
         }
         Self(changes)
+    }
+
+    /// These changes and then `later`, as one set. It is an error if they do not fit together.
+    pub fn then(&self, later: &Self) -> io::Result<Self> {
+        let untouched = self
+            .iter()
+            .filter(|change| later.get(&change.path).is_none());
+        let mut both: Vec<_> = untouched.cloned().collect();
+        for change in later.iter() {
+            let before = self.get(&change.path).unwrap_or(change).before.clone();
+            if !Node::are_alike(&before, &change.after) {
+                both.push(Change {
+                    before,
+                    ..change.clone()
+                });
+            }
+        }
+        Self::new(both)
+    }
+
+    /// The same changes, with their files linked from one run's folder into another's.
+    pub fn moved(&self, from: &Blobs, to: &Blobs) -> io::Result<Self> {
+        let mut changes = self.0.clone();
+        for change in &mut changes {
+            for node in change.before.iter_mut().chain(&mut change.after) {
+                if let Node::File { blob, .. } = node {
+                    *blob = to.link_from(from, *blob)?;
+                }
+            }
+        }
+        Ok(Self(changes))
     }
 
     /// Leaves `paths` as they are in the project, and drops what then cannot be done: the removal of a folder above

@@ -5,6 +5,7 @@ use crate::base::path::{AnyPath, RelPath};
 use crate::base::tree;
 use crate::model::{Owners, RunState, Verdict};
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::Write;
@@ -26,6 +27,12 @@ pub struct HistoryLine {
     pub changes: usize,
     /// The merge or undo that this line commits.
     pub merge: Option<String>,
+    /// When that was.
+    #[serde(default)]
+    pub merged_at: Option<Timestamp>,
+    /// The file with the changes as they were merged, if the project had moved on since the run.
+    #[serde(default)]
+    pub landed: Option<String>,
     /// The changes that are in the project, unless that is all of them or none.
     pub applied: Option<Vec<RelPath>>,
     /// The file with the receipt of the `apply` that merged them.

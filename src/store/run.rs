@@ -153,19 +153,19 @@ impl Run {
         self.read_document(RECORD)
     }
 
-    /// Reads the record, or a receipt that the history names.
+    /// Reads the record, or another document that the history names.
     pub fn read_document<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         let bytes = self.read(name)?;
         Ok(parse(&bytes, &self.path().join(name))?)
     }
 
-    /// Stores one more receipt, durably, and returns its file's name.
-    pub fn add_receipt(&self, receipt: &impl Serialize) -> Result<String> {
+    /// Stores one more document of this `kind`, durably, and returns its file's name.
+    pub fn add_document(&self, kind: &str, document: &impl Serialize) -> Result<String> {
         let mut file = tempfile::Builder::new()
-            .prefix("receipt-")
+            .prefix(&format!("{kind}-"))
             .suffix(".json")
             .tempfile_in(self.path())?;
-        file.write_all(&line(receipt)?)?;
+        file.write_all(&line(document)?)?;
         file.as_file().sync_data()?;
         let (_, path) = file.keep()?;
         let name = path.file_name().unwrap_or_default();
@@ -222,6 +222,13 @@ impl Run {
 
     pub fn log(&self, name: &str) -> PathBuf {
         self.path().join(format!("{name}.log"))
+    }
+
+    pub fn copy_logs_of(&self, other: &Self) -> io::Result<()> {
+        for log in other.entries_ending("log")? {
+            fs::copy(&log, self.path().join(log.file_name().unwrap_or_default()))?;
+        }
+        Ok(())
     }
 
     /// The `log` files or the `discarded` folders, in the order in which they were last written.
