@@ -94,6 +94,28 @@ impl Git<'_> {
         Some(blobs)
     }
 
+    /// What a checkout of the object `id` at `path`, in the repository at `work_tree`, would write.
+    pub fn checked_out(
+        &self,
+        work_tree: &RelPath,
+        path: &RelPath,
+        id: ObjectId,
+    ) -> Option<Vec<u8>> {
+        let folder = format!("./{}", str::from_utf8(work_tree.bytes()).ok()?);
+        let path = format!("--path={}", str::from_utf8(path.bytes()).ok()?);
+        self.ask(
+            &[
+                "-C",
+                &folder,
+                "cat-file",
+                "--filters",
+                &path,
+                &id.to_string(),
+            ],
+            Input::Nothing,
+        )
+    }
+
     /// The paths of the latest commits, the latest first.
     pub fn recently_committed(&self) -> Vec<RelPath> {
         let args: Vec<_> = "log -5 --name-only --no-renames --no-merges --format= -z"

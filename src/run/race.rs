@@ -3,6 +3,7 @@
 use super::candidate::Candidate;
 use super::context::RunContext;
 use super::lane::Lane;
+use super::originals::Originals;
 use super::probes::Prober;
 use super::uncommitted::UncommittedFinder;
 use crate::base::parallel;
@@ -23,6 +24,7 @@ const DESCRIPTORS_FOR_A_LARGE_RACE: u64 = 65_536;
 pub struct Race<'a> {
     pub context: &'a RunContext<'a>,
     pub prober: Prober<'a>,
+    pub originals: Originals<'a>,
     pub uncommitted: &'a UncommittedFinder<'a>,
     /// Ends the agents and the probes.
     pub stop: Stop,
@@ -61,6 +63,7 @@ impl<'a> Race<'a> {
         Ok(Self {
             context,
             prober: Prober::new(context, "before", stop.clone())?,
+            originals: Originals::new(context)?,
             tokens: Arc::new(TokenBudget::new(
                 context.contract.max_tokens,
                 stop_agents.clone(),
@@ -75,11 +78,13 @@ impl<'a> Race<'a> {
     /// Returns each lane's last candidate, and the number of the best.
     pub fn run(&self) -> Result<(Vec<Candidate>, usize)> {
         let contract = self.context.contract;
+        let take_other_originals = self.originals.start()?;
         if !contract.forward.is_empty() && self.prober.doomed().is_none() {
             // These probes cannot run beside the agent, which would disturb the service that they use.
             self.prober.before()?;
         }
         let finished = std::thread::scope(|threads| {
+            threads.spawn(|| take_other_originals(&self.stop));
             threads.spawn(|| self.prober.before().is_ok());
             let lanes = (1..).zip(contract.lanes());
             let finished =

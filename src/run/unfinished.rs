@@ -9,7 +9,6 @@ use super::record::Record;
 use super::uncommitted::UncommittedFinder;
 use super::user_changes::UserActivity;
 use crate::base::path::shown;
-use crate::base::patience::Patience;
 use crate::base::progress::Silent;
 use crate::base::stop::Stop;
 use crate::base::tree::Tree;
@@ -226,8 +225,9 @@ fn seal_lanes(
                 attempt: *attempt,
                 upper,
                 baseline,
+                originals: None,
             };
-            candidate = Candidate::collect(context, &layer, &Patience::until(&stop))?;
+            candidate = Candidate::collect(context, &layer, &stop)?;
         }
         let facts = &mut candidate.facts;
         facts.interrupted = true;

@@ -69,37 +69,11 @@ impl<'a> UserActivity<'a> {
         };
         status.keys().filter(is_from_before).cloned().collect()
     }
-
-    /// The conflicts that are `known`, and the paths of `changes` that others have changed too, sorted.
-    pub fn conflicts(
-        &self,
-        context: &RunContext<'_>,
-        changes: &ChangeSet,
-        known: &[RelPath],
-    ) -> Result<Vec<RelPath>> {
-        let mut conflicts: BTreeSet<RelPath> = known.iter().cloned().collect();
-        conflicts.extend(in_replaced_scopes(context, changes)?);
-        // Whatever else could be a conflict shows among the user's changes, at the path itself or around it.
-        if self.changed_anything() {
-            let mut project = open_project(context)?;
-            for change in changes.iter() {
-                let now = project.stat(&change.path)?;
-                if context
-                    .survey
-                    .baseline
-                    .touched(&mut project, &change.path, now.as_ref())?
-                {
-                    conflicts.insert(change.path.clone());
-                }
-            }
-        }
-        Ok(conflicts.into_iter().collect())
-    }
 }
 
 /// Each scope is a mount in the sandboxes, and the kernel drops a mount whose folder is removed. From then on the agent
 /// and the probes see the real project there, and what they did proves nothing.
-fn in_replaced_scopes(context: &RunContext<'_>, changes: &ChangeSet) -> Result<Vec<RelPath>> {
+pub fn in_replaced_scopes(context: &RunContext<'_>, changes: &ChangeSet) -> Result<Vec<RelPath>> {
     let baseline = &context.survey.baseline;
     let project = open_project(context)?;
     let scopes = context.contract.scope.iter();

@@ -18,7 +18,7 @@ mod zones;
 
 pub use baseline::{Baseline, Folder, Moment, SavedBaseline};
 pub use covers::{Covers, Shown};
-pub use git::{Repository, UserSettings, is_shaped_like_git_folder};
+pub use git::{Repository, UserSettings, is_shaped_like_git_folder, place_in_repository};
 pub use host_facts::HostFacts;
 pub use secrets::{Judge, MAX_SCANNED_BYTES, Standing};
 pub use tools::{HostTools, Program, ToolCache, find_program, holds_private, toolchain_folder};

@@ -78,6 +78,12 @@ impl Baseline {
         folder.is_some_and(|folder| folder.has(path.name()))
     }
 
+    /// Whether it is known that nothing stood at `path`.
+    pub fn lacked(&self, path: &RelPath) -> bool {
+        let first_new = path.descent().find(|step| !self.has(step));
+        first_new.is_some_and(|new| self.folders.contains_key(&new.parent()))
+    }
+
     /// Whether someone changed `path` since the start. `now` is what is there now.
     pub fn touched(
         &self,

@@ -11,6 +11,7 @@ use gix_hash::{Kind as HashKind, ObjectId};
 use gix_index::State;
 use gix_index::decode::Options;
 use gix_index::entry::Flags;
+use rustix::fs::Stat;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -38,6 +39,8 @@ pub struct Index {
     files: Vec<State>,
     /// If not, some of it could not be read, and it may list more.
     pub is_complete: bool,
+    /// In seconds. A file that changed within the same one may have changed again without a trace.
+    written: i64,
 }
 
 impl Index {
@@ -45,6 +48,10 @@ impl Index {
         let mut index = Self {
             files: Vec::new(),
             is_complete: true,
+            written: own
+                .join("index")
+                .metadata()
+                .map_or(0, |metadata| metadata.mtime()),
         };
         if index.add_files(own, common).is_err() {
             index.is_complete = false;
@@ -125,6 +132,21 @@ impl Index {
             .iter()
             .find_map(|state| state.entry_by_path(path.into()))?;
         Some(entry.id)
+    }
+
+    /// The id of a file that git would take for unchanged without reading it, as racy-git(7) describes.
+    pub fn id_if_clean(&self, path: &[u8], now: &Stat) -> Option<ObjectId> {
+        let [state] = &self.files[..] else {
+            return None;
+        };
+        let entry = state.entry_by_path(path.into())?;
+        let known = &entry.stat;
+        // The index keeps only the low half of each number.
+        let is_same = (known.ctime.secs, known.ctime.nsecs)
+            == (now.st_ctime as u32, now.st_ctime_nsec as u32)
+            && (known.ino, known.size) == (now.st_ino as u32, now.st_size as u32);
+        let is_settled = now.st_ctime < self.written;
+        (is_same && is_settled && !entry.flags.contains(Flags::INTENT_TO_ADD)).then_some(entry.id)
     }
 
     /// Whether `path` is tracked, or is a folder that holds something tracked.

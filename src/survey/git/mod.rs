@@ -19,7 +19,7 @@ use crate::base::file::{self, MAX_CONFIG_BYTES};
 use crate::base::path::RelPath;
 use crate::contract::{self, Contract};
 use gix_hash::{Kind as HashKind, ObjectId};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// The sections of a repository's configuration that say how to read and convert files, or name its remotes.
@@ -92,6 +92,12 @@ impl Repository {
         self.index.id_of(path.strip(&self.work_tree)?.bytes())
     }
 
+    /// The id of what the file at `path` holds, if the index vouches for that.
+    pub fn id_if_clean(&self, path: &RelPath, now: &rustix::fs::Stat) -> Option<ObjectId> {
+        self.index
+            .id_if_clean(path.strip(&self.work_tree)?.bytes(), now)
+    }
+
     pub fn dot_git(&self) -> RelPath {
         self.work_tree.join(b".git")
     }
@@ -148,14 +154,31 @@ pub(super) fn find_repositories(contract: &Contract, notes: &[(RelPath, Note)]) 
     repositories
 }
 
-/// `None` if the root has a `.git` of its own. A repository of the whole home folder does not count.
-pub(super) fn find_enclosing(contract: &Contract) -> Option<Enclosing> {
+/// The way down to `root` from the top of the repository that holds it, and that repository's kind of hash.
+pub fn place_in_repository(root: &Path) -> (RelPath, HashKind) {
+    let find = || {
+        let top = top_above(root)?;
+        let folders = locate::git_folders(&top.join(".git"), top, &[])?;
+        Some((
+            RelPath::within(top, root)?,
+            index::possible_hashes(&folders.common)[0],
+        ))
+    };
+    find().unwrap_or((RelPath::ROOT, HashKind::Sha1))
+}
+
+/// A repository of the whole home folder does not count.
+fn top_above(root: &Path) -> Option<&Path> {
     let home = contract::home();
-    let mut above = contract
-        .root
+    let mut above = root
         .ancestors()
         .take_while(|folder| !home.starts_with(folder));
-    let top = above.find(|folder| folder.join(".git").symlink_metadata().is_ok())?;
+    above.find(|folder| folder.join(".git").symlink_metadata().is_ok())
+}
+
+/// `None` if the root has a `.git` of its own.
+pub(super) fn find_enclosing(contract: &Contract) -> Option<Enclosing> {
+    let top = top_above(&contract.root)?;
     let root = RelPath::within(top, &contract.root).filter(|root| !root.is_root())?;
     let folders = locate::git_folders(&top.join(".git"), top, &[])?;
     let mut ignore_files = Vec::new();
