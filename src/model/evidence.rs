@@ -41,6 +41,11 @@ pub enum Planted {
 }
 
 impl Confirmation {
+    pub fn forget_fixes(&mut self) {
+        self.fixed.clear();
+        self.is_probe_fixed = false;
+    }
+
     pub fn shows_fix(&self) -> bool {
         self.is_probe_fixed || !self.fixed.is_empty()
     }

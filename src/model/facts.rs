@@ -22,6 +22,13 @@ pub struct Facts {
     pub discarded: Vec<Discard>,
     /// Changed both by the run and by someone else.
     pub conflicts: Vec<RelPath>,
+    /// The files in which the run's edits were merged with someone else's.
+    pub three_way: Vec<RelPath>,
+    /// The runs that merged after this one had started.
+    pub overtaken_by: Vec<String>,
+    /// The other runs whose changes were probed together with these.
+    pub probed_with: Vec<String>,
+    pub branch: Option<BranchReport>,
     pub probes: Vec<ProbeResult>,
     /// The run's changes to tests and runner configuration.
     pub test_changes: Vec<RelPath>,
@@ -125,6 +132,16 @@ pub struct UserChanges {
     pub during_probes: Vec<RelPath>,
 }
 
+impl UserChanges {
+    /// Adds what a later look has found.
+    pub fn add(&mut self, later: Self) {
+        self.concurrent.extend(later.concurrent);
+        self.concurrent.sort();
+        self.concurrent.dedup();
+        self.during_probes = later.during_probes;
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct AttemptRow {
     pub lane: usize,
@@ -165,4 +182,16 @@ pub struct Phase {
     pub name: String,
     pub start_ms: u64,
     pub duration_ms: u64,
+}
+
+/// The branch that a run's changes were committed to.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct BranchReport {
+    pub name: String,
+    /// The ids of the new commits, the oldest first.
+    pub commits: Vec<String>,
+    /// What the agent's own commits held, and the branch does not, since it may not merge.
+    pub left_out: Vec<RelPath>,
+    /// The remote to push it to.
+    pub remote: String,
 }

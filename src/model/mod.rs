@@ -35,7 +35,7 @@ pub use change_budget::{ChangeBudget, ChangeLimit, MAX_CONTENT_BYTES};
 pub use change_row::{ChangeKind, ChangeRow, count_lines};
 pub use change_set::ChangeSet;
 pub use evidence::{Confirmation, Evidence, Planted};
-pub use facts::{Applied, AttemptRow, Facts, Phase, UserChanges};
+pub use facts::{Applied, AttemptRow, BranchReport, Facts, Phase, UserChanges};
 pub use finding::{Finding, Shortfall};
 pub use guards::{Guards, LimitEnforcer, LimitsInForce};
 pub use identity::Identity;

@@ -235,6 +235,8 @@ impl ProbeOutcome {
 pub struct ProbeResult {
     pub argv: Vec<String>,
     pub expected_exit: u8,
+    /// The run that it belongs to, if that is one which overtook this.
+    pub of_run: Option<String>,
     /// Whether its words name a test runner, which would print a count.
     pub names_runner: bool,
     /// On the untouched project.

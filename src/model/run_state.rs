@@ -15,6 +15,8 @@ pub enum RunState {
     Merged,
     PartlyMerged,
     Undone,
+    /// Its changes are on a branch, and not in the working tree.
+    Branched,
 }
 
 impl std::fmt::Display for RunState {
@@ -25,6 +27,7 @@ impl std::fmt::Display for RunState {
             Self::Merged => "merged",
             Self::PartlyMerged => "partly merged",
             Self::Undone => "undone",
+            Self::Branched => "branched",
         })
     }
 }

@@ -41,6 +41,10 @@ impl Receipt {
             changes: facts.changes.clone(),
             violations: facts.violations.iter().map(Violation::to_note).collect(),
             conflicts: notes(&facts.conflicts),
+            three_way: notes(&facts.three_way),
+            overtaken_by: facts.overtaken_by.clone(),
+            probed_with: facts.probed_with.clone(),
+            branch: facts.branch.clone(),
             blocked: facts.blocked.iter().map(BlockedWrite::to_note).collect(),
             discarded: facts.discarded.iter().map(Discard::to_note).collect(),
             pre_existing: notes(&facts.user_changes.pre_existing),
@@ -175,6 +179,7 @@ fn probe_row(probe: &ProbeResult) -> ProbeRow {
             .as_ref()
             .map(|outcome| outcome.status),
         tolerated: after.is_tolerated,
+        of_run: probe.of_run.clone(),
         by_test: (!after.tests.is_empty() || !probe.before.tests.is_empty())
             .then(|| test_lists(probe)),
         needs_read: after.needs_read().cloned(),

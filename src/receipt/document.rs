@@ -2,8 +2,8 @@
 
 use crate::base::path::{AnyPath, RelPath};
 use crate::model::{
-    Applied, AttemptRow, ChangeRow, Evidence, Guards, PathNote, Phase, ProbeStatus, ProbeView,
-    QuotedLine, RouteReport, RunState, TestCount, Traffic, Verdict, count_lines,
+    Applied, AttemptRow, BranchReport, ChangeRow, Evidence, Guards, PathNote, Phase, ProbeStatus,
+    ProbeView, QuotedLine, RouteReport, RunState, TestCount, Traffic, Verdict, count_lines,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,18 @@ pub struct Receipt {
     pub changes: Vec<ChangeRow>,
     pub violations: Vec<PathNote>,
     pub conflicts: Vec<PathNote>,
+    /// The files in which the run's edits were merged with someone else's, line by line.
+    #[serde(default)]
+    pub three_way: Vec<PathNote>,
+    /// The runs that merged after this one had started. Their probes ran too.
+    #[serde(default)]
+    pub overtaken_by: Vec<String>,
+    /// The other runs whose changes were probed together with these.
+    #[serde(default)]
+    pub probed_with: Vec<String>,
+    /// Set if the changes were committed to a branch.
+    #[serde(default)]
+    pub branch: Option<BranchReport>,
     /// Writes that the guards refused.
     pub blocked: Vec<PathNote>,
     /// Edits in scope that do not merge, such as those to ignored files.
@@ -142,6 +154,9 @@ pub struct ProbeRow {
     /// Whether it failed only by tests that failed before, and `--no-new-failures` lets those be.
     #[serde(default)]
     pub tolerated: bool,
+    /// The run that it belongs to, if that is one which overtook this.
+    #[serde(default)]
+    pub of_run: Option<String>,
     /// Absent if its tests could not be read one by one.
     #[serde(default)]
     pub by_test: Option<TestLists>,
@@ -186,9 +201,14 @@ impl Receipt {
         count_lines(&self.changes)
     }
 
+    /// Whether the changes are in the project or on a branch.
+    pub fn has_landed(&self) -> bool {
+        self.merged || self.branch.is_some()
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self.verdict {
-            _ if self.merged => 0,
+            _ if self.has_landed() => 0,
             Verdict::Verified | Verdict::AlreadySatisfied => 0,
             Verdict::Unverified if self.probes.is_empty() => 0,
             Verdict::AgentFailed => 2,

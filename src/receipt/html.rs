@@ -3,7 +3,7 @@
 //! The template escapes all markup. Control characters are spelled out here, before they reach it.
 
 use super::Receipt;
-use super::diff::{self, BinaryFiles, LineKind};
+use super::diff::{self, LineKind, PatchForm};
 use super::sections::{Section, Tone, sections, short};
 use crate::base::text;
 use crate::base::units::elapsed;
@@ -66,7 +66,7 @@ impl PageDiff {
     fn of(changes: &ChangeSet, blobs: &Blobs) -> io::Result<Self> {
         let mut page_diff = Self::default();
         let mut sink = |kind, line: &[u8]| page_diff.add(kind, line);
-        match diff::write(changes, blobs, BinaryFiles::NameOnly, &mut sink) {
+        match diff::write(changes, blobs, &PatchForm::FOR_READING, &mut sink) {
             Err(error) if !page_diff.is_cut() => Err(error),
             _ => Ok(page_diff),
         }

@@ -22,6 +22,11 @@ impl Receipt {
             violations: self.violations.into_iter().map(violation).collect(),
             discarded: self.discarded.into_iter().map(discard).collect(),
             conflicts: paths(self.conflicts),
+            three_way: paths(self.three_way),
+            overtaken_by: self.overtaken_by,
+            probed_with: self.probed_with,
+            // No advice may come from a bundle's sender.
+            branch: None,
             probes: self.probes.into_iter().map(probe_result).collect(),
             test_changes: paths(self.test_changes),
             allow_test_changes: self.allow_test_changes,
@@ -110,6 +115,7 @@ fn probe_result(row: ProbeRow) -> ProbeResult {
     ProbeResult {
         argv: row.argv,
         expected_exit: row.expected_exit,
+        of_run: row.of_run,
         before: ProbeOutcome {
             totals: row.tests_before.into(),
             ..with_status(row.before)

@@ -24,7 +24,7 @@ pub fn next_action_after_merge(
 ) -> Option<String> {
     let undo = format!("`escrow undo {run}`");
     match state {
-        RunState::Held | RunState::Empty => None,
+        RunState::Held | RunState::Empty | RunState::Branched => None,
         RunState::Undone => Some(format!(
             "this run was undone. `escrow apply {}` merges it again.",
             select(run, lane)
@@ -46,6 +46,10 @@ pub fn next_action_after_merge(
 
 /// For a run that is not merged. Paths are spelled for someone who stands in `cwd`.
 pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
+    if let Some(branch) = &facts.branch {
+        let [remote, name] = [&branch.remote, &branch.name].map(|name| text::word(name.as_bytes()));
+        return format!("push it with `git push -u {remote} {name}`.");
+    }
     let has_other_lanes = facts
         .attempts
         .iter()

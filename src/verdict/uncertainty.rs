@@ -62,7 +62,10 @@ fn skipped_probes(facts: &Facts) -> Vec<String> {
 fn about_probes(facts: &Facts) -> Vec<String> {
     let mut lines = Vec::new();
     let all_pass = facts.are_probes_accepted();
-    let has_old_failures = facts.probes.iter().any(|probe| probe.after.is_tolerated);
+    let has_old_failures = facts
+        .probes
+        .iter()
+        .any(|probe| probe.after.is_tolerated && probe.of_run.is_none());
     if all_pass && has_old_failures {
         lines.push(
             "tests that failed before the run still fail, as --no-new-failures allows".into(),

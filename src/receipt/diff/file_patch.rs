@@ -2,7 +2,7 @@
 
 use super::base85::Base85Lines;
 use super::lines::{self, TextPair};
-use super::{BinaryFiles, LineKind, Sink};
+use super::{BinaryFiles, LineKind, PatchForm, Sink};
 use crate::base::path::RelPath;
 use crate::base::text;
 use crate::model::{Blobs, Node};
@@ -15,8 +15,6 @@ use std::io;
 
 const CONTEXT_LINES: usize = 3;
 const SHORT_ID_LENGTH: usize = 7;
-/// `git apply` takes a binary patch only with whole ids.
-const FULL_ID_LENGTH: usize = 40;
 
 /// A file or a link, before or after a change.
 #[derive(Clone, Copy)]
@@ -45,7 +43,7 @@ impl<'a> FileVersion<'a> {
 
 pub struct PatchWriter<'a, 'b> {
     pub blobs: &'a Blobs,
-    pub binary_files: BinaryFiles,
+    pub form: &'a PatchForm,
     pub sink: &'a mut Sink<'b>,
 }
 
@@ -61,6 +59,7 @@ impl PatchWriter<'_, '_> {
             (Some(only), None) | (None, Some(only)) => (only.path, only.path),
             (None, None) => return Ok(()),
         };
+        let [from, to] = &[from, to].map(|path| self.form.top_to_root.join(path.bytes()));
         let from_name = git_name("a/", from);
         let to_name = git_name("b/", to);
         self.header(&format!("diff --git {from_name} {to_name}"))?;
@@ -85,8 +84,9 @@ impl PatchWriter<'_, '_> {
         if let Some(texts) = TextPair::read(self.blobs, old, new)? {
             self.write_index(old, new, SHORT_ID_LENGTH)?;
             self.write_text(&texts, old_label, new_label)
-        } else if self.binary_files == BinaryFiles::WithContents {
-            self.write_index(old, new, FULL_ID_LENGTH)?;
+        } else if self.form.binary_files == BinaryFiles::WithContents {
+            // `git apply` takes a binary patch only with whole ids.
+            self.write_index(old, new, self.form.hash.len_in_hex())?;
             self.write_binary(new)
         } else {
             self.header(&format!("Binary files {old_label} and {new_label} differ"))
@@ -115,8 +115,8 @@ impl PatchWriter<'_, '_> {
         new: Option<&Node>,
         id_length: usize,
     ) -> io::Result<()> {
-        let old_id = git_id(self.blobs, old)?;
-        let new_id = git_id(self.blobs, new)?;
+        let old_id = git_id(self.blobs, old, self.form.hash)?;
+        let new_id = git_id(self.blobs, new, self.form.hash)?;
         let mut line = format!("index {old_id:.id_length$}..{new_id:.id_length$}");
         if let (Some(old), Some(new)) = (old, new)
             && git_mode(old) == git_mode(new)
@@ -198,10 +198,10 @@ fn git_name(prefix: &str, path: &RelPath) -> String {
 }
 
 /// The id that git gives to these contents, or zeroes for none.
-fn git_id(blobs: &Blobs, node: Option<&Node>) -> io::Result<String> {
+fn git_id(blobs: &Blobs, node: Option<&Node>, hash: HashKind) -> io::Result<String> {
     let id = match node {
-        Some(node) => blobs.git_id(node, HashKind::Sha1)?,
-        None => HashKind::Sha1.null(),
+        Some(node) => blobs.git_id(node, hash)?,
+        None => hash.null(),
     };
     Ok(id.to_string())
 }

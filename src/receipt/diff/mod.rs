@@ -10,6 +10,7 @@ use super::changes::renames;
 use crate::base::path::RelPath;
 use crate::model::{Blobs, ChangeSet};
 use file_patch::{FileVersion, PatchWriter};
+use gix_hash::Kind as HashKind;
 use std::collections::HashSet;
 use std::io;
 
@@ -33,20 +34,32 @@ pub enum BinaryFiles {
     WithContents,
 }
 
+/// What `git apply` expects of a patch in one repository.
+pub struct PatchForm {
+    pub binary_files: BinaryFiles,
+    /// Git reads the paths from the repository's top, which may lie above the project's root.
+    pub top_to_root: RelPath,
+    pub hash: HashKind,
+}
+
+impl PatchForm {
+    pub const FOR_READING: Self = Self {
+        binary_files: BinaryFiles::NameOnly,
+        top_to_root: RelPath::ROOT,
+        hash: HashKind::Sha1,
+    };
+}
+
 /// Writes the patch. Returns the changes that a patch cannot hold: empty folders, and modes but for the executable bit.
 pub fn write(
     changes: &ChangeSet,
     blobs: &Blobs,
-    binary_files: BinaryFiles,
+    form: &PatchForm,
     sink: &mut Sink,
 ) -> io::Result<Vec<RelPath>> {
     let renames = renames(changes, blobs)?;
     let renamed_away: HashSet<_> = renames.values().map(|old| &old.path).collect();
-    let mut writer = PatchWriter {
-        blobs,
-        binary_files,
-        sink,
-    };
+    let mut writer = PatchWriter { blobs, form, sink };
     let mut left_out = Vec::new();
     for (index, change) in changes.iter().enumerate() {
         // A rename is written once, at its new path.

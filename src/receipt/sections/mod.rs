@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 const CHANGES_PER_OTHER_PATH: usize = 5;
 const MIN_PATHS_SHOWN: usize = 10;
 const MAX_HOSTS_SHOWN: usize = 10;
+const MAX_RUNS_SHOWN: usize = 5;
 
 /// The parts between the verdict and the next action. Empty ones are left out.
 pub fn sections(receipt: &Receipt, max_changes: usize) -> Vec<Section> {
@@ -48,6 +49,10 @@ pub fn sections(receipt: &Receipt, max_changes: usize) -> Vec<Section> {
             &receipt.pre_existing,
         ),
         paths("Your own changes, during the run", &receipt.concurrent),
+        paths(
+            "Merged line by line with someone else's edits",
+            &receipt.three_way,
+        ),
         problems(
             "Conflicts: changed both by the run and by someone else",
             &receipt.conflicts,
@@ -80,6 +85,7 @@ fn changes(receipt: &Receipt, max_changes: usize) -> Section {
     let fate = match receipt.state {
         RunState::Merged | RunState::PartlyMerged => "merged",
         RunState::Undone => "undone",
+        RunState::Branched => "on a branch",
         RunState::Held | RunState::Empty => "not merged",
     };
     let title = format!("{TITLE} ({fate})");
@@ -174,6 +180,31 @@ fn history(receipt: &Receipt) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(origin) = &receipt.origin {
         lines.push(origin.clone());
+    }
+    if !receipt.overtaken_by.is_empty() {
+        let runs = few(&receipt.overtaken_by, MAX_RUNS_SHOWN);
+        lines.push(format!(
+            "it was overtaken by {runs}, whose probes count too"
+        ));
+    }
+    if !receipt.probed_with.is_empty() {
+        lines.push(format!(
+            "it was probed together with {}",
+            few(&receipt.probed_with, MAX_RUNS_SHOWN)
+        ));
+    }
+    if let Some(branch) = &receipt.branch {
+        lines.push(format!(
+            "the branch {} has {} for it",
+            branch.name,
+            text::count(branch.commits.len(), "commit")
+        ));
+        if !branch.left_out.is_empty() {
+            lines.push(format!(
+                "these may not merge, and were left out of the agent's commits: {}",
+                few(&branch.left_out, MIN_PATHS_SHOWN)
+            ));
+        }
     }
     if let Some(applied) = &receipt.applied {
         lines.extend(

@@ -121,6 +121,12 @@ fn probe_notes(probe: &ProbeRow) -> Vec<String> {
     if has_count && probe.status != ProbeStatus::Skipped {
         notes.push(tests_note(probe.tests_before, probe.tests));
     }
+    notes.extend(
+        probe
+            .of_run
+            .iter()
+            .map(|run| format!("a probe of run {run}")),
+    );
     if probe.tolerated {
         notes.push("no new failure".to_owned());
     }
