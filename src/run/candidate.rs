@@ -1,12 +1,14 @@
 //! The changes that an attempt offers for merging, and what is known of them.
 
 use super::context::RunContext;
+use super::originals::Originals;
 use super::probes::Prober;
-use super::record::StoredLane;
-use super::test_edits::TestEdits;
-use super::{host_use, packages, reveal, variables};
+use super::record::{AgentCommit, StoredLane};
+use super::test_edits::{self, TestEdits};
+use super::{bases, host_use, packages, reveal, variables};
 use crate::base::path::RelPath;
 use crate::base::patience::Patience;
+use crate::base::stop::Stop;
 use crate::base::tree::Tree;
 use crate::checks::{self, CheckInput};
 use crate::model::{ChangeSet, Explained, Facts, SourceEdit, UncommittedWork};
@@ -23,6 +25,7 @@ pub struct Candidate {
     /// Paths that someone else changed while the agent worked. What the agent started from is lost.
     pub lost_bases: Vec<RelPath>,
     pub moved_repositories: Vec<RelPath>,
+    pub commits: Vec<AgentCommit>,
     pub facts: Facts,
     pub probes_started: Option<Moment>,
     /// The agent's layer, while there is one.
@@ -38,6 +41,8 @@ pub struct AttemptLayer<'a> {
     pub upper: &'a Path,
     /// The project as it was when the run started.
     pub baseline: &'a Baseline,
+    /// `None` for a run that was cut off, whose copies went with its process.
+    pub originals: Option<&'a Originals<'a>>,
 }
 
 /// What an attempt's layer, logs and discarded edits are called.
@@ -58,14 +63,14 @@ impl Candidate {
     pub fn collect(
         context: &RunContext<'_>,
         layer: &AttemptLayer<'_>,
-        patience: &Patience,
+        stop: &Stop,
     ) -> Result<Self> {
         let seal = Seal {
             contract: context.contract,
             zones: &context.survey.zones,
             baseline: layer.baseline,
             blobs: &context.blobs,
-            patience,
+            patience: &Patience::until(stop),
         };
         let discards = context
             .run
@@ -77,16 +82,22 @@ impl Candidate {
             )
         };
         let sealed = seal.run(layer.upper, &discards).with_context(failed)?;
+        let (changes, lost_bases) = match layer.originals {
+            Some(originals) => bases::restore(&sealed, originals, stop)?,
+            None => (sealed.changes, sealed.conflicts),
+        };
+        let rebased = context.rebase(&changes, &lost_bases, &ChangeSet::default())?;
         let facts = Facts {
-            changes: change_rows(&sealed.changes, &sealed.conflicts, &context.blobs)?,
+            changes: change_rows(&rebased.changes, &lost_bases, &context.blobs)?,
             violations: sealed.violations,
             discarded: sealed.discarded,
-            conflicts: sealed.conflicts.clone(),
+            conflicts: rebased.conflicts,
+            three_way: rebased.combined,
             ..context.new_facts(layer.lane)
         };
         Ok(Self {
-            changes: sealed.changes,
-            lost_bases: sealed.conflicts,
+            changes: rebased.changes,
+            lost_bases,
             moved_repositories: sealed.moved_repositories,
             facts,
             upper: Some(layer.upper.to_owned()),
@@ -121,6 +132,34 @@ impl Candidate {
         self.edits = probed.edits;
         self.flipped_texts = probed.flipped_texts;
         Ok(())
+    }
+
+    /// One run's `changes` and `facts`, with the results of the probes that ran on this candidate, which holds them.
+    pub fn part(
+        &self,
+        context: &RunContext<'_>,
+        changes: ChangeSet,
+        mut facts: Facts,
+    ) -> Result<Self> {
+        facts.probes = self.facts.probes.clone();
+        facts.timeline.extend(self.facts.timeline.clone());
+        if changes != self.changes {
+            // What several runs fix together is no evidence for any one of them.
+            facts
+                .probes
+                .iter_mut()
+                .for_each(|probe| probe.confirmation.forget_fixes());
+        }
+        let mut edits = TestEdits::default();
+        if self.probes_started.is_some() {
+            edits = test_edits::find(context, &changes)?;
+            facts.test_changes = edits.paths.clone();
+        }
+        Ok(Self {
+            edits,
+            flipped_texts: self.flipped_texts.clone(),
+            ..Self::from_stored(changes, facts)
+        })
     }
 
     /// Adds the findings of all checks to the facts.
@@ -178,6 +217,7 @@ impl Candidate {
             receipt: Receipt::build(context.run.id(), context.contract, &self.facts),
             changes: self.changes,
             conflicts: self.lost_bases,
+            commits: self.commits,
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use super::agent::{self, Launch, Turn};
 use super::candidate::{AttemptLayer, Candidate, attempt_name};
+use super::commits::CommitSeal;
 use super::probes;
 use super::race::Race;
-use crate::base::patience::Patience;
 use crate::base::stop::Reason;
 use crate::contract::Agent;
 use crate::model::{
-    AgentOutcome, AgentStop, AttemptRow, Explained, Facts, Finding, ProbeReason, ProbeResult,
-    ProbeStatus, Tokens, Verdict, count_lines,
+    AgentOutcome, AgentStop, AttemptRow, Explained, Facts, Finding, GitLeftover, ProbeReason,
+    ProbeResult, ProbeStatus, Tokens, Verdict, count_lines,
 };
 use crate::verdict::decide;
 use anyhow::{Result, anyhow};
@@ -82,7 +82,7 @@ impl<'a> Lane<'a> {
             brief: agent::brief(contract, feedback),
             earlier_changes: &self.latest.changes,
         };
-        let turn = turn.take(&self.race.stop_agents.child(None)?)?;
+        let mut turn = turn.take(&self.race.stop_agents.child(None)?)?;
         let agent_phase = context.phase_since("agent", started);
 
         let mut exposed = std::mem::take(&mut self.latest.facts.exposed);
@@ -97,8 +97,25 @@ impl<'a> Lane<'a> {
             attempt,
             upper: &turn.upper,
             baseline: &context.survey.baseline,
+            originals: Some(&self.race.originals),
         };
-        self.latest = Candidate::collect(context, &layer, &Patience::until(&self.race.stop))?;
+        let earlier_commits = std::mem::take(&mut self.latest.commits);
+        self.latest = Candidate::collect(context, &layer, &self.race.stop)?;
+        let seal = CommitSeal {
+            context,
+            originals: &self.race.originals,
+            reviewed: &self.latest.changes,
+            stop: &self.race.stop,
+        };
+        let kept = turn
+            .commits
+            .and_then(|written| seal.run(&written, &earlier_commits).ok());
+        if kept.is_some() {
+            turn.outcome
+                .left_in_git
+                .retain(|left| *left != GitLeftover::Commit);
+        }
+        self.latest.commits = kept.unwrap_or(earlier_commits);
         context.progress.detail("collected the changes");
         let facts = &mut self.latest.facts;
         facts.agent = turn.outcome;
@@ -110,7 +127,7 @@ impl<'a> Lane<'a> {
         let at_risk = self
             .race
             .uncommitted
-            .touched_by(&self.latest.changes, &self.latest.lost_bases)?;
+            .touched_by(&self.latest.changes, &self.latest.facts.conflicts)?;
         self.latest.check(context, &at_risk)?;
         self.latest.facts.interrupted = self.race.stop.reason() == Some(Reason::Interrupted);
         self.record_attempt(started.elapsed().as_millis() as u64, turn.tokens);

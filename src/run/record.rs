@@ -66,6 +66,8 @@ impl Record {
             lane,
             changes: receipt.changes.len(),
             merge: None,
+            merged_at: None,
+            landed: None,
             applied: None,
             receipt: None,
             owners: Owners::new(),
@@ -77,8 +79,11 @@ impl Record {
     }
 
     /// The run's changes that are in the project. After `--only`, those are not all of them.
-    pub fn merged_changes(&self, status: &HistoryLine) -> Result<ChangeSet> {
-        let changes = &self.lane(status.lane)?.changes;
+    pub fn merged_changes(&self, run: &Run, status: &HistoryLine) -> Result<ChangeSet> {
+        let changes = match &status.landed {
+            Some(name) => &run.read_document::<Landed>(name)?.changes,
+            None => &self.lane(status.lane)?.changes,
+        };
         let merged = changes.part(|change| match &status.applied {
             Some(applied) => applied.binary_search(&change.path).is_ok(),
             None => status.state.is_merged(),
@@ -100,6 +105,22 @@ impl Record {
     }
 }
 
+/// A run's changes as they were merged, where the project had moved on since the run.
+#[derive(Serialize, Deserialize)]
+pub struct Landed {
+    pub format: u32,
+    pub changes: ChangeSet,
+}
+
+/// One of the agent's own commits.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AgentCommit {
+    pub message: String,
+    /// What this commit and those before it make of the project, less what may not merge.
+    pub changes: ChangeSet,
+    pub left_out: Vec<RelPath>,
+}
+
 /// A lane's last attempt.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredLane {
@@ -108,6 +129,8 @@ pub struct StoredLane {
     /// Paths that someone else changed while the agent worked. What the agent started from is lost, so they never
     /// merge.
     pub conflicts: Vec<RelPath>,
+    #[serde(default)]
+    pub commits: Vec<AgentCommit>,
 }
 
 impl StoredLane {
@@ -127,10 +150,22 @@ impl StoredLane {
         )))
     }
 
-    /// The changes that a patch may show. At a conflict it would take the user's own edit back.
+    /// The changes that a patch may show. A deletion with no base may be of a file that the user has just made.
     pub fn patch(&self) -> ChangeSet {
-        self.changes
-            .clone()
-            .without(&self.conflicts.iter().cloned().collect())
+        let is_deletion = |path: &&RelPath| {
+            self.changes
+                .get(path)
+                .is_some_and(|change| change.after.is_none())
+        };
+        let doubtful = self.conflicts.iter().filter(is_deletion);
+        self.changes.clone().without(&doubtful.cloned().collect())
+    }
+
+    /// The changes, and those of each commit.
+    pub fn change_sets(&self) -> impl Iterator<Item = &ChangeSet> {
+        self.commits
+            .iter()
+            .map(|commit| &commit.changes)
+            .chain([&self.changes])
     }
 }

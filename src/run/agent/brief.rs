@@ -30,8 +30,8 @@ pub fn brief(contract: &Contract, feedback: &str) -> String {
             probe.exit
         );
     }
-    out += "\nLeave your changes in the files. Do not commit or use git stash: \
-            .git is thrown away, and so are build products and ignored files.\n";
+    out += "\nLeave your changes in the files. You may commit them too, but do not use git stash: \
+            a stash is thrown away, and so are build products and ignored files.\n";
     if !contract.allow_test_changes {
         out += "Do not weaken, skip or delete tests: the commands also run without your changes to tests. \
                 You may add tests, and one that fails without your fix is the best evidence for it.\n";

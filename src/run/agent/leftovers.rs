@@ -1,4 +1,4 @@
-//! Notices a commit or a stash in the `.git` that is thrown away. Work that is only there is not in the changes.
+//! Notices a commit or a stash in the run's `.git`. Work that is only there is not in the changes.
 
 use crate::base::file::MAX_CONFIG_BYTES;
 use crate::base::path::RelPath;
@@ -6,6 +6,7 @@ use crate::base::tree::Tree;
 use crate::model::GitLeftover;
 use crate::plan::Layers;
 use crate::run::context::RunContext;
+use gix_hash::ObjectId;
 use std::path::Path;
 
 /// `slot` names the layers of the agent's sandbox.
@@ -23,6 +24,12 @@ pub fn find(context: &RunContext<'_>, slot: &Path) -> Vec<GitLeftover> {
         has_stash.then_some(GitLeftover::Stash),
     ];
     found.into_iter().flatten().collect()
+}
+
+/// The commit that `HEAD` first moved from, in the repository at the root.
+pub fn start_of_commits(slot: &Path) -> Option<ObjectId> {
+    let log = read_log(slot, &RelPath::ROOT.join(b".git/logs/HEAD"))?;
+    ObjectId::from_hex(log.split(|&byte| byte == b' ').next()?).ok()
 }
 
 /// The run's repository starts with no logs. The layer is hostile, so no link in it is followed.

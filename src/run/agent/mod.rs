@@ -10,6 +10,7 @@ pub use brief::{brief, feedback};
 pub use choice::{choose, installed};
 pub use launch::{Launch, describe_routes};
 
+use super::commits::{self, WrittenCommits};
 use super::context::RunContext;
 use super::obstacles::ObstacleFinder;
 use super::repository::Viewer;
@@ -22,8 +23,8 @@ use crate::contract::Agent;
 use crate::gateway::Rules;
 use crate::layers::Files;
 use crate::model::{
-    AgentOutcome, AgentStop, BRIEF, BlockedTarget, BlockedWrite, ChangeSet, GIVE_UP, OUTPUT,
-    Obstacle, Tokens, Traffic,
+    AgentOutcome, AgentStop, BRIEF, BlockedTarget, BlockedWrite, ChangeSet, GIVE_UP, GitLeftover,
+    OUTPUT, Obstacle, Tokens, Traffic,
 };
 use crate::plan::{Layers, Op, Plan, View};
 use crate::sandbox::{Ended, Exit, Input};
@@ -51,6 +52,7 @@ pub struct FinishedTurn {
     pub outcome: AgentOutcome,
     /// The layer with everything that the agent wrote to the project.
     pub upper: PathBuf,
+    pub commits: Option<WrittenCommits>,
     pub blocked: Vec<BlockedWrite>,
     pub tokens: Option<Tokens>,
 }
@@ -99,9 +101,17 @@ impl Turn<'_> {
             .into_iter()
             .filter_map(|path| describe_blocked(context, path));
         let blocked = blocked.take(MAX_BLOCKED_LISTED).collect();
+        let upper = Layers::upper(&layers.slot);
+        let commits = match leftovers::start_of_commits(&layers.slot) {
+            Some(start) if outcome.left_in_git.contains(&GitLeftover::Commit) => {
+                commits::write_out(context, &upper, start, stop)?
+            }
+            _ => None,
+        };
         Ok(FinishedTurn {
             outcome,
-            upper: Layers::upper(&layers.slot),
+            upper,
+            commits,
             blocked,
             tokens: traffic.tokens,
         })
