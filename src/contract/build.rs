@@ -56,6 +56,7 @@ impl Contract {
             require_fix: draft.require_fix,
             no_new_failures: draft.no_new_failures,
             hold: draft.hold,
+            branch: draft.branch,
             attempts: draft.attempts.map_or(1, usize::from),
             race: draft.race.map_or(1, usize::from),
             pick: draft.pick.unwrap_or_default(),

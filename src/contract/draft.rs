@@ -42,6 +42,9 @@ pub struct Draft {
     /// Verify, but do not merge
     #[arg(long)]
     pub hold: bool,
+    /// Commit to this new branch, and leave the working tree alone
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
     /// The project's folder [default: the nearest that holds .git, else the current one]
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
@@ -214,7 +217,7 @@ impl Draft {
         }
         combine! {
             join scope probe scratch protect hide reveal holdout read env allow_host allow_private_host forward setup;
-            replace goal model root probe_timeout attempts race pick
+            replace goal model branch root probe_timeout attempts race pick
                 timeout max_tokens max_memory max_processes max_disk max_log;
             either hold allow_provider_tools probe_writable allow_test_changes require_fix no_new_failures
         }

@@ -107,6 +107,8 @@ pub struct Contract {
     #[serde(default)]
     pub no_new_failures: bool,
     pub hold: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     pub attempts: usize,
     /// Lanes for each agent.
     pub race: usize,
@@ -158,6 +160,47 @@ impl Contract {
     /// Whether the user has named exactly this path in `--scope`, and so has asked for its change.
     pub fn names_exactly(&self, path: &RelPath) -> bool {
         !self.untrusted && self.scope.contains(path)
+    }
+
+    /// This contract less its probes, its scope, and all that concerns only the agent.
+    #[must_use]
+    pub fn probe_settings(&self) -> Self {
+        Self {
+            goal: None,
+            scope: Vec::new(),
+            probes: Vec::new(),
+            agents: Vec::new(),
+            model: None,
+            allow_provider_tools: false,
+            hold: false,
+            branch: None,
+            attempts: 1,
+            race: 1,
+            pick: Pick::default(),
+            max_tokens: None,
+            timeout: None,
+            users_probes: if self.untrusted {
+                self.users_probes.clone()
+            } else {
+                Vec::new()
+            },
+            ..self.clone()
+        }
+    }
+
+    /// Adds those of `probes` that it lacks.
+    pub fn add_probes(&mut self, probes: &[Probe]) {
+        for probe in probes {
+            if !self.probes.contains(probe) {
+                self.probes.push(probe.clone());
+            }
+        }
+    }
+
+    pub fn widen_scope(&mut self, more: &[RelPath]) {
+        self.scope.extend_from_slice(more);
+        self.scope.sort();
+        self.scope.dedup();
     }
 
     /// The agent of each lane.

@@ -28,6 +28,8 @@ pub struct Layers {
     pub arrived: Option<Arc<Arrived>>,
     /// The repositories that were made for the run.
     pub git: Option<PathBuf>,
+    /// For a branch, what its tree has in place of the working tree's.
+    pub ground: Option<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -67,6 +69,7 @@ impl Layers {
         layers.extend(self.arrived.iter().map(|arrived| arrived.layer.clone()));
         layers.extend(self.masks.clone());
         layers.extend(self.git.clone());
+        layers.extend(self.ground.clone());
         layers
     }
 }

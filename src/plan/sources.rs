@@ -31,6 +31,7 @@ impl Layout<'_> {
             || layers.blind.is_some()
             || layers.arrived.is_some()
             || layers.planted.is_some()
+            || layers.ground.is_some()
             || self.guarded.len() > MAX_GUARDED_MOUNTS;
         let default = match view {
             View::Inspect => return Sources::from([(RelPath::ROOT, Source::Real)]),

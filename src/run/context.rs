@@ -15,6 +15,8 @@ use crate::store::{Run, Store, WorkFolder};
 use crate::survey::{Survey, System};
 use anyhow::{Context, Result};
 use std::fs::File;
+use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 const MAX_IGNORED_LISTED: usize = 1000;
@@ -44,6 +46,8 @@ pub struct RunContext<'a> {
     pub run: &'a Run,
     pub blobs: Blobs,
     pub(super) repositories: Repositories,
+    /// A layer that shows another tree in place of the working tree.
+    pub(super) ground: OnceLock<PathBuf>,
     started: Instant,
 }
 
@@ -88,6 +92,7 @@ impl RunContext<'_> {
                 progress,
                 store,
                 repositories: Repositories::default(),
+                ground: OnceLock::new(),
                 system: &system,
                 survey: &survey,
                 layout: Layout::new(contract, &survey, &system),

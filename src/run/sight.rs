@@ -39,8 +39,18 @@ impl RunContext<'_> {
         Ok(Layers {
             git,
             arrived,
+            ground: self.ground.get().cloned(),
             ..self.layers.plain()
         })
+    }
+
+    /// Has every later sandbox see `layer` as part of the project.
+    pub fn set_ground(&self, layer: PathBuf) {
+        _ = self.ground.set(layer);
+    }
+
+    pub fn has_ground(&self) -> bool {
+        self.ground.get().is_some()
     }
 
     pub fn git_layer(&self, viewer: Viewer, stop: &Stop) -> Result<Option<PathBuf>> {
