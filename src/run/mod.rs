@@ -4,14 +4,18 @@
 //! `agent`, the seal, `probes` and the checks.
 
 pub mod agent;
+mod bases;
 pub mod candidate;
+mod commits;
 pub mod context;
 mod executor;
 pub mod git;
 mod host_use;
+pub mod landing;
 mod lane;
 mod manifest;
 mod obstacles;
+mod originals;
 mod packages;
 pub mod pipeline;
 pub mod probes;

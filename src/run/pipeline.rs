@@ -8,26 +8,29 @@
 
 use super::candidate::Candidate;
 use super::context::{RunContext, RunInputs};
+use super::landing::{Applicant, Branch, Landing};
 use super::probes::Prober;
 use super::race::Race;
 use super::record::{Record, StoredLane};
 use super::uncommitted::UncommittedFinder;
 use super::unfinished;
-use super::user_changes::UserActivity;
+use super::user_changes::{self, UserActivity};
 use crate::base::error::{Failure, FailureKind};
 use crate::base::stop::{Reason, Stop};
-use crate::merge::{Direction, Merge};
-use crate::model::{FORMAT, Facts, Finding, RunState, Verdict};
+use crate::merge::{Direction, Merge, Turnstile};
+use crate::model::{ChangeSet, FORMAT, Facts, Finding, RunState, Verdict};
 use crate::receipt::Receipt;
 use crate::store::{HistoryLine, Run, WorkFolder};
 use crate::verdict::decide;
-use anyhow::Result;
+use anyhow::{Context, Result};
+use std::collections::BTreeSet;
 
 /// After an error, the work folder may hold an unfinished run.
 pub fn run(inputs: RunInputs<'_>, work: &WorkFolder, stop: &Stop) -> Result<Receipt> {
     let contract = inputs.contract;
     let stop = stop.child(Some(contract.timeout().0))?;
     let run = Run::begin(work, &contract.root)?;
+    let landings = Turnstile::open(inputs.store, &contract.root)?.count()?;
     let receipt = RunContext::with(inputs, work, &run, |context| {
         unfinished::keep(context)?;
         let (candidates, chosen) = produce_candidates(inputs, context, &stop)?;
@@ -46,15 +49,33 @@ pub fn run(inputs: RunInputs<'_>, work: &WorkFolder, stop: &Stop) -> Result<Rece
         let status = record.first_status(chosen);
         run.publish(inputs.store, &record, &status)?;
         let lane = record.lane(chosen)?;
-        let is_held = lane.receipt.verdict != Verdict::Verified || contract.hold;
+        let verdict = lane.receipt.verdict;
+        // A probe may fail for the user's uncommitted work, which a branch does not have.
+        let user = &chosen_facts.user_changes;
+        let may_pass_on_branch = contract.branch.is_some()
+            && verdict == Verdict::Failed
+            && !user.pre_existing.is_empty();
+        let is_held = contract.hold || !(verdict == Verdict::Verified || may_pass_on_branch);
         // A merge syncs the files of its own lane.
-        if is_held || record.lanes.len() > 1 {
-            run.sync(record.lanes.iter().map(|lane| &lane.changes))?;
+        if is_held || record.lanes.len() > 1 || contract.branch.is_some() {
+            run.sync(record.lanes.iter().flat_map(StoredLane::change_sets))?;
         }
         if is_held {
             return Ok(lane.receipt.clone().in_state(status.state));
         }
-        merge(inputs, &run, lane, chosen_facts, status, &stop)
+        let applicant = Applicant {
+            run: &run,
+            changes: lane.changes.clone(),
+            record,
+            status,
+            contract: contract.clone(),
+            is_all: true,
+            was_just_probed: contract.branch.is_some() && user.concurrent.is_empty(),
+            was_overtaken: contract.branch.is_none(),
+            facts: chosen_facts,
+            shown: BTreeSet::new(),
+        };
+        land(inputs, applicant, landings, &stop)
     })?;
     // If this fails, the next command finds the run stored, and tries again.
     _ = work.release();
@@ -89,7 +110,23 @@ fn produce_candidates(
     for candidate in &mut candidates {
         let facts = &mut candidate.facts;
         facts.user_changes = activity.summary(context, candidate.probes_started);
-        facts.conflicts = activity.conflicts(context, &candidate.changes, &facts.conflicts)?;
+        facts.conflicts.extend(user_changes::in_replaced_scopes(
+            context,
+            &candidate.changes,
+        )?);
+        if activity.changed_anything() {
+            facts.conflicts.extend(
+                context
+                    .rebase(
+                        &candidate.changes,
+                        &candidate.lost_bases,
+                        &ChangeSet::default(),
+                    )?
+                    .conflicts,
+            );
+        }
+        facts.conflicts.sort();
+        facts.conflicts.dedup();
         facts.network = context.executor.traffic();
         facts.guards = context.guards();
         facts.interrupted = stop.reason() == Some(Reason::Interrupted);
@@ -114,57 +151,91 @@ fn passes_without_run(
     prober.pass_without_changes(&fixed, stop)
 }
 
-/// Merges a verified lane, and returns its receipt. The merge can still meet a conflict, or be interrupted.
-fn merge(
+/// Lands a verified lane, and returns its receipt. `landings` is the project's count from the run's start.
+fn land(
     inputs: RunInputs<'_>,
-    run: &Run,
-    lane: &StoredLane,
-    mut facts: Facts,
-    status: HistoryLine,
+    applicant: Applicant<'_>,
+    landings: u64,
     stop: &Stop,
 ) -> Result<Receipt> {
-    let RunInputs {
-        contract,
-        profiles,
-        store,
-        progress,
-    } = inputs;
+    let applicants = [applicant];
+    let [applicant] = &applicants;
+    let try_to_land = || {
+        let RunInputs {
+            contract,
+            profiles,
+            store,
+            progress,
+        } = inputs;
+        let branch = contract
+            .branch
+            .as_ref()
+            .map(|name| Branch::plan(&contract.root, name))
+            .transpose()?;
+        if branch.is_none()
+            && let Some(receipt) = merge_as_probed(inputs, applicant, landings, stop)?
+        {
+            return Ok(receipt);
+        }
+        applicant.run.sync([&applicant.changes])?;
+        let mut landing = Landing {
+            store,
+            profiles,
+            progress,
+            branch,
+            stop,
+        };
+        anyhow::Ok(landing.land(&applicants)?.remove(0))
+    };
+    match try_to_land() {
+        Err(error) if Failure::kind_of(&error) == FailureKind::Interrupted => {
+            applicant.run.sync([&applicant.changes])?;
+            applicant.refuse(&Facts {
+                interrupted: true,
+                ..applicant.facts.clone()
+            })
+        }
+        landed => landed.with_context(|| {
+            format!(
+                "run {} is verified and kept, but not merged",
+                applicant.run.id()
+            )
+        }),
+    }
+}
+
+/// `None` if another run has landed meanwhile, or if someone has changed one of this run's files since the probes.
+fn merge_as_probed(
+    inputs: RunInputs<'_>,
+    applicant: &Applicant<'_>,
+    landings: u64,
+    stop: &Stop,
+) -> Result<Option<Receipt>> {
+    let root = &inputs.contract.root;
+    let turnstile = Turnstile::open(inputs.store, root)?;
+    turnstile.close(stop)?;
+    if turnstile.count()? != landings {
+        return Ok(None);
+    }
+    turnstile.add_one()?;
     let merge = Merge {
-        store,
-        run,
-        root: &contract.root,
-        changes: &lane.changes,
-        profiles,
+        store: inputs.store,
+        run: applicant.run,
+        root,
+        changes: &applicant.changes,
+        profiles: inputs.profiles,
         stop,
     };
     let commit_line = |owners| HistoryLine {
         state: RunState::Merged,
         owners,
-        ..status.clone()
+        ..applicant.status.clone()
     };
-    match merge.run(Direction::Apply, commit_line) {
-        Ok(conflicts) if conflicts.is_empty() => {
-            progress.detail("merged");
-            return Ok(lane.receipt.clone().in_state(RunState::Merged));
-        }
-        Ok(conflicts) => facts.conflicts = conflicts,
-        Err(error) if Failure::kind_of(&error) == FailureKind::Interrupted => {
-            facts.interrupted = true
-        }
-        Err(error) => {
-            return Err(error.context(format!(
-                "run {} is verified and kept, but not merged",
-                run.id()
-            )));
-        }
+    if !merge.run(Direction::Apply, commit_line)?.is_empty() {
+        return Ok(None);
     }
-    run.sync([&lane.changes])?;
-    let receipt = Receipt::build(run.id(), contract, &facts);
-    let receipt_file = run.add_receipt(&receipt)?;
-    run.append(&HistoryLine {
-        verdict: receipt.verdict,
-        receipt: Some(receipt_file),
-        ..status
-    })?;
-    Ok(receipt)
+    inputs.progress.detail("merged");
+    Ok(Some(
+        applicant.lane().receipt.clone().in_state(RunState::Merged),
+    ))
 }

@@ -173,6 +173,26 @@ impl<'a> Prober<'a> {
         Ok(probed)
     }
 
+    /// Only the rounds before and after.
+    pub fn before_and_after(&self, name: &str, changes: &ChangeSet) -> Result<Vec<ProbeResult>> {
+        let after =
+            self.run_in_turn(&self.round(name, changes, &self.stop)?, &self.all_indexes())?;
+        let runs = self.before()?.iter().zip(after.into_values());
+        let result = |(probe, (before, after)): (&Probe, (&ProbeRun, ProbeRun))| ProbeResult {
+            before: before.outcome.clone(),
+            after: after.outcome,
+            ..empty_result(self.context, probe)
+        };
+        Ok(self
+            .context
+            .contract
+            .probes
+            .iter()
+            .zip(runs)
+            .map(result)
+            .collect())
+    }
+
     /// The rounds after, with the old tests and with the new ones. The last two are of no use once the first has failed.
     fn run_side_by_side(
         &self,
