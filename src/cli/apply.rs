@@ -1,23 +1,36 @@
 //! `escrow apply`
 
-use super::flags::{RunSelector, Verbosity};
+use super::flags::Verbosity;
 use super::output::print_receipt;
 use super::probe_flags::ProbeFlags;
+use super::queue::print_queue;
+use crate::base::error::Failure;
 use crate::base::units::Span;
 use crate::commands::amendment::Amendment;
-use crate::commands::apply::{Apply, apply};
-use crate::commands::stored::project_of;
-use crate::contract::{HostPattern, Words};
+use crate::commands::apply::{Apply, apply, lock_queue};
+use crate::commands::stored;
+use crate::contract::{HostPattern, Place, Words};
+use crate::store::{Run, Store};
 use crate::sys::signal;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-/// Probe a stored run's changes on today's project, and merge them if they pass
+/// Probe stored runs on today's project, and merge those that pass
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    selector: RunSelector,
+    /// Runs' ids, or the starts of them, in the order in which they are to land [default: this project's latest]
+    #[arg(value_name = "RUN")]
+    runs: Vec<String>,
+    /// Every held and verified run of this project, the oldest first
+    #[arg(long, conflicts_with_all = ["runs", "only", "lane"])]
+    all: bool,
+    /// Commit to this new branch from HEAD, and leave the working tree alone
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// The project. With one id: where that run's project is now
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
     /// Only the changes at or below this path (repeatable)
     #[arg(long, value_name = "PATH")]
     only: Vec<PathBuf>,
@@ -69,8 +82,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, verbosity: Verbosity) -> Result<u8> {
-        let (store, run) = self.selector.open_locked()?;
-        let place = project_of(&run, self.selector.root.as_deref())?;
+        let is_queue = self.all || self.runs.len() > 1;
+        if is_queue && (self.lane.is_some() || !self.only.is_empty()) {
+            bail!(Failure::usage(
+                "--only and --lane are for one run at a time"
+            ));
+        }
+        let (store, place, runs) = self.lock_runs(is_queue)?;
         let only = place.entries("--only", &self.only)?;
         let probes = self
             .probes
@@ -101,14 +119,30 @@ impl Args {
             no_new_failures: self.no_new_failures,
         };
         let request = Apply {
-            root: self.selector.root,
+            root: self.root,
+            branch: self.branch,
             lane: self.lane,
             only,
             amendment,
             force: self.force,
         };
         signal::catch_interrupts()?;
-        let receipt = apply(&store, &run, &request, &*verbosity.progress(1))?;
-        print_receipt(&receipt, self.json)
+        let receipts = apply(&store, &runs, &request, &*verbosity.progress(1))?;
+        match &receipts[..] {
+            [receipt] if !is_queue => print_receipt(receipt, self.json),
+            all => print_queue(all, self.json),
+        }
+    }
+
+    /// One id by itself may name a run of any project.
+    fn lock_runs(&self, is_queue: bool) -> Result<(Store, Place, Vec<Run>)> {
+        let root = self.root.as_deref();
+        if is_queue || (self.branch.is_some() && !self.runs.is_empty()) {
+            let (place, store) = stored::open_project(root)?;
+            let runs = lock_queue(&store, &place, &self.runs)?;
+            return Ok((store, place, runs));
+        }
+        let (store, run) = stored::open_locked_run(self.runs.first().map(String::as_str), root)?;
+        Ok((store, stored::project_of(&run, root)?, vec![run]))
     }
 }

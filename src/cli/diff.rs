@@ -3,7 +3,6 @@
 use super::SUCCESS;
 use super::flags::RunSelector;
 use super::output::{ignore_broken_pipe, print};
-use crate::base::path::shown;
 use crate::base::progress::note;
 use crate::base::text;
 use crate::commands::diff::StoredPatch;
@@ -57,13 +56,10 @@ fn print_stat(receipt: &Receipt) -> Result<()> {
 }
 
 pub fn print_patch(patch: &StoredPatch, binary_files: BinaryFiles) -> Result<()> {
-    for conflict in patch.conflicts() {
-        let path = conflict.path;
-        let mut message = format!("note: {path} is left out, since someone else changed it too");
-        if let Some(file) = &conflict.agent_version {
-            message += &format!("; the agent's version is {}", shown(file));
-        }
-        note(&message);
+    for path in patch.lost_bases() {
+        note(&format!(
+            "note: what {path} held at the start is lost, so its part of the patch may take someone else's edit back"
+        ));
     }
     ignore_broken_pipe(write_to_stdout(patch, binary_files))
 }

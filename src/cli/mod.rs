@@ -18,6 +18,7 @@ mod probe_flags;
 mod profile;
 mod progress;
 mod prompt;
+mod queue;
 mod run;
 mod schema;
 mod show;

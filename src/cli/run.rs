@@ -79,8 +79,8 @@ fn review(store: &Store, receipt: &Receipt, verbosity: Verbosity) -> Result<u8> 
             }
             ReviewChoice::Apply => {
                 run.lock()?;
-                let applied = apply(store, &run, &Apply::default(), &*verbosity.progress(1))?;
-                return print_receipt(&applied, false);
+                let applied = apply(store, &[run], &Apply::default(), &*verbosity.progress(1))?;
+                return print_receipt(&applied[0], false);
             }
             ReviewChoice::Keep => {
                 print(&format!("Kept run {}.\n", receipt.run))?;

@@ -1,4 +1,4 @@
-//! `escrow apply`: probes a stored run's changes on today's project, and merges them if they pass.
+//! `escrow apply`: probes stored runs' changes on today's project, and merges them if they pass.
 //!
 //! A person has reviewed the changes, so the agent's exit no longer counts, nor does a doubt that a receipt on this
 //! machine has shown them. Any other doubt holds the run again.
@@ -6,25 +6,19 @@
 use super::amendment::Amendment;
 use super::stored;
 use crate::base::error::Failure;
-use crate::base::path::RelPath;
+use crate::base::path::{RelPath, shown};
 use crate::base::progress::Progress;
-use crate::base::stop::{Reason, Stop};
+use crate::base::stop::Stop;
+use crate::base::text;
 use crate::base::tree::Tree;
-use crate::contract::Contract;
-use crate::merge::{self, Direction, Merge};
-use crate::model::{
-    Applied, Change, ChangeSet, Discard, DiscardReason, Facts, Finding, Owners, ProbeReason,
-    RunState, UncommittedWork, Verdict,
-};
+use crate::contract::{Contract, Place};
+use crate::merge;
+use crate::model::{Applied, Change, ChangeSet, Discard, DiscardReason, Facts, RunState, Verdict};
 use crate::profile::Profiles;
-use crate::receipt::{Receipt, change_rows};
-use crate::run::candidate::Candidate;
-use crate::run::context::{RunContext, RunInputs};
-use crate::run::probes::{self, Prober};
+use crate::receipt::Receipt;
+use crate::run::landing::{Applicant, Branch, Landing};
 use crate::run::record::{Record, StoredLane};
-use crate::run::user_changes::UserActivity;
-use crate::seal;
-use crate::store::{HistoryLine, Run, Store, WorkFolder};
+use crate::store::{HistoryLine, Run, Store};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -38,6 +32,7 @@ pub struct Apply {
     pub only: Vec<RelPath>,
     pub amendment: Amendment,
     pub force: bool,
+    pub branch: Option<String>,
 }
 
 /// The part of a lane's changes that is to be merged now.
@@ -47,25 +42,82 @@ struct Selection {
     is_all: bool,
 }
 
-/// The run must be locked.
+/// The project's runs with these ids, or with none its held and verified ones, the oldest first. All are locked.
+pub fn lock_queue(store: &Store, place: &Place, ids: &[String]) -> Result<Vec<Run>> {
+    let mut runs: Vec<Run> = Vec::new();
+    for id in ids {
+        let run = store.find(Some(id), || Ok(place.root.clone()))?;
+        let root = run.status()?.root;
+        if *root != place.root {
+            bail!(Failure::usage(format!(
+                "run {} is of {root}, and this project is {}",
+                run.id(),
+                shown(&place.root)
+            )));
+        }
+        if runs.iter().all(|earlier| earlier.id() != run.id()) {
+            runs.push(run);
+        }
+    }
+    if ids.is_empty() {
+        let is_ready = |status: HistoryLine| {
+            status.state == RunState::Held && status.verdict == Verdict::Verified
+        };
+        runs = store.runs(Some(&place.root))?;
+        runs.retain(|run| run.status().is_ok_and(is_ready));
+        runs.reverse();
+    }
+    runs.iter_mut().try_for_each(Run::lock)?;
+    merge::recover(store, Some(&place.root))?;
+    Ok(runs)
+}
+
+/// Returns a receipt for each run. They must be locked, and of one project.
 pub fn apply(
     store: &Store,
-    run: &Run,
+    runs: &[Run],
     options: &Apply,
     progress: &dyn Progress,
-) -> Result<Receipt> {
-    let (mut record, mut status) = Record::load(run)?;
-    let old_root = status.root.clone();
-    status.root = stored::project_of(run, options.root.as_deref())?
+) -> Result<Vec<Receipt>> {
+    let applicants = runs
+        .iter()
+        .map(|run| prepare(store, run, options))
+        .collect::<Result<Vec<_>>>()?;
+    let Some(root) = applicants.first().map(|first| &first.contract.root) else {
+        return Ok(Vec::new());
+    };
+    let mut landing = Landing {
+        store,
+        profiles: &Profiles::load()?,
+        progress,
+        branch: options
+            .branch
+            .as_ref()
+            .map(|name| Branch::plan(root, name))
+            .transpose()?,
+        stop: &Stop::new()?,
+    };
+    let receipts = landing.land(&applicants)?;
+    for (run, _) in runs
+        .iter()
+        .zip(&receipts)
+        .filter(|(_, receipt)| receipt.merged)
+    {
+        stored::follow_project(store, run, root);
+    }
+    Ok(receipts)
+}
+
+fn prepare<'a>(store: &Store, run: &'a Run, options: &Apply) -> Result<Applicant<'a>> {
+    let (mut record, status) = Record::load(run)?;
+    record.contract.root = stored::project_of(run, options.root.as_deref())?
         .root
         .into();
-    record.contract.root = status.root.clone();
     let number = options.lane.unwrap_or(status.lane);
     let lane = record.lane(number)?;
     let id = run.id();
-    if status.state == RunState::Merged
-        || (status.state == RunState::PartlyMerged && number != status.lane)
-    {
+    let wants_rest = number == status.lane && options.branch.is_none();
+    if status.state == RunState::Merged || (status.state == RunState::PartlyMerged && !wants_rest) {
         let refusal = Failure::refused(format!("run {id} is already {}", status.state));
         bail!(refusal.hint(format!("escrow undo {id} takes it back")));
     }
@@ -74,92 +126,38 @@ pub fn apply(
 
     let amendment = &options.amendment;
     let contract = amendment.applied_to(&record.contract)?;
+    contract.check_state(store.path())?;
     let applied = Applied {
         first_verdict: lane.receipt.verdict,
         first_review: lane.receipt.review.clone(),
         forced: options.force,
-        flags: amendment.flags(&contract.cwd),
+        flags: amendment
+            .flags(&contract.cwd)
+            .into_iter()
+            .chain(
+                options
+                    .branch
+                    .iter()
+                    .map(|name| format!("--branch {}", text::word(name.as_bytes()))),
+            )
+            .collect(),
         replaced_probes: amendment.replaced_in(&record.contract),
     };
-    contract.check_state(store.path())?;
-    let latest = record.receipt(run, &status, number)?;
-    let profiles = Profiles::load()?;
-    let inputs = RunInputs {
-        contract: &contract,
-        profiles: &profiles,
-        store,
-        progress,
-    };
-    let work = WorkFolder::new(store)?;
-    let facts = RunContext::with(inputs, &work, run, |context| {
-        check(context, lane, &latest, &selection.changes, applied)
-    })?;
-    let receipt = Receipt::build(id, &contract, &facts);
-
-    let is_waived =
-        receipt.verdict == Verdict::Unverified && (options.force || contract.probes.is_empty());
-    if receipt.verdict != Verdict::Verified && !is_waived {
-        // A probe that fails on the whole run now outweighs one that passed earlier.
-        let has_failed = receipt.verdict == Verdict::Failed
-            && options.only.is_empty()
-            && status.state != RunState::PartlyMerged;
-        // The next `apply` has to know which doubts this one has shown.
-        if has_failed || receipt.verdict == Verdict::NeedsReview {
-            let state = if status.state.is_merged() {
-                status.state
-            } else {
-                RunState::Held
-            };
-            run.append(&HistoryLine {
-                verdict: receipt.verdict,
-                state,
-                lane: number,
-                receipt: Some(run.add_receipt(&receipt)?),
-                root: old_root,
-                ..status
-            })?;
-        }
-        return Ok(receipt);
-    }
-
-    let state = if selection.is_all {
-        RunState::Merged
-    } else {
-        RunState::PartlyMerged
-    };
-    let merged_paths = merged_paths_after(&status, &selection.changes);
-    let receipt_file = run.add_receipt(&receipt)?;
-    let commit_line = |mut owners: Owners| {
-        if status.state == RunState::PartlyMerged {
-            owners.extend(status.owners.clone());
-        }
-        let applied = (merged_paths.len() < lane.changes.len()).then_some(merged_paths);
-        let verdict = receipt.verdict;
-        HistoryLine {
-            verdict,
-            state,
-            lane: number,
-            applied,
-            receipt: Some(receipt_file),
-            owners,
-            ..status.clone()
-        }
-    };
-    let merge = Merge {
-        store,
+    Ok(Applicant {
         run,
-        root: &contract.root,
-        changes: &selection.changes,
-        profiles: &profiles,
-        stop: &Stop::new()?,
-    };
-    let conflicts = merge.run(Direction::Apply, commit_line)?;
-    if conflicts.is_empty() {
-        stored::follow_project(store, run, &contract.root);
-        Ok(receipt.in_state(state))
-    } else {
-        Ok(Receipt::build(id, &contract, &Facts { conflicts, ..facts }))
-    }
+        facts: Facts {
+            lane: number,
+            ..carry_over(lane, applied)
+        },
+        shown: shown_doubts([&lane.receipt, &record.receipt(run, &status, number)?]),
+        record,
+        status,
+        contract,
+        changes: selection.changes,
+        is_all: selection.is_all,
+        was_just_probed: false,
+        was_overtaken: false,
+    })
 }
 
 /// The paths of the lane's changes that are in the project already, sorted.
@@ -168,12 +166,6 @@ fn merged_paths(status: &HistoryLine) -> &[RelPath] {
         (Some(paths), RunState::PartlyMerged) => paths,
         _ => &[],
     }
-}
-
-fn merged_paths_after(status: &HistoryLine, merging: &ChangeSet) -> Vec<RelPath> {
-    let mut paths: BTreeSet<RelPath> = merged_paths(status).iter().cloned().collect();
-    paths.extend(merging.iter().map(|change| change.path.clone()));
-    paths.into_iter().collect()
 }
 
 fn select(
@@ -216,87 +208,19 @@ fn select(
     })
 }
 
-/// Gathers the facts of `changes` on today's project.
-fn check(
-    context: &RunContext<'_>,
-    lane: &StoredLane,
-    latest: &Receipt,
-    changes: &ChangeSet,
-    applied: Applied,
-) -> Result<Facts> {
-    let contract = context.contract;
-    let force = applied.forced;
-    let mut facts = carry_over(context, lane, applied);
-    facts.changes = change_rows(changes, &lane.conflicts, &context.blobs)?;
-    let mut project = Tree::open(&contract.root)?;
-    facts.violations = seal::vet(
-        changes.clone(),
-        &contract.root,
-        &context.survey.zones,
-        &mut project,
-    )
-    .1;
-    facts.conflicts = merge::conflicts(changes, &project, &merge::caches(context.profiles))?;
-    facts.conflicts.extend(
-        lane.conflicts
-            .iter()
-            .filter(|path| changes.get(path).is_some())
-            .cloned(),
-    );
-
-    let stop = Stop::new()?.child(Some(contract.timeout().0))?;
-    let prober = Prober::new(context, "apply-before", stop.clone())?;
-    let mut candidate = Candidate::from_stored(changes.clone(), facts);
-    if !candidate.facts.violations.is_empty() || !candidate.facts.conflicts.is_empty() {
-        candidate.facts.probes = probes::skip_all(context, &ProbeReason::ChangesCannotMerge);
-    } else if force {
-        candidate.facts.probes = probes::skip_all(context, &ProbeReason::Forced);
-    } else if !contract.probes.is_empty() {
-        context.progress.phase(1, "running the probes");
-        prober.before()?;
-        candidate.probe(context, &prober, "apply")?;
-    }
-    candidate.check(context, &UncommittedWork::default())?;
-    let probes_started = candidate.probes_started;
-    let mut facts = candidate.facts;
-    accept_what_was_shown(&mut facts, &lane.receipt, latest);
-
-    let activity = UserActivity::look(context, None)?;
-    facts.user_changes = activity.summary(context, probes_started);
-    facts.conflicts = activity.conflicts(context, changes, &facts.conflicts)?;
-    facts.network.add(&context.executor.traffic());
-    facts.guards = context.guards();
-    facts.interrupted = stop.reason() == Some(Reason::Interrupted);
-    Ok(facts)
-}
-
-/// Moves the findings that the user has been shown to `accepted`. What a bundle's sender was shown does not count.
-fn accept_what_was_shown(facts: &mut Facts, first: &Receipt, latest: &Receipt) {
-    let is_from_here = |receipt: &&Receipt| receipt.origin.is_none() || receipt.applied.is_some();
-    let mut shown = BTreeSet::new();
-    for receipt in [first, latest].into_iter().filter(is_from_here) {
-        shown.extend(receipt.doubts.iter().chain(&receipt.review).cloned());
-    }
-    // Some of the sender's doubts cannot be found again here, such as a stash that their agent left.
-    for words in first.review.iter().filter(|_| first.origin.is_some()) {
-        if !facts
-            .findings
-            .iter()
-            .any(|finding| finding.to_string() == *words)
-        {
-            facts.findings.push(Finding::Recorded(words.clone()));
-        }
-    }
-    let was_shown = |finding: &Finding| {
-        shown.contains(&finding.to_string()) || finding.keys().iter().all(|key| shown.contains(key))
-    };
-    (facts.accepted, facts.findings) = std::mem::take(&mut facts.findings)
+/// What a bundle's sender was shown does not count.
+fn shown_doubts(receipts: [&Receipt; 2]) -> BTreeSet<String> {
+    let from_here = receipts
         .into_iter()
-        .partition(was_shown);
+        .filter(|receipt| receipt.origin.is_none() || receipt.applied.is_some());
+    from_here
+        .flat_map(|receipt| receipt.doubts.iter().chain(&receipt.review))
+        .cloned()
+        .collect()
 }
 
 /// What the new receipt keeps of the lane's first.
-fn carry_over(context: &RunContext<'_>, lane: &StoredLane, applied: Applied) -> Facts {
+fn carry_over(lane: &StoredLane, applied: Applied) -> Facts {
     let first = lane.receipt.clone().into_facts();
     let mut discarded = first.discarded;
     for violation in first.violations {
@@ -317,6 +241,9 @@ fn carry_over(context: &RunContext<'_>, lane: &StoredLane, applied: Applied) -> 
         test_changes: first.test_changes,
         origin: first.origin,
         network: first.network,
-        ..context.new_facts(first.lane)
+        three_way: first.three_way,
+        started: first.started,
+        allow_test_changes: first.allow_test_changes,
+        ..Facts::default()
     }
 }

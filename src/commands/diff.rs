@@ -1,26 +1,19 @@
 //! Makes a patch from a stored run's changes.
 
-use crate::base::path::RelPath;
+use crate::base::path::{AnyPath, RelPath};
 use crate::base::text;
-use crate::model::Node;
 use crate::receipt::Receipt;
-use crate::receipt::diff::{self, BinaryFiles, Sink};
+use crate::receipt::diff::{self, BinaryFiles, PatchForm, Sink};
 use crate::run::record::{Record, StoredLane};
 use crate::store::Run;
+use crate::survey;
 use anyhow::Result;
 use std::io;
-use std::path::PathBuf;
 
 pub struct StoredPatch<'a> {
     run: &'a Run,
     lane: StoredLane,
-}
-
-/// A change that the patch leaves out, because someone else changed the same path.
-pub struct OmittedConflict<'a> {
-    pub path: &'a RelPath,
-    /// Where the agent's version is stored, if that is a file.
-    pub agent_version: Option<PathBuf>,
+    root: AnyPath,
 }
 
 impl<'a> StoredPatch<'a> {
@@ -28,34 +21,31 @@ impl<'a> StoredPatch<'a> {
     pub fn load(run: &'a Run, lane: Option<usize>) -> Result<Self> {
         let (record, status) = Record::load(run)?;
         let lane = record.lane(lane.unwrap_or(status.lane))?.clone();
-        Ok(Self { run, lane })
+        Ok(Self {
+            run,
+            lane,
+            root: status.root,
+        })
     }
 
     pub fn receipt(&self) -> &Receipt {
         &self.lane.receipt
     }
 
-    pub fn conflicts(&self) -> Vec<OmittedConflict<'_>> {
-        let mut conflicts = Vec::new();
-        for path in &self.lane.conflicts {
-            let Some(change) = self.lane.changes.get(path) else {
-                continue;
-            };
-            let agent_version = match change.after {
-                Some(Node::File { blob, .. }) => Some(self.run.blob_path(blob)),
-                _ => None,
-            };
-            conflicts.push(OmittedConflict {
-                path,
-                agent_version,
-            });
-        }
-        conflicts
+    /// The paths at which it is not known what the agent started from.
+    pub fn lost_bases(&self) -> &[RelPath] {
+        &self.lane.conflicts
     }
 
     /// Gives `sink` each line. Returns the paths of the changes that a patch cannot express.
     pub fn write(&self, binary_files: BinaryFiles, sink: &mut Sink) -> io::Result<Vec<RelPath>> {
-        diff::write(&self.lane.patch(), &self.run.blobs()?, binary_files, sink)
+        let (top_to_root, hash) = survey::place_in_repository(&self.root);
+        let form = PatchForm {
+            binary_files,
+            top_to_root,
+            hash,
+        };
+        diff::write(&self.lane.patch(), &self.run.blobs()?, &form, sink)
     }
 
     /// The patch as printable text, for someone other than the user. Past `max_bytes` it is cut, and says so.

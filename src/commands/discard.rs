@@ -79,12 +79,14 @@ pub fn discard_unmerged(root: Option<&Path>) -> Result<usize> {
 fn only_copies(run: &Run) -> Result<Vec<RelPath>> {
     let (record, status) = Record::load(run)?;
     let receipt = &record.lane(status.lane)?.receipt;
+    let latest = record.receipt(run, &status, status.lane)?;
     let uncommitted = receipt
         .pre_existing
         .iter()
+        .chain(&latest.three_way)
         .chain(&receipt.removes_uncommitted);
     let uncommitted: HashSet<_> = uncommitted.map(|note| &note.path).collect();
-    let merged = record.merged_changes(&status)?;
+    let merged = record.merged_changes(run, &status)?;
     let in_project: HashSet<_> = merged
         .iter()
         .filter_map(|change| change.after.as_ref()?.hash())

@@ -13,6 +13,7 @@ use crate::model::{AgentOutcome, AgentStop, Facts};
 use crate::profile::Profiles;
 use crate::receipt::Receipt;
 use crate::run::context::RunInputs;
+use crate::run::landing::Branch;
 use crate::run::unfinished::{self, Collected};
 use crate::run::{agent, pipeline};
 use crate::store::{Store, WorkFolder};
@@ -40,6 +41,9 @@ impl PreparedRun {
         }
         agent::describe_routes(&contract, &profiles)?;
         contract.check_state(store.path())?;
+        if let Some(name) = &contract.branch {
+            Branch::plan(&contract.root, name)?;
+        }
         stored::recover(&store, Some(&contract.root))?;
         Ok(Self {
             contract,

@@ -26,7 +26,7 @@ pub fn undo(store: &Store, run: &Run, root: &Path, only: &[RelPath]) -> Result<R
             "none of run {id} is merged, so there is nothing to undo"
         )));
     }
-    let merged = record.merged_changes(&status)?;
+    let merged = record.merged_changes(run, &status)?;
     let undoing = select(id, &merged, only)?;
     // A mistake in one of the user's profiles must not stand in the way of an undo.
     let profiles = Profiles::load().or_else(|_| Profiles::built_in())?;

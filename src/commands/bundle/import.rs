@@ -56,6 +56,7 @@ pub fn import(
         receipt: receipt.clone(),
         changes,
         conflicts,
+        commits: Vec::new(),
     };
     let record = Record {
         format: FORMAT,
