@@ -36,7 +36,7 @@ fn is_conflict_at(ran: Ran, path: &str) {
 }
 
 #[test]
-fn a_change_by_the_user_while_the_agent_works_is_a_conflict_for_good() {
+fn a_change_by_the_user_while_the_agent_works_is_a_conflict() {
     for (user, path) in USERS {
         let world = start();
         let live = world.fix_paused("--scope . --probe true", &format!("{AGENT}; pause"));
@@ -60,13 +60,11 @@ fn neither_the_receipt_nor_the_patch_has_the_users_side_of_a_conflict() {
         .lists("changes", &["a", "dir/b", "gone/c", "new"]);
     world
         .escrow(&["diff"])
-        .says("a is left out")
-        .says("the agent's version is")
+        .says("--- a/a\n+++ b/a\n@@ -1 +1 @@\n-one\n+two\n")
         .never_says("mine");
-    assert_eq!(
-        world.sh("$ESCROW diff | git apply; cat a gone/added new"),
-        "one\nmine\nmine\ntwo\n"
-    );
+    world.sh("echo one > a; rm gone/added");
+    world.escrow(&["apply", "--json"]).is("verified");
+    assert_eq!(world.read("a"), "two\n");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use escrow::sys::seccomp::Call;
 use nix::sys::signal::Signal;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::process::Command;
@@ -83,7 +84,14 @@ impl Held {
         let starts_merged = line == "undo";
         let mut outcomes = Vec::new();
         self.set(false, starts_merged);
-        while let Some(ran) = self.stepper.at(outcomes.len(), self.command(line), fault) {
+        // Threads make the number of steps vary, so one run that ends early does not end the search.
+        let mut ended_early = 0;
+        while ended_early < 3 {
+            let Some(ran) = self.stepper.at(outcomes.len(), self.command(line), fault) else {
+                ended_early += 1;
+                self.set(self.settle(line), starts_merged);
+                continue;
+            };
             let is_merged = self.settle(&format!("step {} of {line}: {ran}", outcomes.len()));
             // Unless it was killed, the exit code tells which way it went.
             if let Some(code) = ran.code {
@@ -102,6 +110,75 @@ impl Held {
 #[test]
 fn a_merge_killed_at_any_step() {
     Held::new(None).at_every_step("apply --force", kill);
+}
+
+/// Kills `line` at each step in turn. After each, `settle` checks the project and puts it back.
+fn kill_at_every_step(
+    world: &World,
+    line: &str,
+    mut settle: impl FnMut() -> usize,
+) -> BTreeSet<usize> {
+    let stepper = Stepper::new(&world.state());
+    let mut outcomes = BTreeSet::new();
+    for step in 0.. {
+        let mut command = world.command(&world.binary);
+        command.args(line.split(' '));
+        let was_cut = stepper.at(step, command, kill).is_some();
+        outcomes.insert(settle());
+        if !was_cut {
+            break;
+        }
+    }
+    outcomes
+}
+
+#[test]
+fn a_queue_of_three_way_merges_killed_at_any_step() {
+    let world = World::new();
+    world.sh("seq 9 > a");
+    let ids = [3, 7].map(|line| {
+        world
+            .fix(
+                "--scope . --probe true --hold",
+                &format!("sed -i s/{line}/run/ a; touch {line}"),
+            )
+            .id()
+    });
+    world.sh("sed -i s/5/user/ a");
+    let users = world.snapshot();
+    let outcomes = kill_at_every_step(&world, &format!("apply --force {}", ids.join(" ")), || {
+        let merged = ids
+            .iter()
+            .filter(|id| world.escrow(&["show", id, "--json"]).json()["merged"] == true)
+            .count();
+        assert_eq!(world.read("a").matches("run").count(), merged);
+        for id in ids[..merged].iter().rev() {
+            world.escrow(&["undo", id]).exits(0);
+        }
+        assert_eq!(world.snapshot(), users);
+        merged
+    });
+    assert_eq!(outcomes, BTreeSet::from([0, 1, 2]));
+}
+
+#[test]
+fn a_branch_killed_at_any_step_is_whole_or_absent() {
+    let world = crate::branch::world();
+    world.fix(
+        "--scope src --probe true --hold",
+        "touch src/x; git add src; git commit -qm One; touch src/y",
+    );
+    let outcomes = kill_at_every_step(&world, "apply --force --branch work", || {
+        let commits = world
+            .try_sh("git log --oneline HEAD..work")
+            .out
+            .lines()
+            .count();
+        assert_eq!(world.sh("git status --short"), "");
+        world.sh("git fsck; rm -f .git/refs/heads/work*");
+        commits
+    });
+    assert_eq!(outcomes, BTreeSet::from([0, 2]));
 }
 
 #[test]

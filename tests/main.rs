@@ -18,6 +18,7 @@ mod stored;
 
 // One module, or a few, for each promise.
 mod attribution;
+mod branch;
 mod cheats;
 mod confinement;
 mod conflicts;
@@ -37,6 +38,7 @@ mod masks;
 mod obstacles;
 mod probed;
 mod providers;
+mod queue;
 mod recovery;
 mod rename;
 mod round_trip;
@@ -44,6 +46,7 @@ mod routes;
 mod scope;
 mod secrets;
 mod signals;
+mod three_way;
 mod uncommitted;
 mod unfinished;
 mod untouched;

@@ -6,6 +6,7 @@ from html import escape
 
 from cases import CASES
 from harness import HOME, Row
+from landing import queue
 
 
 def figure(value: float) -> str:
@@ -44,7 +45,7 @@ def table_line(row: Row) -> str:
 
 
 def main() -> None:
-    known = {case.__name__: case for case in CASES}
+    known = {case.__name__: case for case in [*CASES, queue]}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"there is no case {', '.join(unknown)}; there are {', '.join(known)}")
     print("| Work | escrow | Against | Its figure | Ratio |\n|---|--:|---|--:|--:|")
