@@ -105,6 +105,36 @@ Escrow-Run: forged'
 }
 
 #[test]
+fn no_commit_holds_what_the_user_saved_during_the_run() {
+    let world = world();
+    let live = world.fix_paused(
+        FLAGS,
+        "pause; sed -i s/300/agent/ src/a; git commit -qam One",
+    );
+    world.sh("sed -i 1s/1/private/ src/a");
+    world.resume();
+    live.finish().is("verified");
+    world
+        .try_sh("git log -p HEAD..work")
+        .says("+agent")
+        .never_says("private");
+}
+
+#[test]
+fn what_git_does_not_hold_verifies_no_branch() {
+    let world = world();
+    world.sh("git update-index --skip-worktree outside; echo local >> outside");
+    for probe in ["grep -q local outside", "test -d src/empty"] {
+        world
+            .fix(
+                &format!("--scope src --probe '{probe}' --branch work"),
+                "mkdir src/empty; touch src/x",
+            )
+            .is("failed");
+    }
+}
+
+#[test]
 fn commits_that_add_up_need_no_other() {
     let world = world();
     world

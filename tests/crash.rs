@@ -115,10 +115,10 @@ fn a_merge_killed_at_any_step() {
 /// Kills `line` at each step in turn. After each, `settle` checks the project and puts it back.
 fn kill_at_every_step(
     world: &World,
+    stepper: &Stepper,
     line: &str,
     mut settle: impl FnMut() -> usize,
 ) -> BTreeSet<usize> {
-    let stepper = Stepper::new(&world.state());
     let mut outcomes = BTreeSet::new();
     for step in 0.. {
         let mut command = world.command(&world.binary);
@@ -146,29 +146,44 @@ fn a_queue_of_three_way_merges_killed_at_any_step() {
     });
     world.sh("sed -i s/5/user/ a");
     let users = world.snapshot();
-    let outcomes = kill_at_every_step(&world, &format!("apply --force {}", ids.join(" ")), || {
-        let merged = ids
-            .iter()
-            .filter(|id| world.escrow(&["show", id, "--json"]).json()["merged"] == true)
-            .count();
-        assert_eq!(world.read("a").matches("run").count(), merged);
-        for id in ids[..merged].iter().rev() {
-            world.escrow(&["undo", id]).exits(0);
-        }
-        assert_eq!(world.snapshot(), users);
-        merged
-    });
+    let outcomes = kill_at_every_step(
+        &world,
+        &Stepper::new(&world.state()),
+        &format!("apply --force {}", ids.join(" ")),
+        || {
+            let merged = ids
+                .iter()
+                .filter(|id| world.escrow(&["show", id, "--json"]).json()["merged"] == true)
+                .count();
+            assert_eq!(world.read("a").matches("run").count(), merged);
+            for id in ids[..merged].iter().rev() {
+                world.escrow(&["undo", id]).exits(0);
+            }
+            assert_eq!(world.snapshot(), users);
+            merged
+        },
+    );
     assert_eq!(outcomes, BTreeSet::from([0, 1, 2]));
 }
 
 #[test]
 fn a_branch_killed_at_any_step_is_whole_or_absent() {
-    let world = crate::branch::world();
+    let mut world = crate::branch::world();
+    // Git has an index there from the first tree that is written.
+    let temporary = world.home.join("temporary");
+    world.make_folder(&temporary);
+    world.set("TMPDIR", &temporary);
+    let stepper = Stepper::when(move || {
+        entries(&temporary)
+            .iter()
+            .any(|folder| folder.join("index").exists())
+    });
     world.fix(
         "--scope src --probe true --hold",
         "touch src/x; git add src; git commit -qm One; touch src/y",
     );
-    let outcomes = kill_at_every_step(&world, "apply --force --branch work", || {
+    let outcomes = kill_at_every_step(&world, &stepper, "apply --force --branch work", || {
+        world.sh("rm -rf ../temporary/.tmp*");
         let commits = world
             .try_sh("git log --oneline HEAD..work")
             .out

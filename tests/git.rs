@@ -45,7 +45,7 @@ fn in_a_repository_a_linked_worktree_and_a_submodule() {
             .is("verified");
         ran.lists("changes", &["src/a"])
             .lists("blocked", &[])
-            .says("left a commit");
+            .never_says("left a commit");
         assert_eq!(git_folders(), before, "{folder}");
     }
 }

@@ -151,7 +151,7 @@ fn a_signed_bundle_moves_between_two_users() {
     owner.escrow(&["undo"]).exits(0);
     assert_eq!(owner.snapshot(), before);
 
-    owner.sh("echo '# mine' >> pricing/pricing.py");
+    owner.sh("sed -i 's/> BULK_UNITS/> 99/' pricing/pricing.py");
     owner
         .escrow(&["apply", "--json"])
         .is("conflict")

@@ -69,6 +69,22 @@ fn edits_to_different_lines_both_land_and_undo_gives_back_the_users() {
 }
 
 #[test]
+fn an_edit_that_the_agent_read_and_the_user_took_back_stays_gone() {
+    let world = world(false, "", "seq 300");
+    // The save stands for long enough that escrow sees it.
+    let script = format!(
+        "echo paused; until ! grep -qx 20 a; do sleep 0.05; done; sleep 2; {EDIT_LAST_LINE}; echo edited; pause"
+    );
+    let mut live = world.fix_paused("--scope . --probe true", &script);
+    world.sh("seq 300 | sed 20d > a");
+    live.wait_for("edited");
+    world.sh("seq 300 > a");
+    world.resume();
+    live.finish().is("verified");
+    world.sh("seq 300 | sed s/300/agent/ | cmp - a");
+}
+
+#[test]
 fn the_merged_file_is_what_gets_probed() {
     let world = world(false, "", "seq 300");
     world.write(

@@ -3,6 +3,7 @@
 use super::lock;
 use crate::sys::signal;
 use rustix::event::{EventfdFlags, eventfd};
+use rustix::event::{PollFd, PollFlags, poll};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -99,6 +100,18 @@ impl Stop {
         if self.0.reason.set(reason).is_ok() {
             _ = rustix::io::write(&self.0.event, &1u64.to_ne_bytes());
         }
+    }
+
+    /// Waits for at most `time`, and says whether this has still not fired.
+    pub fn sleep(&self, time: Duration) -> bool {
+        let mut watched: Vec<_> = self
+            .events()
+            .map(|event| PollFd::from_borrowed_fd(event, PollFlags::IN))
+            .collect();
+        if self.reason().is_none() {
+            _ = poll(&mut watched, time.try_into().ok().as_ref());
+        }
+        self.reason().is_none()
     }
 
     /// Why this signal or one above it has fired, if any has.

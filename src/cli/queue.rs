@@ -2,7 +2,7 @@
 
 use super::output::{print, print_json};
 use crate::base::text;
-use crate::model::ProbeStatus;
+use crate::model::{ProbeStatus, Verdict};
 use crate::receipt::Receipt;
 use crate::receipt::sections::{Row, short};
 use crate::receipt::text::render_row;
@@ -42,7 +42,9 @@ pub fn print_queue(receipts: &[Receipt], as_json: bool) -> Result<u8> {
     if let Some(interrupted) = receipts.iter().find(|receipt| receipt.interrupted) {
         return Ok(interrupted.exit_code());
     }
-    Ok(u8::from(landed < receipts.len()))
+    let is_settled =
+        |receipt: &Receipt| receipt.has_landed() || receipt.verdict == Verdict::AlreadySatisfied;
+    Ok(u8::from(!receipts.iter().all(is_settled)))
 }
 
 fn row(receipt: &Receipt) -> Row {

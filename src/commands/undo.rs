@@ -85,6 +85,6 @@ fn refusal(id: &str, conflicts: &[RelPath]) -> Failure {
     let paths = text::few(conflicts, MAX_CONFLICTS_NAMED);
     let message = format!("nothing was undone: {paths} changed since the merge");
     Failure::refused(message).hint(format!(
-        "escrow undo {id} --only PATH takes the other paths back, and escrow diff {id} shows what to take back by hand"
+        "if a later run did that, undo it first. escrow undo {id} --only PATH takes the other paths back, and escrow diff {id} shows what to take back by hand"
     ))
 }

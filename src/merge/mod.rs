@@ -27,7 +27,7 @@ pub use inverse::inverse;
 pub use lock::Turnstile;
 pub use rebase::{Ground, Rebased};
 pub use recovery::recover;
-pub use three_way::MAX_MERGED_BYTES;
+pub use three_way::{MAX_MERGED_BYTES, merge_lines};
 
 use crate::base::names::NamePattern;
 use crate::base::parallel;

@@ -21,7 +21,8 @@ pub fn restore(
     for change in sealed.changes.iter() {
         let has_new_stamp = sealed.conflicts.binary_search(&change.path).is_ok();
         let before = match originals.base(&change.path, &change.before, stop)? {
-            Base::Known(base) => base,
+            Base::Known(Some(base)) => Some(originals.later_base(change, &base)?.unwrap_or(base)),
+            Base::Known(None) => None,
             Base::Unknown if !has_new_stamp => change.before.clone(),
             Base::Unknown | Base::Lost => {
                 lost.push(change.path.clone());

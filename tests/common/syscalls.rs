@@ -112,8 +112,17 @@ impl Stepper {
     /// Stops escrow before each step that it takes while a journal exists.
     pub fn new(state: &Path) -> Self {
         let journals = state.join("journals");
+        Self::when(move || {
+            journals
+                .read_dir()
+                .is_ok_and(|mut all| all.next().is_some())
+        })
+    }
+
+    /// Stops escrow before each step that it takes while `condition` holds.
+    pub fn when(condition: impl Fn() -> bool + Send + 'static) -> Self {
         Self::start(filter(STEPS, LISTEN, SeccompAction::Allow), move |call| {
-            is_step(call, &journals)
+            is_escrow(call) && condition()
         })
     }
 
@@ -200,12 +209,8 @@ fn answer_calls(listener: &Listener, is_wanted: impl Fn(&Call) -> bool, hook: &W
     }
 }
 
-fn is_step(call: &Call, journals: &Path) -> bool {
-    let caller = fs::read(format!("/proc/{}/comm", call.pid)).unwrap_or_default();
-    caller == b"escrow\n"
-        && journals
-            .read_dir()
-            .is_ok_and(|mut all| all.next().is_some())
+fn is_escrow(call: &Call) -> bool {
+    fs::read(format!("/proc/{}/comm", call.pid)).unwrap_or_default() == b"escrow\n"
 }
 
 /// A fault that kills the caller.

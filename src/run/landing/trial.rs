@@ -88,15 +88,19 @@ impl Trial<'_> {
                 &mut Tree::open(root)?,
             ))
         };
-        let rebased = context.rebase(
-            &with_files_here(&applicant.changes)?,
-            &lane.conflicts,
-            under,
-        )?;
+        let mut changes = with_files_here(&applicant.changes)?;
+        if self.branch.is_some() {
+            // Git has no empty folders.
+            changes = changes.only(|change| {
+                !change.is_folder() || change.before.as_ref().is_some_and(|old| !old.is_folder())
+            });
+        }
+        let rebased = context.rebase(&changes, &lane.conflicts, under)?;
         let mut facts = applicant.facts.clone();
         facts.changes = change_rows(&rebased.changes, &lane.conflicts, &context.blobs)?;
         facts.violations = vet(rebased.changes.clone())?.1;
         facts.conflicts = rebased.conflicts;
+        facts.was_probed_on_branch = context.has_ground();
         facts
             .three_way
             .retain(|path| rebased.changes.get(path).is_some() && !rebased.combined.contains(path));

@@ -126,6 +126,18 @@ impl Index {
         Some(entry.id)
     }
 
+    /// Every path that `git status` is told not to look at.
+    pub fn all_unwatched(&self) -> impl Iterator<Item = &[u8]> {
+        self.files.iter().flat_map(|state| {
+            let marked = state.entries().iter().filter(|entry| {
+                entry
+                    .flags
+                    .intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID)
+            });
+            marked.map(move |entry| &**entry.path(state))
+        })
+    }
+
     pub fn id_of(&self, path: &[u8]) -> Option<ObjectId> {
         let entry = self
             .files

@@ -98,6 +98,13 @@ impl Repository {
             .id_if_clean(path.strip(&self.work_tree)?.bytes(), now)
     }
 
+    pub fn all_unwatched(&self) -> impl Iterator<Item = RelPath> {
+        self.index
+            .all_unwatched()
+            .filter_map(RelPath::parse)
+            .map(|path| self.work_tree.join(path.bytes()))
+    }
+
     pub fn dot_git(&self) -> RelPath {
         self.work_tree.join(b".git")
     }

@@ -9,6 +9,7 @@ use crate::model::{Blobs, Change, ChangeSet, Node};
 use crate::run::context::RunContext;
 use crate::run::git::Git;
 use crate::run::landing::Applicant;
+use crate::survey::Repository;
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;
 use std::process::Stdio;
@@ -103,8 +104,17 @@ impl Branch {
                 repository.work_tree.is_root(),
                 super::refusal(format!("{path} lies in another repository than the branch"))
             );
-            paths.extend(repository.unwatched(path).map(|_| path.clone()));
         }
+        // A sparse checkout marks the files that it leaves out in the same way, and those stay out.
+        let at_root = survey
+            .repositories
+            .iter()
+            .filter(|repository| repository.work_tree.is_root());
+        paths.extend(
+            at_root
+                .flat_map(Repository::all_unwatched)
+                .filter(|path| survey.baseline.has(path)),
+        );
         let zones = &survey.zones;
         let is_repository = |path: &RelPath| survey.dot_gits.contains(&path.join(b".git"));
         paths.retain(|path| {

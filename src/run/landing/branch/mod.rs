@@ -63,7 +63,7 @@ impl Branch {
             .ask(&["check-ref-format", "--branch", name])
             .is_ok_and(|checked| checked == name);
         ensure!(
-            is_name,
+            is_name && name != "@" && !name.starts_with("refs/"),
             refusal(format!("git takes no branch named {shown}"))
         );
         let tip = git
@@ -74,7 +74,10 @@ impl Branch {
         let is_in_the_way =
             |other: &&str| Path::new(other).starts_with(name) || Path::new(name).starts_with(other);
         if let Some(other) = branches.lines().find(is_in_the_way) {
-            return Err(refusal(format!("the branch {other} exists already")).into());
+            return Err(refusal(format!(
+                "the branch {other} exists already, and leaves no room for {shown}"
+            ))
+            .into());
         }
         let unknown_author = |_| {
             refusal("git does not know who you are")
