@@ -5,11 +5,13 @@
 mod budget;
 mod ids;
 mod inspect;
+mod later;
 mod model;
 mod model_body;
 mod model_request;
 mod policy;
 mod proxy;
+mod publish;
 mod refusals;
 mod region;
 mod routing;
@@ -20,13 +22,16 @@ mod upstream;
 mod usage;
 
 pub use budget::TokenBudget;
+pub use later::LaterGrants;
 pub use model::Model;
-pub use routing::{Routing, Unroutable, Variables, credentials};
+pub use publish::Published;
+pub use routing::{Routing, Unroutable, Variables, credentials, read_settings};
 pub use rules::{Rules, model_url};
 
 use crate::base::lock;
 use crate::base::stop::Stop;
 use crate::model::{HostRefusal, Traffic};
+use crate::sandbox::InnerNetwork;
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
@@ -57,6 +62,7 @@ impl Gateway {
     /// Serves `listeners` on a thread of its own. It fires `stop` at a refusal that no retry can mend.
     pub fn start(
         listeners: Vec<(u16, std::net::TcpListener)>,
+        inner_network: InnerNetwork,
         rules: Rules,
         stop: Stop,
     ) -> io::Result<Self> {
@@ -66,6 +72,8 @@ impl Gateway {
         let state = Arc::new(GatewayState {
             rules,
             stop,
+            inner_network,
+            runtime: runtime.handle().clone(),
             traffic: Mutex::default(),
             refusals: Mutex::default(),
             dialer: Dialer::new(&Variables::of_environment(), []),
@@ -78,6 +86,17 @@ impl Gateway {
             let _entered = runtime.enter();
             let listener = TcpListener::from_std(listener)?;
             runtime.spawn(server::accept(listener, port, state.clone()));
+        }
+        for listener in &state.rules.published.0 {
+            listener.set_nonblocking(true)?;
+            let _entered = runtime.enter();
+            runtime.spawn(publish::accept(
+                TcpListener::from_std(listener.try_clone()?)?,
+                state.clone(),
+            ));
+        }
+        if let Some(later) = &state.rules.later {
+            later.add_gateway(&state);
         }
         let (keep_running, dropped) = oneshot::channel();
         let thread = std::thread::spawn(move || {
@@ -105,6 +124,8 @@ impl Gateway {
 struct GatewayState {
     rules: Rules,
     stop: Stop,
+    inner_network: InnerNetwork,
+    runtime: tokio::runtime::Handle,
     traffic: Mutex<Traffic>,
     refusals: Mutex<ModelRefusals>,
     /// For the allowed hosts.

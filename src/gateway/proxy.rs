@@ -6,6 +6,7 @@ use super::{Body, GatewayState, Rejection, boxed, policy};
 use crate::contract::{Endpoint, HostPattern};
 use crate::model::HostRefusal;
 use hyper::body::Incoming;
+use hyper::ext::ReasonPhrase;
 use hyper::{Method, Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use std::io;
@@ -24,10 +25,7 @@ pub async fn forward(
         Ok(Ok(stream)) => stream,
         Ok(Err(refusal)) => {
             state.record_refused(endpoint.to_string(), refusal);
-            return Err(Rejection::new(
-                StatusCode::FORBIDDEN,
-                format!("{endpoint} is refused: {refusal}"),
-            ));
+            return Ok(refuse(&endpoint, refusal, state));
         }
         Err(error) => {
             let why = format!("cannot reach {endpoint}: {error}");
@@ -47,6 +45,21 @@ pub async fn forward(
             let why = format!("{endpoint} did not answer: {error}");
             Rejection::new(StatusCode::BAD_GATEWAY, why)
         })
+}
+
+fn refuse(endpoint: &Endpoint, refusal: HostRefusal, state: &GatewayState) -> Response<Body> {
+    let mut message = format!("{endpoint} is refused: {refusal}");
+    if let Some(command) = &state.rules.allow_command
+        && refusal == HostRefusal::NotAllowed
+    {
+        message += &format!(". Ask the user to run: {command} --allow-host {endpoint}");
+    }
+    let mut response = Rejection::new(StatusCode::FORBIDDEN, &message).into_response();
+    // Most clients show no body of an answer to CONNECT, and some show its status line.
+    if let Ok(phrase) = ReasonPhrase::try_from(message) {
+        response.extensions_mut().insert(phrase);
+    }
+    response
 }
 
 fn endpoint_of(request: &Request<Incoming>) -> Option<Endpoint> {
@@ -71,7 +84,13 @@ async fn connect_if_allowed(
     let is_in = |patterns: &[HostPattern]| patterns.iter().any(|pattern| pattern.allows(endpoint));
     let may_be_private = is_in(&state.rules.private_hosts);
     // This comes before the look-up, which would itself send the name out.
-    if !may_be_private && !is_in(&state.rules.hosts) {
+    let later = state
+        .rules
+        .later
+        .as_ref()
+        .map(|later| later.hosts())
+        .unwrap_or_default();
+    if !may_be_private && !is_in(&state.rules.hosts) && !is_in(&later) {
         return Ok(Err(HostRefusal::NotAllowed));
     }
     let name = endpoint.name();

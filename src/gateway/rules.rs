@@ -1,6 +1,6 @@
 //! What one sandbox may reach, and the ports at which it finds that.
 
-use super::Model;
+use super::{LaterGrants, Model, Published};
 use crate::contract::HostPattern;
 use crate::plan::Plan;
 use std::sync::Arc;
@@ -17,6 +17,11 @@ pub struct Rules {
     pub model: Option<Arc<Model>>,
     /// Whether there is a proxy even with no host allowed, so that the receipt can say what was refused.
     pub names_refusals: bool,
+    pub published: Arc<Published>,
+    /// Set if the user can allow more while this sandbox runs.
+    pub later: Option<Arc<LaterGrants>>,
+    /// The command that allows more, which a refusal names.
+    pub allow_command: Option<String>,
 }
 
 impl Rules {
@@ -31,6 +36,18 @@ impl Rules {
             plan.ports.push(own.proxy);
             set_proxy_variables(plan, &loopback_url(own.proxy));
         }
+    }
+
+    pub fn needs_gateway(&self, plan: &Plan) -> bool {
+        !plan.ports.is_empty() || !self.published.0.is_empty()
+    }
+
+    pub(super) fn forwards(&self, port: u16) -> bool {
+        self.forward.contains(&port)
+            || self
+                .later
+                .as_ref()
+                .is_some_and(|later| later.ports().contains(&port))
     }
 
     /// The model, if `port` is where the sandbox finds it.

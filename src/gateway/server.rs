@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::OwnedSemaphorePermit;
 
 /// `accept` fails while descriptors are short, and an immediate retry would only spin.
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
+pub const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 /// This is also how long a connection may be idle between two requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -36,7 +36,7 @@ pub async fn accept(listener: TcpListener, port: u16, state: Arc<GatewayState>) 
 }
 
 async fn serve(client: TcpStream, port: u16, state: Arc<GatewayState>, slot: ConnectionSlot) {
-    if state.rules.forward.contains(&port) {
+    if state.rules.forwards(port) {
         forward_port(client, port, &state).await;
     } else {
         serve_http(client, port, &state, &slot).await;

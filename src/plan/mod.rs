@@ -58,6 +58,8 @@ pub enum Op {
     Link { at: AnyPath, to: AnyPath },
     /// A file in a `Tmpfs` or in the root.
     File { at: AnyPath, text: String },
+    /// A copy of one of the host's files, in a `Tmpfs`. A missing one is left out.
+    Copy { from: AnyPath, at: AnyPath },
     /// A path of the host, read-only, in the same place. A missing one is left out.
     Bind { at: AnyPath },
     /// An entry of the project, read-only, over the overlay's. One that is gone is left out.
@@ -135,16 +137,21 @@ pub struct Plan {
 impl Plan {
     /// Lets the command write to `OUTPUT`, which is this folder of the host's.
     pub fn add_output(&mut self, folder: &Path) {
+        self.add_writable(folder, Path::new(OUTPUT));
+    }
+
+    /// Shows a folder of the host's at `at`, for the command to write to.
+    pub fn add_writable(&mut self, folder: &Path, at: &Path) {
         self.mounts.push(Op::Layer {
             overlay: self.overlays.len(),
             path: RelPath::ROOT,
-            at: OUTPUT.into(),
+            at: at.into(),
             writable: true,
         });
         self.overlays.push(Overlay {
             lowers: Vec::new(),
             upper: Some((folder.into(), folder.into())),
         });
-        self.writable.push(OUTPUT.into());
+        self.writable.push(at.into());
     }
 }

@@ -4,15 +4,16 @@ use crate::base::progress::Progress;
 use crate::base::redact::Redactors;
 use crate::base::stop::Stop;
 use crate::base::{lock, text};
-use crate::gateway::{Gateway, Rules};
+use crate::gateway::{Gateway, LaterGrants, Rules};
 use crate::model::Traffic;
 use crate::plan::Plan;
 use crate::sandbox::{Ended, Enforced, Input, Sandboxes};
 use anyhow::Result;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 pub struct Executor<'a> {
     pub sandboxes: &'a Sandboxes,
+    pub later: Arc<LaterGrants>,
     progress: &'a dyn Progress,
     weakest_guards: Mutex<Option<Enforced>>,
     traffic: Mutex<Traffic>,
@@ -25,6 +26,7 @@ impl<'a> Executor<'a> {
         Self {
             sandboxes,
             progress,
+            later: Arc::default(),
             weakest_guards: Mutex::default(),
             traffic: Mutex::default(),
             secrets,
@@ -35,22 +37,22 @@ impl<'a> Executor<'a> {
     pub fn run(
         &self,
         mut plan: Plan,
-        network: Rules,
+        mut network: Rules,
         input: Input,
         stop: &Stop,
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<(Ended, Traffic)> {
+        network.forward.extend(self.later.ports());
         network.wire(&mut plan);
+        let needs_gateway = network.needs_gateway(&plan);
         let program = text::command(&plan.command.argv[..1]);
         let is_watched = plan.watch.is_some();
         let mut running = self.sandboxes.start(plan, input)?;
         self.progress.detail(&format!("started {program}"));
         let listeners = std::mem::take(&mut running.listeners);
-        let gateway = if listeners.is_empty() {
-            None
-        } else {
-            Some(Gateway::start(listeners, network, stop.clone())?)
-        };
+        let gateway = needs_gateway
+            .then(|| Gateway::start(listeners, running.network(), network, stop.clone()))
+            .transpose()?;
         let mut redactors = self.redactors();
         let mut pass_on = |bytes: Vec<u8>| {
             if !bytes.is_empty() {
@@ -80,6 +82,11 @@ impl<'a> Executor<'a> {
     /// What held in every sandbox so far. `None` if none has run.
     pub fn weakest_guards(&self) -> Option<Enforced> {
         *lock(&self.weakest_guards)
+    }
+
+    /// Puts a flag of `escrow allow` on the record.
+    pub fn record_grant(&self, flag: String) {
+        lock(&self.traffic).allowed_later.insert(flag);
     }
 
     pub fn traffic(&self) -> Traffic {

@@ -32,6 +32,10 @@ pub struct Order {
 pub enum Control {
     Pause,
     Resume,
+    /// Asks for a new TCP socket of the sandbox's network. Sent with the channel that it is to come back on.
+    Socket {
+        is_ipv6: bool,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

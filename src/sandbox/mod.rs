@@ -10,4 +10,6 @@ mod messages;
 mod supervisor;
 
 pub use messages::Exit;
-pub use supervisor::{Ended, Enforced, Input, Launcher, Running, Sandboxes, cgroup, hosts};
+pub use supervisor::{
+    Ended, Enforced, InnerNetwork, Input, Launcher, Running, Sandboxes, cgroup, hosts,
+};

@@ -10,7 +10,7 @@ mod variables;
 
 pub use access::Access;
 pub use keys::{CurrentKey, credentials};
-pub use variables::Variables;
+pub use variables::{Variables, read_settings};
 
 use crate::contract::Contract;
 use crate::profile::{AgentProfile, Profile, Profiles, Provider, Route};

@@ -43,7 +43,7 @@ impl Variables {
                 files.map(|file| PathBuf::from(fill(&file, &[("root", &root.to_string_lossy())])));
             for file in files.filter(|file| file.is_file()) {
                 let before = variables.values.clone();
-                let added = read(&file, settings.format)
+                let added = read_settings(&file, settings.format)
                     .and_then(|document| variables.add_settings(settings, &document, profile));
                 added.map_err(|cause| {
                     format!(
@@ -218,7 +218,7 @@ fn read_text(file: &Path) -> Result<String, String> {
 }
 
 /// An error never quotes the file, which may hold a key.
-fn read(file: &Path, format: SettingsFormat) -> Result<Value, String> {
+pub fn read_settings(file: &Path, format: SettingsFormat) -> Result<Value, String> {
     let text = read_text(file)?;
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {

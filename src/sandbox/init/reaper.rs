@@ -8,7 +8,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -85,6 +87,9 @@ pub fn wait_for_all(
                     is_paused = false;
                     _ = kill(EVERY_PROCESS, Signal::SIGCONT);
                 }
+                Ok((Control::Socket { is_ipv6 }, channels)) => {
+                    _ = hand_out_socket(is_ipv6, channels)
+                }
                 Err(_) => is_ending = true,
             }
         }
@@ -98,6 +103,22 @@ pub fn wait_for_all(
             next_check = Instant::now() + LIMIT_CHECK_INTERVAL;
         }
     }
+}
+
+fn hand_out_socket(is_ipv6: bool, mut channels: Vec<OwnedFd>) -> io::Result<()> {
+    let reply = UnixStream::from(channels.pop().ok_or(io::ErrorKind::InvalidInput)?);
+    let family = if is_ipv6 {
+        AddressFamily::INET6
+    } else {
+        AddressFamily::INET
+    };
+    let socket = rustix::net::socket_with(
+        family,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+        None,
+    )?;
+    channel::send(&reply, &(), &[socket.as_fd()])
 }
 
 fn reap_one(command: Pid) -> Reaped {

@@ -7,7 +7,7 @@ use super::mount::{
 };
 use crate::base::path::{self, AnyPath, RelPath};
 use crate::base::tree::{self, found};
-use crate::model::Identity;
+use crate::model::{HOME, Identity};
 use crate::plan::{Base, Op, Overlay, Plan};
 use crate::sandbox::fault::{During, Fault, SetupStep};
 use crate::sys::restrict_mount;
@@ -148,6 +148,7 @@ impl Root {
                 self.give_to_user(&file)?;
                 file.write_all(text.as_bytes())
             }
+            Op::Copy { from, at } => self.copy_from_host(from, at),
             Op::Pin { at } => match found(open_entry(&self.host, at))? {
                 Some(source) => self.bind_over_existing(&source, at, READ_ONLY),
                 None => Ok(()),
@@ -186,6 +187,22 @@ impl Root {
             options.extend([("uid", uid.as_str()), ("gid", gid.as_str())]);
         }
         self.attach_at(&new_filesystem("tmpfs", &options, INERT)?, at)
+    }
+
+    fn copy_from_host(&self, from: &Path, at: &Path) -> io::Result<()> {
+        let (Some(parent), Some(name)) = (from.parent(), from.file_name()) else {
+            return Err(io::ErrorKind::InvalidInput.into());
+        };
+        let Ok(mut source) = open_entry(&self.host, parent)
+            .and_then(|folder| tree::file_at(folder, name.as_encoded_bytes()))
+        else {
+            return Ok(());
+        };
+        let (folder, name) = self.make_parent(at, true)?;
+        let mut copy =
+            tree::create_at(folder, name, (fs::fstat(&source)?.st_mode & 0o777) | 0o600)?;
+        self.give_to_user(&copy)?;
+        io::copy(&mut source, &mut copy).map(drop)
     }
 
     fn bind_from_host(&self, at: &Path, attributes: u64) -> io::Result<()> {
@@ -256,7 +273,10 @@ impl Root {
 
     /// Attaches a mount at `at`, making the mount point if need be.
     fn attach_at(&self, detached: &OwnedFd, at: &Path) -> io::Result<()> {
-        let (folder, name) = self.make_parent(at, false)?;
+        let (folder, name) = self.make_parent(
+            at,
+            at.parent().is_some_and(|parent| parent.starts_with(HOME)),
+        )?;
         let made = if tree::kind(&fs::fstat(detached)?).is_dir() {
             fs::mkdirat(&folder, name, tree::mode(0o755))
         } else {
@@ -343,6 +363,7 @@ fn target_of(op: &Op) -> Option<&AnyPath> {
         | Op::Device { at }
         | Op::Link { at, .. }
         | Op::File { at, .. }
+        | Op::Copy { at, .. }
         | Op::Bind { at }
         | Op::Pin { at }
         | Op::Layer { at, .. }

@@ -5,6 +5,7 @@ mod disk;
 pub mod hosts;
 mod ids;
 mod launcher;
+mod network;
 mod process;
 mod running;
 mod streams;
@@ -12,6 +13,7 @@ mod suspend;
 mod terminal;
 
 pub use launcher::Launcher;
+pub use network::InnerNetwork;
 pub use running::{Ended, Enforced, Running};
 pub use streams::Input;
 

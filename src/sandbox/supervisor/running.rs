@@ -3,7 +3,7 @@
 use super::disk::{DiskMeter, Writers};
 use super::process::InitProcess;
 use super::streams::{Input, Streams};
-use super::{Sandboxes, hosts, suspend};
+use super::{InnerNetwork, Sandboxes, hosts, suspend};
 use crate::base::path::RelPath;
 use crate::base::stop::{Reason, Stop};
 use crate::model::Trace;
@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -119,6 +120,10 @@ impl<'a> Running<'a> {
             streams,
             listeners,
         })
+    }
+
+    pub fn network(&self) -> InnerNetwork {
+        InnerNetwork(Arc::downgrade(&self.init.channel))
     }
 
     /// Hands `sink` the command's output as it comes, until the last process is gone.
