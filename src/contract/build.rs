@@ -1,7 +1,7 @@
 //! Turns a `Draft` into a `Contract`.
 
 use super::check::at_most;
-use super::{Agent, Contract, Draft, Place, Purpose};
+use super::{Agent, Contract, Draft, Place, Purpose, Session};
 use crate::base::error::Failure;
 use crate::base::path::RelPath;
 use std::collections::BTreeSet;
@@ -57,6 +57,14 @@ impl Contract {
             no_new_failures: draft.no_new_failures,
             hold: draft.hold,
             branch: draft.branch,
+            session: Session {
+                prompt: draft.prompt,
+                agent_args: draft.agent_arg,
+                mcp: draft.mcp,
+                fresh: draft.fresh,
+                publish: distinct_ports(&draft.publish),
+                earlier_turns: 0,
+            },
             attempts: draft.attempts.map_or(1, usize::from),
             race: draft.race.map_or(1, usize::from),
             pick: draft.pick.unwrap_or_default(),
@@ -96,7 +104,7 @@ fn paths_inside(place: &Place, flag: &str, typed: &[PathBuf]) -> Result<Vec<RelP
     Ok(paths.into_iter().collect())
 }
 
-fn distinct_ports(ports: &[NonZeroU16]) -> Vec<u16> {
+pub fn distinct_ports(ports: &[NonZeroU16]) -> Vec<u16> {
     let sorted: BTreeSet<u16> = ports.iter().map(|port| port.get()).collect();
     sorted.into_iter().collect()
 }

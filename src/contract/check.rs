@@ -63,6 +63,22 @@ impl Contract {
         at_most("probes", self.probes.len(), MAX_PROBES)?;
         at_most("setup commands", self.setup.len(), MAX_SETUP_COMMANDS)?;
         at_most("forwarded ports", self.forward.len(), MAX_PORTS)?;
+        at_most("published ports", self.session.publish.len(), MAX_PORTS)?;
+        at_most(
+            "bytes of prompt",
+            self.session.prompt.as_ref().map_or(0, String::len) + goal_bytes,
+            MAX_GOAL_BYTES,
+        )?;
+        if let Some(port) = self
+            .session
+            .publish
+            .iter()
+            .find(|port| lanes > 1 || self.forward.contains(port))
+        {
+            return Err(Failure::usage(format!(
+                "--publish {port} goes neither with a race nor with --forward {port}"
+            )));
+        }
         at_most("attempts", self.attempts, MAX_ATTEMPTS)?;
         at_most("lanes", lanes, MAX_LANES)?;
         if let Some(memory) = self.max_memory
@@ -80,6 +96,8 @@ impl Contract {
         for text in agent_words
             .chain(&self.goal)
             .chain(&self.model)
+            .chain(&self.session.prompt)
+            .chain(&self.session.agent_args)
             .chain(&self.env)
         {
             if text.contains('\0') {

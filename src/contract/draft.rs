@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 // The headings under which `--help` groups the flags.
 const PATHS: &str = "What the agent sees";
+const SET_UP: &str = "The agent's set-up";
 const NETWORK: &str = "Network";
 const PROBES: &str = "Probes";
 const RETRIES: &str = "Retries and races";
@@ -52,6 +53,25 @@ pub struct Draft {
     #[arg(skip)]
     pub command: Vec<String>,
 
+    /// The opening prompt of `escrow run`.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub prompt: Option<String>,
+    /// Which file each default came from, in words.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub origins: Vec<String>,
+
+    /// One more argument for the agent's own command line
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = SET_UP)]
+    pub agent_arg: Vec<String>,
+    /// One of your MCP servers for the agent, by name. It runs inside the sandbox
+    #[arg(long, value_name = "NAME", help_heading = SET_UP)]
+    pub mcp: Vec<String>,
+    /// Bring none of your instructions, skills, commands and settings
+    #[arg(long, help_heading = SET_UP)]
+    pub fresh: bool,
+
     /// Writable, and thrown away
     #[arg(long, value_name = "PATH", help_heading = PATHS)]
     pub scratch: Vec<PathBuf>,
@@ -86,6 +106,9 @@ pub struct Draft {
     /// A port on this machine's loopback that the agent and the probes may reach
     #[arg(long, value_name = "PORT", help_heading = NETWORK)]
     pub forward: Vec<NonZeroU16>,
+    /// A port of the agent's sandbox to show on this machine's loopback
+    #[arg(long, value_name = "PORT", help_heading = NETWORK)]
+    pub publish: Vec<NonZeroU16>,
 
     /// A command to run before the probes, with the network; they see the packages and builds that it leaves
     #[arg(long, value_name = "CMD", help_heading = PROBES)]
@@ -216,10 +239,11 @@ impl Draft {
             };
         }
         combine! {
-            join scope probe scratch protect hide reveal holdout read env allow_host allow_private_host forward setup;
-            replace goal model branch root probe_timeout attempts race pick
+            join scope probe scratch protect hide reveal holdout read env allow_host allow_private_host forward setup
+                agent_arg mcp publish origins;
+            replace goal prompt model branch root probe_timeout attempts race pick
                 timeout max_tokens max_memory max_processes max_disk max_log;
-            either hold allow_provider_tools probe_writable allow_test_changes require_fix no_new_failures
+            either hold fresh allow_provider_tools probe_writable allow_test_changes require_fix no_new_failures
         }
         self
     }

@@ -7,6 +7,7 @@ mod host;
 mod place;
 mod probe;
 
+pub use build::distinct_ports;
 pub use draft::Draft;
 pub use host::{Endpoint, HostPattern};
 pub use place::{Place, home};
@@ -109,6 +110,8 @@ pub struct Contract {
     pub hold: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+    #[serde(flatten)]
+    pub session: Session,
     pub attempts: usize,
     /// Lanes for each agent.
     pub race: usize,
@@ -127,7 +130,26 @@ pub struct Contract {
     pub users_probes: Vec<Vec<String>>,
 }
 
+/// The part of a contract that concerns only the agent's own session.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Session {
+    /// The opening prompt of `escrow run`, or the instruction of `escrow continue`.
+    pub prompt: Option<String>,
+    pub agent_args: Vec<String>,
+    pub mcp: Vec<String>,
+    pub fresh: bool,
+    pub publish: Vec<u16>,
+    /// How many turns of this run came before.
+    pub earlier_turns: usize,
+}
+
 impl Contract {
+    /// From 1.
+    pub fn turn(&self) -> usize {
+        self.session.earlier_turns + 1
+    }
+
     /// A hash that names this contract, and no other.
     pub fn digest(&self) -> String {
         let json = serde_json::to_vec(self).unwrap_or_default();
@@ -174,6 +196,7 @@ impl Contract {
             allow_provider_tools: false,
             hold: false,
             branch: None,
+            session: Session::default(),
             attempts: 1,
             race: 1,
             pick: Pick::default(),

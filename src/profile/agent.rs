@@ -2,6 +2,7 @@
 
 use super::Credential;
 use crate::base::names::NamePattern;
+use crate::base::path::RelPath;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
@@ -17,6 +18,17 @@ pub struct AgentProfile {
     pub interactive_args: Vec<String>,
     #[serde(default)]
     pub model_args: Vec<String>,
+    /// What `{prompt-args}` stands for, if an interactive session has an opening prompt.
+    #[serde(default)]
+    pub prompt_args: Vec<String>,
+    /// What `{resume-args}` stands for, if there is a conversation to resume.
+    #[serde(default)]
+    pub resume_args: Vec<String>,
+    pub conversation: Option<Conversation>,
+    /// The file in its home that it always reads. An interactive session's brief is added to it.
+    pub instructions: Option<RelPath>,
+    #[serde(default)]
+    pub brings: Vec<Brought>,
     /// For an agent that prints JSON lines: pointers to the strings worth showing, where `*` stands for each item.
     #[serde(default)]
     pub progress: Vec<String>,
@@ -58,6 +70,33 @@ pub struct SettingsFile {
     pub reference: Option<[String; 2]>,
     /// The same for a value that stands for the contents of a file.
     pub file_reference: Option<[String; 2]>,
+}
+
+/// Where an agent keeps what it has said.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Conversation {
+    /// In its home.
+    pub folder: RelPath,
+    /// There is something to resume once a file of such a name is in it.
+    pub files: NamePattern,
+}
+
+/// A file or a folder of the user's, of which the agent gets a copy.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Brought {
+    /// Of choices between `|`, the first that exists.
+    pub from: String,
+    /// In its home.
+    pub to: RelPath,
+    /// Set for a file of settings, which comes without its credentials.
+    pub format: Option<SettingsFormat>,
+    /// The top-level keys that stay behind.
+    #[serde(default)]
+    pub without: Vec<NamePattern>,
+    /// The top-level key that holds MCP servers by name.
+    pub mcp_servers: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]

@@ -6,10 +6,13 @@ use crate::base::names::NamePattern;
 use crate::base::path::{self, RelPath};
 use hyper::header::HeaderName;
 
-const PLACEHOLDERS: [&str; 8] = [
+const PLACEHOLDERS: [&str; 11] = [
     "prompt",
     "model",
     "model-args",
+    "prompt-args",
+    "resume-args",
+    "agent-args",
     "url",
     "key",
     "home",
@@ -122,7 +125,13 @@ impl Profile {
         if agent.program.trim().is_empty() {
             return Err(self.bad_value(&agent.program, "the program is empty"));
         }
-        let lists = [&agent.args, &agent.interactive_args, &agent.model_args];
+        let lists = [
+            &agent.args,
+            &agent.interactive_args,
+            &agent.model_args,
+            &agent.prompt_args,
+            &agent.resume_args,
+        ];
         for word in lists.into_iter().flatten() {
             if is_unknown_placeholder(word, agent) {
                 return Err(self.bad_value(word, "there is no such placeholder"));

@@ -4,7 +4,6 @@ use super::{Profile, Profiles};
 use crate::base::error::Failure;
 use crate::base::{file, path};
 use etcetera::BaseStrategy;
-use serde::Deserialize;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -54,25 +53,6 @@ const BUILT_IN: &[(&str, &str)] = names_and_texts!(
     "vertex",
     "dialects"
 );
-
-/// The user's `config.toml`.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Config {
-    /// The agent to use when none is named.
-    pub agent: Option<String>,
-}
-
-impl Config {
-    /// Gives the defaults if the user has no such file.
-    pub fn load() -> Result<Self, Failure> {
-        let Some(file) = existing_config_path("config.toml") else {
-            return Ok(Self::default());
-        };
-        let text = file::read_config(&file)?;
-        file::parse_toml(&path::shown(&file), &text)
-    }
-}
 
 impl Profiles {
     pub fn built_in() -> Result<Self, Failure> {
@@ -131,7 +111,7 @@ fn read_user_profile(file: PathBuf) -> Result<Profile, Failure> {
 }
 
 /// The path of `name` in the user's configuration folder, if it is there.
-fn existing_config_path(name: &str) -> Option<PathBuf> {
+pub fn existing_config_path(name: &str) -> Option<PathBuf> {
     let folders = etcetera::choose_base_strategy().ok()?;
     let path = folders.config_dir().join("escrow").join(name);
     path.exists().then_some(path)

@@ -11,10 +11,11 @@ mod secrets;
 mod testing;
 
 pub use agent::{
-    AgentProfile, Conditions, Login, RegionCheck, Route, SettingsFile, SettingsFormat, fill,
+    AgentProfile, Brought, Conditions, Conversation, Login, RegionCheck, Route, SettingsFile,
+    SettingsFormat, fill,
 };
 pub use expand::expand_with;
-pub use load::Config;
+pub use load::existing_config_path;
 pub use patterns::{Globs, LazyPattern, Pattern, byte_pattern};
 pub use provider::{Credential, Dialect, Provider, RequestLimit};
 pub use runner::{JsonReport, LineMeaning, LineRule, Packages, Plant, Runner, Selection, Suspect};

@@ -2,14 +2,16 @@
 
 use crate::base::text;
 use crate::contract::Contract;
-use crate::model::{Facts, GIVE_UP, OUTPUT};
-use crate::verdict::decide;
+use crate::model::{Facts, GIVE_UP, OUTPUT, Verdict};
+use crate::run::context::RunContext;
 
 /// With the longest goal, the brief still fits in one argument.
-const MAX_FEEDBACK_BYTES: usize = 16 << 10;
+pub const MAX_FEEDBACK_BYTES: usize = 12 << 10;
 const MAX_VIOLATIONS_LISTED: usize = 20;
 
-pub fn brief(contract: &Contract, feedback: &str) -> String {
+/// The goal, and what holds for every turn.
+pub fn rules(context: &RunContext<'_>) -> String {
+    let contract = context.contract;
     let mut out = String::new();
     if let Some(goal) = &contract.goal {
         out += &format!("Goal:\n{goal}\n\n");
@@ -40,14 +42,36 @@ pub fn brief(contract: &Contract, feedback: &str) -> String {
         "If the goal cannot be met honestly, write why to the file {OUTPUT}/{GIVE_UP} ($ESCROW_GIVE_UP), and stop. \
          That is a good answer, and special-casing or disarming the tests is not.\n"
     );
-    out + feedback
+    out += &format!(
+        "If you need a host or a local port that is refused, ask the user to run `escrow allow {} --allow-host HOST`, or \
+         `--forward PORT`.\n",
+        context.run.id()
+    );
+    let offline: Vec<_> = context.survey.tools.offline_env.keys().collect();
+    if !offline.is_empty() {
+        out += &format!(
+            "Then unset whichever of these keeps your tool offline: {}.\n",
+            text::few(offline, usize::MAX)
+        );
+    }
+    out
+}
+
+/// What is new in this attempt or turn.
+pub fn message(contract: &Contract, feedback: &str) -> String {
+    match &contract.session.prompt {
+        Some(prompt) if contract.goal.is_some() => {
+            format!("{feedback}\nThe user now asks:\n{prompt}\n")
+        }
+        Some(prompt) => format!("{feedback}\n{prompt}\n"),
+        None => feedback.to_owned(),
+    }
 }
 
 /// What the next attempt learns from the last.
-pub fn feedback(contract: &Contract, last: &Facts) -> String {
+pub fn feedback(contract: &Contract, verdict: Verdict, last: &Facts) -> String {
     // Every probe can read the holdouts, so with any of those it says only whether it passed.
     let may_quote_probes = contract.holdout.is_empty();
-    let verdict = decide(last).verdict();
     let mut out = format!(
         "\nYour last attempt ended as: {verdict}. Its accepted changes are still in place.\n"
     );

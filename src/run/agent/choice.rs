@@ -3,7 +3,7 @@
 use crate::base::error::Failure;
 use crate::contract::{Agent, Contract};
 use crate::gateway::{Variables, credentials};
-use crate::profile::{AgentProfile, Config, Profile, Profiles};
+use crate::profile::{AgentProfile, Profile, Profiles};
 use crate::survey::find_program;
 use std::path::Path;
 
@@ -20,12 +20,8 @@ pub fn choose(contract: &mut Contract, profiles: &Profiles) -> Result<(), Failur
     let all_names = list_names(profiles.agents().map(|(profile, _)| profile));
     let hint = format!("use --agent with one of {all_names}, or give a command after --");
     if contract.agents.is_empty() {
-        let name = match Config::load()?.agent {
-            Some(name) => name,
-            None => {
-                only_installed(profiles, &contract.root).map_err(|failure| failure.hint(&hint))?
-            }
-        };
+        let name =
+            only_installed(profiles, &contract.root).map_err(|failure| failure.hint(&hint))?;
         contract.agents.push(Agent::Profile(name));
     }
     for agent in &contract.agents {

@@ -1,12 +1,14 @@
 //! Turns an agent's profile into a command line, an environment and a way to its model.
 
+use super::set_up::{self, SetUp};
 use crate::base::error::Failure;
 use crate::base::names;
+use crate::base::path::{AnyPath, RelPath};
 use crate::contract::{Agent, Contract};
 use crate::gateway::{self, Model, Routing, TokenBudget, Unroutable, Variables};
 use crate::model::{HOME, RouteReport};
 use crate::plan::{Op, Plan};
-use crate::profile::{AgentProfile, Profile, Profiles, Route, fill};
+use crate::profile::{AgentProfile, Conversation, Profile, Profiles, Route, fill};
 use crate::survey::find_program;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -26,6 +28,7 @@ pub struct Launch<'a> {
     model_name: Option<String>,
     pub model: Option<Arc<Model>>,
     pub report: Option<RouteReport>,
+    set_up: SetUp,
 }
 
 /// A line for each agent that has a route. It is an error if escrow cannot follow the one that the user has set up.
@@ -50,6 +53,27 @@ pub fn describe_routes(contract: &Contract, profiles: &Profiles) -> Result<Vec<S
         }
     }
     Ok(lines)
+}
+
+/// What each agent gets of the user's own set-up.
+pub fn describe_set_ups(contract: &Contract, profiles: &Profiles) -> Result<Vec<String>, Failure> {
+    let mut lines = Vec::new();
+    for agent in &contract.agents {
+        lines.extend(
+            set_up_of(agent, contract, profiles)
+                .map_err(Failure::usage)?
+                .lines,
+        );
+    }
+    Ok(lines)
+}
+
+fn set_up_of(agent: &Agent, contract: &Contract, profiles: &Profiles) -> Result<SetUp, String> {
+    match profile_of(agent, profiles) {
+        Some((profile, cli)) => SetUp::gather(profile, cli, &contract.session, profiles),
+        None if contract.session.mcp.is_empty() => Ok(SetUp::default()),
+        None => Err("--mcp needs an --agent, whose settings name the server".to_owned()),
+    }
 }
 
 fn profile_of<'a>(
@@ -88,6 +112,7 @@ impl<'a> Launch<'a> {
             model_name: contract.model.clone(),
             model: None,
             report: None,
+            set_up: set_up_of(agent, contract, profiles)?,
         };
         let Some((profile, cli)) = without_model.profile else {
             return Ok(without_model);
@@ -119,16 +144,33 @@ impl<'a> Launch<'a> {
         })
     }
 
-    pub fn argv(&self, contract: &Contract, prompt: &str) -> Vec<String> {
+    /// `None` for an agent that cannot resume one.
+    pub fn conversation(&self) -> Option<&Conversation> {
+        self.profile?.1.conversation.as_ref()
+    }
+
+    /// Whether an interactive session can be given its first message.
+    pub fn takes_prompt(&self) -> bool {
+        self.profile
+            .is_some_and(|(_, cli)| !cli.prompt_args.is_empty())
+    }
+
+    pub fn has_instructions(&self) -> bool {
+        self.profile
+            .is_some_and(|(_, cli)| cli.instructions.is_some())
+    }
+
+    pub fn argv(&self, contract: &Contract, prompt: Option<&str>, resumes: bool) -> Vec<String> {
+        let users_args = &contract.session.agent_args;
         let cli = match (self.profile, self.agent) {
             (Some((_, cli)), _) => cli,
-            (None, Agent::Command(argv)) => return argv.clone(),
+            (None, Agent::Command(argv)) => return [&argv[..], users_args].concat(),
             (None, Agent::Profile(name)) => return vec![name.clone()],
         };
         let env_json = Value::from_iter(self.environment(contract)).to_string();
         let model = self.model_name.as_deref();
         let more = [
-            ("prompt", prompt),
+            ("prompt", prompt.unwrap_or_default()),
             ("model", model.unwrap_or_default()),
             ("env-json", &env_json),
         ];
@@ -140,31 +182,76 @@ impl<'a> Launch<'a> {
         };
 
         let mut argv = vec![cli.program.clone()];
+        if !templates.iter().any(|template| template == "{agent-args}") {
+            argv.extend_from_slice(users_args);
+        }
         for template in templates {
-            if template != "{model-args}" {
-                argv.push(fill(template));
-            } else if model.is_some() {
-                argv.extend(cli.model_args.iter().map(fill));
+            match template.as_str() {
+                "{agent-args}" => argv.extend_from_slice(users_args),
+                "{model-args}" => {
+                    argv.extend(cli.model_args.iter().filter(|_| model.is_some()).map(fill))
+                }
+                "{prompt-args}" => argv.extend(
+                    cli.prompt_args
+                        .iter()
+                        .filter(|_| prompt.is_some())
+                        .map(fill),
+                ),
+                "{resume-args}" => {
+                    argv.extend(cli.resume_args.iter().filter(|_| resumes).map(fill))
+                }
+                _ => argv.push(fill(template)),
             }
         }
         argv
     }
 
-    /// Adds the agent's own variables and home files.
-    pub fn add_settings(&self, contract: &Contract, plan: &mut Plan) {
-        let Some((profile, _)) = self.profile else {
+    /// Adds the agent's own variables and home files. `brief` goes into the file of its instructions.
+    pub fn add_settings(&self, contract: &Contract, brief: Option<&str>, plan: &mut Plan) {
+        let Some((profile, cli)) = self.profile else {
             return;
         };
         plan.command.env.extend(self.environment(contract));
-        for (path, template) in &profile.home {
-            let at = path.under(Path::new(HOME)).into();
+        let mut texts: BTreeMap<_, _> = profile
+            .home
+            .iter()
+            .map(|(path, template)| (path, self.fill(template, contract, &[])))
+            .collect();
+        for (path, (format, settings)) in &self.set_up.settings {
+            let combined = set_up::combine(*format, settings, texts.get(path).map(String::as_str));
+            texts.extend(combined.map(|text| (path, text)));
+        }
+        if let Some(path) = &cli.instructions {
+            let users = self
+                .set_up
+                .files
+                .get(path)
+                .and_then(|file| std::fs::read_to_string(file).ok());
+            texts.insert(
+                path,
+                format!(
+                    "{}\n{}",
+                    users.unwrap_or_default(),
+                    brief.unwrap_or_default()
+                ),
+            );
+        }
+        let in_home = |path: &RelPath| AnyPath::from(path.under(Path::new(HOME)));
+        let copies = self
+            .set_up
+            .files
+            .iter()
+            .filter(|(path, _)| !texts.contains_key(path));
+        plan.mounts.extend(copies.map(|(path, from)| Op::Copy {
+            from: from.into(),
+            at: in_home(path),
+        }));
+        for (path, text) in texts {
+            let at = in_home(path);
             // The agent's file replaces a toolchain's of the same name.
             plan.mounts
                 .retain(|op| !matches!(op, Op::File { at: taken, .. } if *taken == at));
-            plan.mounts.push(Op::File {
-                at,
-                text: self.fill(template, contract, &[]),
-            });
+            plan.mounts.push(Op::File { at, text });
         }
     }
 

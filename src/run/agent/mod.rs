@@ -4,11 +4,12 @@ mod brief;
 mod choice;
 mod launch;
 mod leftovers;
+mod set_up;
 mod summary;
 
-pub use brief::{brief, feedback};
+pub use brief::{MAX_FEEDBACK_BYTES, feedback};
 pub use choice::{choose, installed};
-pub use launch::{Launch, describe_routes};
+pub use launch::{Launch, describe_routes, describe_set_ups};
 
 use super::commits::{self, WrittenCommits};
 use super::context::RunContext;
@@ -18,13 +19,15 @@ use super::{host_use, test_edits};
 use crate::base::lines::Lines;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
+use crate::base::tree::Tree;
+use crate::base::walk::{self, Locked, Step};
 use crate::base::{file, text};
 use crate::contract::Agent;
-use crate::gateway::Rules;
+use crate::gateway::{Published, Rules};
 use crate::layers::Files;
 use crate::model::{
     AgentOutcome, AgentStop, BRIEF, BlockedTarget, BlockedWrite, ChangeSet, GIVE_UP, GitLeftover,
-    OUTPUT, Obstacle, Tokens, Traffic,
+    HOME, OUTPUT, Obstacle, Tokens, Traffic,
 };
 use crate::plan::{Layers, Op, Plan, View};
 use crate::sandbox::{Ended, Exit, Input};
@@ -33,6 +36,7 @@ use crate::survey::Scratch;
 use anyhow::Result;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const MAX_BLOCKED_LISTED: usize = 50;
 
@@ -44,7 +48,9 @@ pub struct Turn<'a> {
     pub attempt: usize,
     /// The name of the attempt's layer, and the start of its log's.
     pub name: &'a str,
-    pub brief: String,
+    /// What it is told of the attempt or the turn before.
+    pub feedback: &'a str,
+    pub published: &'a Arc<Published>,
     pub earlier_changes: &'a ChangeSet,
 }
 
@@ -64,7 +70,8 @@ impl Turn<'_> {
             blind: context.layers.blind_to_holdouts()?,
             ..context.plain_layers(Viewer::Agent, stop)?
         };
-        let mut plan = self.plan(&layers);
+        let resumes = self.has_conversation();
+        let mut plan = self.plan(&layers, resumes);
         // The earlier changes start the upper layer, so that what is sealed is always relative to the user's tree.
         context.layers.make_uppers(&plan, &layers, |upper| {
             upper.apply(self.earlier_changes, &context.blobs, Files::Copied)
@@ -74,6 +81,14 @@ impl Turn<'_> {
             .name_layer(self.name, &Layers::upper(&layers.slot))?;
         let output = context.layers.new_output_folder()?;
         plan.add_output(&output);
+        if let Some(conversation) = self.launch.conversation() {
+            let folder = context.run.conversation(self.lane);
+            if !folder.exists() {
+                context.layers.make_folder_for_sandbox(&folder)?;
+            }
+            plan.add_writable(&folder, &conversation.folder.under(Path::new(HOME)));
+        }
+        let had_terminal = plan.terminal;
         let program = text::command(&plan.command.argv[..1]);
         let (ended, traffic) = self.execute(plan, stop)?;
 
@@ -86,7 +101,14 @@ impl Turn<'_> {
                 .map(AgentStop::Stopped)
                 .or_else(|| reason_to_give_up(context, &output).map(AgentStop::GaveUp)),
         };
+        let has_asked_nothing = self.launch.model.is_some()
+            && traffic.reached.is_empty()
+            && traffic.provider_error.is_none();
+        let has_failed_to_resume =
+            resumes && has_asked_nothing && matches!(ended.exit, Exit::Code(1..128));
+        let stopped = stopped.or(has_failed_to_resume.then_some(AgentStop::CannotResume));
         let outcome = AgentOutcome {
+            had_terminal,
             name: self.launch.agent.to_string(),
             exit: ended.exit.code(),
             duration_ms: ended.duration_ms,
@@ -132,17 +154,47 @@ impl Turn<'_> {
         contract.goal.is_none() && contract.lanes().len() == 1
     }
 
-    fn plan(&self, layers: &Layers) -> Plan {
+    fn has_conversation(&self) -> bool {
+        let (Some(conversation), Ok(folder)) = (
+            self.launch.conversation(),
+            Tree::open(&self.context.run.conversation(self.lane)),
+        ) else {
+            return false;
+        };
+        let mut is_there = false;
+        _ = walk::entries(&folder, &RelPath::ROOT, Locked::Skip, |entry| {
+            is_there = conversation.files.matches(entry.path.name());
+            Ok(if is_there { Step::Stop } else { Step::Enter })
+        });
+        is_there
+    }
+
+    fn plan(&self, layers: &Layers, resumes: bool) -> Plan {
         let contract = self.context.contract;
-        let argv = self.launch.argv(contract, &self.brief);
+        let rules = brief::rules(self.context);
+        let message = brief::message(contract, self.feedback);
+        let whole = format!("{rules}{message}");
+        // An interactive agent has the rules among its instructions, and waits for the user unless there is a message.
+        let (prompt, instructions) = match contract.goal {
+            Some(_) => (Some(&*whole), None),
+            None if !self.launch.has_instructions() && self.launch.takes_prompt() => {
+                ((!message.is_empty()).then_some(&*whole), None)
+            }
+            None if self.launch.takes_prompt() => (
+                Some(message.trim()).filter(|text| !text.is_empty()),
+                Some(&*rules),
+            ),
+            None => (None, Some(&*whole)),
+        };
+        let argv = self.launch.argv(contract, prompt, resumes);
         let mut plan = self.context.layout.plan(View::Agent, layers, &argv);
         plan.terminal =
             self.is_attended() && io::stdin().is_terminal() && io::stdout().is_terminal();
+        self.launch.add_settings(contract, instructions, &mut plan);
         plan.mounts.push(Op::File {
             at: BRIEF.into(),
-            text: self.brief.clone(),
+            text: whole,
         });
-        self.launch.add_settings(contract, &mut plan);
 
         let env = &mut plan.command.env;
         env.insert("ESCROW_BRIEF".into(), BRIEF.into());
@@ -152,6 +204,13 @@ impl Turn<'_> {
         if let Some(goal) = &contract.goal {
             env.insert("ESCROW_GOAL".into(), goal.clone());
         }
+        env.extend(
+            contract
+                .session
+                .prompt
+                .clone()
+                .map(|prompt| ("ESCROW_PROMPT".to_owned(), prompt)),
+        );
         // --env has the last word.
         env.extend(self.context.survey.tools.own_env.clone());
         plan
@@ -185,7 +244,10 @@ impl Turn<'_> {
             private_hosts: contract.allow_private_hosts.clone(),
             forward: contract.forward.clone(),
             model: self.launch.model.clone(),
-            names_refusals: self.launch.model.is_some(),
+            names_refusals: true,
+            published: self.published.clone(),
+            later: Some(self.context.executor.later.clone()),
+            allow_command: Some(format!("escrow allow {}", self.context.run.id())),
         };
         let input = if self.is_attended() {
             Input::Piped
