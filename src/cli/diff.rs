@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
 use std::io::{self, IsTerminal, Write};
 
-/// Print a stored run's changes, less any violations, as a patch that git apply takes
+/// Print a run's changes, less any violations, as a patch that git apply takes
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -29,12 +29,16 @@ pub struct Args {
     /// A lane of a race [default: the one that was chosen, or last applied]
     #[arg(long, value_name = "N")]
     lane: Option<usize>,
+    /// An earlier turn, from 1
+    #[arg(long, value_name = "N")]
+    turn: Option<usize>,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let run = self.selector.open()?;
-        let patch = StoredPatch::load(&run, self.lane)?;
+        let (_, current) = self.selector.open_current(self.turn)?;
+        let run = &current.run;
+        let patch = StoredPatch::load(run, self.lane)?;
         if self.stat {
             print_stat(patch.receipt())?;
         } else if self.binary {

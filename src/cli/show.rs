@@ -11,7 +11,7 @@ use crate::receipt;
 use crate::store::Run;
 use anyhow::Result;
 
-/// Print a stored run's receipt, or its logs
+/// Print a run's receipt, or its logs
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -28,6 +28,9 @@ pub struct Args {
     /// A lane of a race [default: the one that was chosen, or last applied]
     #[arg(long, value_name = "N")]
     lane: Option<usize>,
+    /// An earlier turn, from 1
+    #[arg(long, value_name = "N")]
+    turn: Option<usize>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -42,11 +45,12 @@ enum Format {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let run = self.selector.open()?;
+        let (_, current) = self.selector.open_current(self.turn)?;
+        let run = &current.run;
         // This comes before the logs too, since it refuses a damaged run and a lane that does not exist.
-        let stored = StoredReceipt::load(&run, self.lane)?;
+        let stored = StoredReceipt::load(run, self.lane)?;
         if self.logs {
-            print_logs(&run, self.lane)?;
+            print_logs(run, self.lane)?;
             return Ok(SUCCESS);
         }
         let format = if self.json { Format::Json } else { self.format };

@@ -72,7 +72,13 @@ fn list(store: &Store, root: Option<&Path>) -> Result<Vec<ListedRun>> {
         unfinished.extend(describe_unfinished(&run, root)?);
     }
     let mut listed = parallel::map(&store.runs(root)?, describe);
-    unfinished.retain(|run| listed.iter().all(|stored| stored.run != run.run));
+    unfinished.retain(|run| {
+        listed
+            .iter()
+            .all(|stored| stored.run != run.run || stored.started < run.started)
+    });
+    // A live turn stands for its run.
+    listed.retain(|stored| unfinished.iter().all(|run| run.run != stored.run));
     listed.extend(unfinished);
     listed.sort_by_key(|run| Reverse(run.started));
     Ok(listed)

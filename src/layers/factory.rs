@@ -204,7 +204,7 @@ impl<'a> LayerFactory<'a> {
         })
     }
 
-    fn make_folder_for_sandbox(&self, upper: &Path) -> io::Result<()> {
+    pub fn make_folder_for_sandbox(&self, upper: &Path) -> io::Result<()> {
         fs::create_dir(upper)?;
         if self.identity.privileged {
             std::os::unix::fs::chown(upper, Some(self.identity.host_uid), None)?;

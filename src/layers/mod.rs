@@ -2,6 +2,7 @@
 
 mod blind;
 mod builder;
+mod copy;
 mod factory;
 mod marks;
 mod masks;
@@ -9,5 +10,6 @@ mod scaffold;
 
 pub use blind::Blindness;
 pub use builder::{Files, Layer};
+pub use copy::copy_tree;
 pub use factory::LayerFactory;
 pub use marks::{OPAQUE, is_opaque, is_whiteout, open_upper};

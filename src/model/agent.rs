@@ -12,6 +12,8 @@ pub struct AgentOutcome {
     pub duration_ms: u64,
     pub stopped: Option<AgentStop>,
     /// The provider's last answer, if that was an error.
+    /// Whether a person sat at its terminal. They end such a session as they like, so its exit code means nothing.
+    pub had_terminal: bool,
     pub provider_error: Option<String>,
     pub route: Option<RouteReport>,
     pub left_in_git: Vec<GitLeftover>,
@@ -25,6 +27,8 @@ pub enum AgentStop {
     CannotStart(String),
     /// It was not started, since its work could not have been checked.
     Spared,
+    /// It was asked to resume its conversation, and failed before it had asked its model anything.
+    CannotResume,
     Stopped(Reason),
     /// It wrote this to the file that `$ESCROW_GIVE_UP` names.
     GaveUp(String),
@@ -39,6 +43,7 @@ impl fmt::Display for AgentStop {
         match self {
             Self::CannotStart(cause) => write!(f, "it could not start: {cause}"),
             Self::Spared => f.write_str("it was not started, since a probe cannot run"),
+            Self::CannotResume => f.write_str("it could not resume its conversation"),
             Self::Stopped(reason) => reason.fmt(f),
             Self::GaveUp(reason) => write!(f, "it gave up: {reason}"),
             Self::CutOff(None) => f.write_str("escrow was ended before the run was over"),

@@ -7,16 +7,18 @@ use crate::base::tree::{self, Tree};
 use crate::base::{file, path};
 use gix_hash::{Kind as HashKind, ObjectId};
 use rustix::fs::{self, AtFlags, FileType};
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::BorrowedFd;
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// The folder in which a run keeps the old and the new contents of the files that it changed, each under a number.
 pub struct Blobs {
     tree: Tree,
     next: AtomicU32,
+    may_have_leftovers: AtomicBool,
 }
 
 impl Blobs {
@@ -24,6 +26,7 @@ impl Blobs {
         Ok(Self {
             tree: Tree::open(folder)?,
             next: AtomicU32::new(0),
+            may_have_leftovers: AtomicBool::new(false),
         })
     }
 
@@ -54,6 +57,28 @@ impl Blobs {
         let (blob, copy) = self.create()?;
         file::copy_with_patience(from, &copy, patience)?;
         Ok((blob, copy))
+    }
+
+    /// Says that files are being added which the stored run may not need.
+    pub fn expect_leftovers(&self) {
+        self.may_have_leftovers.store(true, Ordering::Relaxed);
+    }
+
+    /// Removes each file but those that are `needed`, if there may be any.
+    pub fn remove_leftovers(&self, needed: impl Iterator<Item = u32>) {
+        if self.may_have_leftovers.load(Ordering::Relaxed) {
+            let needed: HashSet<_> = needed.collect();
+            self.remove(
+                (0..self.next.load(Ordering::Relaxed)).filter(|blob| !needed.contains(blob)),
+            );
+        }
+    }
+
+    /// One that cannot be removed only takes up room.
+    pub fn remove(&self, blobs: impl Iterator<Item = u32>) {
+        for blob in blobs {
+            _ = fs::unlinkat(self.folder(), blob.to_string(), AtFlags::empty());
+        }
     }
 
     /// Stores a new file.

@@ -28,6 +28,10 @@ pub struct Facts {
     pub overtaken_by: Vec<String>,
     /// The other runs whose changes were probed together with these.
     pub probed_with: Vec<String>,
+    /// The name that `--branch` asked for.
+    pub wanted_branch: Option<String>,
+    /// Whether the probes saw a branch's tree that differs from the working tree.
+    pub was_probed_on_branch: bool,
     pub branch: Option<BranchReport>,
     pub probes: Vec<ProbeResult>,
     /// The run's changes to tests and runner configuration.
@@ -49,6 +53,8 @@ pub struct Facts {
     pub user_changes: UserChanges,
     /// Whether the probes that failed before also pass on today's project alone.
     pub passes_without_run: bool,
+    /// Whether this is a look at a run that is not over.
+    pub is_live: bool,
     pub interrupted: bool,
     /// Whether the run was stopped before its changes were collected. They are then not among these facts.
     pub uncollected: bool,

@@ -72,6 +72,7 @@ pub enum ProbeReason {
     ReportsFailure,
     AgentDidNotFinish,
     RunCutOff,
+    StillRunning,
     AgentStoppedWithoutChanges,
     ChangesCannotMerge,
     Forced,
@@ -122,6 +123,7 @@ impl fmt::Display for ProbeReason {
                 f.write_str("it reports a failing test, whatever its exit code")
             }
             Self::AgentDidNotFinish => f.write_str("the agent did not finish"),
+            Self::StillRunning => f.write_str("the run is not over"),
             Self::RunCutOff => f.write_str("the run was cut off"),
             Self::AgentStoppedWithoutChanges => {
                 f.write_str("the agent did not finish, and changed nothing")

@@ -17,6 +17,8 @@ pub enum RunState {
     Undone,
     /// Its changes are on a branch, and not in the working tree.
     Branched,
+    /// It is live. Only `show` gives this.
+    Running,
 }
 
 impl std::fmt::Display for RunState {
@@ -28,6 +30,7 @@ impl std::fmt::Display for RunState {
             Self::PartlyMerged => "partly merged",
             Self::Undone => "undone",
             Self::Branched => "branched",
+            Self::Running => "running",
         })
     }
 }

@@ -26,6 +26,9 @@ pub struct Traffic {
     /// Why each of those was refused.
     #[serde(default)]
     pub refusal_reasons: BTreeMap<String, HostRefusal>,
+    /// What `escrow allow` added while the run was live, as flags.
+    #[serde(default)]
+    pub allowed_later: BTreeSet<String>,
     /// The models that answered.
     #[serde(default)]
     pub models: BTreeSet<String>,
@@ -102,6 +105,8 @@ impl Traffic {
         self.reached.extend(other.reached.iter().cloned());
         self.refused.extend(other.refused.iter().cloned());
         self.refusal_reasons.extend(other.refusal_reasons.clone());
+        self.allowed_later
+            .extend(other.allowed_later.iter().cloned());
         self.models.extend(other.models.iter().cloned());
         self.refused_provider_tools
             .extend(other.refused_provider_tools.iter().cloned());

@@ -31,6 +31,7 @@ impl Receipt {
             scope: contract.scope.clone(),
             started: facts.started.clone(),
             lane: facts.lane,
+            turn: contract.turn(),
             agent: agent_report(&facts.agent),
             removes_uncommitted: losses.chain(facts.earlier_losses.clone()).collect(),
             runs_on_host: facts.runs_on_host.clone(),

@@ -33,6 +33,9 @@ pub struct Receipt {
     pub started: String,
     /// From 1.
     pub lane: usize,
+    /// From 1. Each `escrow continue` adds one.
+    #[serde(default = "first_turn")]
+    pub turn: usize,
     pub agent: AgentReport,
     /// The user's uncommitted work that the changes remove.
     #[serde(default)]
@@ -114,6 +117,10 @@ pub struct Receipt {
     /// Only in a bundle: the BLAKE3 hash of each of its other files.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
+}
+
+fn first_turn() -> usize {
+    1
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -199,6 +206,14 @@ impl Receipt {
     /// Lines added and removed.
     pub fn lines(&self) -> (u64, u64) {
         count_lines(&self.changes)
+    }
+
+    /// Whether this is a session with no goal that ended in the ordinary way, and that nothing has checked yet.
+    pub fn awaits_review(&self) -> bool {
+        self.goal.is_none()
+            && self.verdict == Verdict::Unverified
+            && self.probes.is_empty()
+            && self.applied.is_none()
     }
 
     /// Whether the changes are in the project or on a branch.

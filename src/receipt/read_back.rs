@@ -27,6 +27,8 @@ impl Receipt {
             probed_with: self.probed_with,
             // No advice may come from a bundle's sender.
             branch: None,
+            wanted_branch: None,
+            was_probed_on_branch: false,
             probes: self.probes.into_iter().map(probe_result).collect(),
             test_changes: paths(self.test_changes),
             allow_test_changes: self.allow_test_changes,
@@ -45,6 +47,7 @@ impl Receipt {
                 during_probes: paths(self.changed_during_probes),
             },
             passes_without_run: self.passes_without_run,
+            is_live: false,
             interrupted: self.interrupted,
             uncollected: self.uncollected,
             applied: self.applied,
@@ -103,6 +106,7 @@ fn agent_outcome(report: AgentReport) -> AgentOutcome {
         provider_error: report.provider_error,
         route: report.route,
         obstacles: Vec::new(),
+        had_terminal: false,
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Receipt;
 use super::sections::{Row, Section, Tone, sections};
 use crate::base::text;
+use crate::model::RunState;
 use clap::builder::styling::{AnsiColor, Style};
 
 const BOLD: Style = Style::new().bold();
@@ -32,12 +33,25 @@ pub fn render(receipt: &Receipt) -> String {
 /// The verdict and the title on the left, and the run's id on the right.
 fn headline(receipt: &Receipt) -> String {
     const MIN_GAP: usize = 2;
-    let verdict = receipt.verdict.to_string().to_uppercase();
+    let (verdict, tone) = match receipt.state {
+        RunState::Running => ("RUNNING".to_owned(), Tone::Plain),
+        RunState::Empty if receipt.awaits_review() => ("NO CHANGES".to_owned(), Tone::Plain),
+        _ if receipt.awaits_review() => ("READY FOR REVIEW".to_owned(), Tone::Plain),
+        _ => (
+            receipt.verdict.to_string().to_uppercase(),
+            receipt.verdict.into(),
+        ),
+    };
     let title = format!("  {}", text::line(receipt.title()));
-    let run = format!("run {}", text::line(&receipt.run));
+    let turn = if receipt.turn > 1 {
+        format!(", turn {}", receipt.turn)
+    } else {
+        String::new()
+    };
+    let run = format!("run {}{turn}", text::line(&receipt.run));
     let used = verdict.len() + title.chars().count() + run.len();
     let gap = " ".repeat(HEADLINE_WIDTH.saturating_sub(used).max(MIN_GAP));
-    let colour = style(receipt.verdict.into()).bold();
+    let colour = style(tone).bold();
     format!("{colour}{verdict}{colour:#}{title}{gap}{run}")
 }
 

@@ -86,6 +86,7 @@ fn changes(receipt: &Receipt, max_changes: usize) -> Section {
         RunState::Merged | RunState::PartlyMerged => "merged",
         RunState::Undone => "undone",
         RunState::Branched => "on a branch",
+        RunState::Running => "so far",
         RunState::Held | RunState::Empty => "not merged",
     };
     let title = format!("{TITLE} ({fate})");
@@ -100,6 +101,8 @@ fn why_no_changes(receipt: &Receipt) -> &'static str {
         "not collected yet: they are kept, and the next escrow command collects them"
     } else if has_other_edits {
         "none that can be merged"
+    } else if receipt.applied.is_some() || !receipt.overtaken_by.is_empty() {
+        "none that are not there already"
     } else if receipt.verdict == Verdict::AlreadySatisfied {
         "none: the agent changed nothing, and the probes already pass"
     } else {
@@ -148,6 +151,7 @@ fn network(receipt: &Receipt) -> Vec<String> {
     let refused: BTreeSet<_> = network.refused.iter().map(with_reason).collect();
     for (what, names) in [
         ("models", &network.models),
+        ("allowed during the run", &network.allowed_later),
         ("reached", &network.reached),
         ("refused", &refused),
         (

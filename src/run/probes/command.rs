@@ -85,7 +85,7 @@ pub fn run(
     };
     match role {
         Role::Setup => {
-            network.hosts = contract.allow_hosts.clone();
+            network.hosts = [contract.allow_hosts.clone(), context.executor.later.hosts()].concat();
             network.private_hosts = contract.allow_private_hosts.clone();
             network.names_refusals = true;
         }

@@ -20,6 +20,8 @@ mod same_program;
 mod second_look;
 mod tree;
 
+pub use tree::layers_for;
+
 use super::context::RunContext;
 use super::test_edits::{self, CommandReader, TestEdits};
 use crate::base::error::Failure;
@@ -286,8 +288,9 @@ impl<'a> Prober<'a> {
     }
 
     fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
-        let uses_ports = !self.context.contract.forward.is_empty();
-        uses_ports.then(|| lock(&self.forwarded_ports))
+        self.context
+            .forwards_ports()
+            .then(|| lock(&self.forwarded_ports))
     }
 
     /// The user's output that `changes` put out of date, and that neither a setup nor a probe has built again.

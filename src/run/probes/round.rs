@@ -71,7 +71,7 @@ impl Round<'_> {
                 reason,
             ))));
         }
-        let mut layers = self.new_layers()?;
+        let mut layers = tree::layers_for(self.context, self.changes, self.stop)?;
         if let Some(failure) = self.set_up(&mut layers)? {
             return Ok(skip_all(failure));
         }

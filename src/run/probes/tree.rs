@@ -5,11 +5,12 @@ use super::leftovers::{self, Keep};
 use super::old_output;
 use super::round::Round;
 use crate::base::path::RelPath;
+use crate::base::stop::Stop;
 use crate::base::text;
 use crate::base::units::Span;
 use crate::contract::Probe;
 use crate::layers::Blindness;
-use crate::model::{Node, ProbeOutcome, ProbeReason};
+use crate::model::{ChangeSet, Node, ProbeOutcome, ProbeReason};
 use crate::plan::Layers;
 use crate::run::context::RunContext;
 use crate::run::obstacles::ObstacleFinder;
@@ -27,25 +28,26 @@ pub fn lay_under(layers: &mut Layers, slot: PathBuf, made: Vec<RelPath>) {
     layers.earlier.insert(0, slot);
 }
 
-impl Round<'_> {
-    pub(super) fn new_layers(&self) -> Result<Layers> {
-        let factory = &self.context.layers;
-        let mut layers = self.context.plain_layers(Viewer::Probes, self.stop)?;
-        if !self.changes.is_empty() {
-            layers.over = Some(factory.candidate(self.changes, &self.context.blobs)?);
-        }
-        // A build tool follows a link to its target, which may be older than what was built from the earlier file.
-        let redirects_a_path = self.changes.iter().any(|change| {
-            change.before.is_some() && matches!(change.after, Some(Node::Link { .. }))
-        });
-        if redirects_a_path {
-            layers.blind = Some(factory.blind(Blindness::Builds)?);
-        } else if old_output::could_mislead_make(self.context, self.changes) {
-            layers.blind = Some(factory.blind(Blindness::Objects)?);
-        }
-        Ok(layers)
+/// The layers of a probe that sees the project with `changes`.
+pub fn layers_for(context: &RunContext<'_>, changes: &ChangeSet, stop: &Stop) -> Result<Layers> {
+    let factory = &context.layers;
+    let mut layers = context.plain_layers(Viewer::Probes, stop)?;
+    if !changes.is_empty() {
+        layers.over = Some(factory.candidate(changes, &context.blobs)?);
     }
+    // A build tool follows a link to its target, which may be older than what was built from the earlier file.
+    let redirects_a_path = changes
+        .iter()
+        .any(|change| change.before.is_some() && matches!(change.after, Some(Node::Link { .. })));
+    if redirects_a_path {
+        layers.blind = Some(factory.blind(Blindness::Builds)?);
+    } else if old_output::could_mislead_make(context, changes) {
+        layers.blind = Some(factory.blind(Blindness::Objects)?);
+    }
+    Ok(layers)
+}
 
+impl Round<'_> {
     /// Runs the setup commands, and lays what they wrote to scratch under `layers`. If one fails, this
     /// returns the outcome that every probe then has.
     pub(super) fn set_up(&self, layers: &mut Layers) -> Result<Option<ProbeOutcome>> {
