@@ -1,24 +1,16 @@
 //! `escrow run`
 
-use super::diff::print_patch;
-use super::fix::run_with_progress;
 use super::flags::{ContractFlags, Verbosity};
-use super::is_interactive;
-use super::output::{print, print_receipt};
-use super::prompt::what_now;
+use super::review::run_and_review;
 use crate::base::error::Failure;
-use crate::commands::apply::{Apply, apply};
-use crate::commands::diff::StoredPatch;
 use crate::commands::fix::PreparedRun;
-use crate::contract::Purpose;
-use crate::receipt::Receipt;
-use crate::receipt::diff::BinaryFiles;
-use crate::store::Store;
+use crate::contract::{Draft, Purpose};
 use anyhow::{Result, bail};
 
 const EXAMPLES: &str = "\
 Examples:
   escrow run --agent claude
+  escrow run \"add a dark theme\" --publish 5173
   escrow run --scope src -- sh";
 
 /// Work with an agent in the sandbox, then review what it changed
@@ -27,6 +19,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// The first thing to say to the agent
+    prompt: Option<String>,
     #[command(flatten)]
     contract: ContractFlags,
 }
@@ -34,64 +28,28 @@ pub struct Args {
 impl Args {
     pub fn run(self, verbosity: Verbosity) -> Result<u8> {
         let as_json = self.contract.json;
-        let draft = self.contract.into_draft(None)?;
-        if draft.goal.is_some() {
-            let failure = Failure::usage("the contract has a goal, and escrow run takes none");
-            bail!(failure.hint("use escrow fix --hold"));
+        // These defaults are meant for runs that nobody attends.
+        let for_session = |defaults| Draft {
+            goal: None,
+            attempts: None,
+            race: None,
+            branch: None,
+            ..defaults
+        };
+        let draft = Draft {
+            prompt: self.prompt,
+            ..self.contract.into_draft(None, for_session)?
+        };
+        if draft.goal.is_some() || draft.branch.is_some() {
+            let failure =
+                Failure::usage("the contract has a goal or a branch, and escrow run takes none");
+            bail!(failure.hint("use escrow fix --hold, or escrow apply --branch afterwards"));
         }
-        let prepared = PreparedRun::new(draft, Purpose::Explore)?;
-        let finished = run_with_progress(&prepared, verbosity)?;
-        let receipt = &finished.receipt;
-        let exit_code = print_receipt(receipt, as_json)?;
-
-        if as_json || !is_interactive() || receipt.changes.is_empty() || receipt.interrupted {
-            return Ok(exit_code);
-        }
-        review(&prepared.store, receipt, verbosity)
-    }
-}
-
-#[derive(Clone, Copy)]
-enum ReviewChoice {
-    Diff,
-    Apply,
-    Keep,
-    Discard,
-}
-
-const REVIEW_MENU: [(&str, ReviewChoice); 4] = [
-    ("diff", ReviewChoice::Diff),
-    ("apply", ReviewChoice::Apply),
-    ("keep", ReviewChoice::Keep),
-    ("discard", ReviewChoice::Discard),
-];
-
-/// Asks what is to become of the run, and returns the exit code.
-fn review(store: &Store, receipt: &Receipt, verbosity: Verbosity) -> Result<u8> {
-    let mut run = store.find(Some(&receipt.run), || Ok(receipt.root.to_path_buf()))?;
-    loop {
-        // If the user leaves the menu, or it fails, the run is kept.
-        let choice = what_now(&REVIEW_MENU).ok().flatten();
-        match choice.unwrap_or(ReviewChoice::Keep) {
-            ReviewChoice::Diff => {
-                let patch = StoredPatch::load(&run, Some(receipt.lane))?;
-                print_patch(&patch, BinaryFiles::NameOnly)?;
-            }
-            ReviewChoice::Apply => {
-                run.lock()?;
-                let applied = apply(store, &[run], &Apply::default(), &*verbosity.progress(1))?;
-                return print_receipt(&applied[0], false);
-            }
-            ReviewChoice::Keep => {
-                print(&format!("Kept run {}.\n", receipt.run))?;
-                return Ok(receipt.exit_code());
-            }
-            ReviewChoice::Discard => {
-                run.lock()?;
-                store.remove(run)?;
-                print(&format!("Discarded run {}.\n", receipt.run))?;
-                return Ok(receipt.exit_code());
-            }
-        }
+        run_and_review(
+            PreparedRun::new(draft, Purpose::Explore)?,
+            None,
+            as_json,
+            verbosity,
+        )
     }
 }

@@ -9,7 +9,6 @@ use crate::base::error::Failure;
 use crate::base::path::{RelPath, shown};
 use crate::base::progress::Progress;
 use crate::base::stop::Stop;
-use crate::base::text;
 use crate::base::tree::Tree;
 use crate::contract::{Contract, Place};
 use crate::merge;
@@ -33,6 +32,8 @@ pub struct Apply {
     pub amendment: Amendment,
     pub force: bool,
     pub branch: Option<String>,
+    /// Whether to stop at the verdict.
+    pub only_checks: bool,
 }
 
 /// The part of a lane's changes that is to be merged now.
@@ -95,6 +96,7 @@ pub fn apply(
             .as_ref()
             .map(|name| Branch::plan(root, name))
             .transpose()?,
+        only_checks: options.only_checks,
         stop: &Stop::new()?,
     };
     let receipts = landing.land(&applicants)?;
@@ -131,22 +133,14 @@ fn prepare<'a>(store: &Store, run: &'a Run, options: &Apply) -> Result<Applicant
         first_verdict: lane.receipt.verdict,
         first_review: lane.receipt.review.clone(),
         forced: options.force,
-        flags: amendment
-            .flags(&contract.cwd)
-            .into_iter()
-            .chain(
-                options
-                    .branch
-                    .iter()
-                    .map(|name| format!("--branch {}", text::word(name.as_bytes()))),
-            )
-            .collect(),
+        flags: amendment.flags(&contract.cwd),
         replaced_probes: amendment.replaced_in(&record.contract),
     };
     Ok(Applicant {
         run,
         facts: Facts {
             lane: number,
+            wanted_branch: options.branch.clone(),
             ..carry_over(lane, applied)
         },
         shown: shown_doubts([&lane.receipt, &record.receipt(run, &status, number)?]),

@@ -9,10 +9,12 @@ use crate::base::tree::Tree;
 use crate::commands::preview::Preview;
 use crate::commands::stored;
 use crate::contract::{Contract, Draft, Purpose};
+use crate::gateway::Published;
 use crate::model::{AgentOutcome, AgentStop, Facts};
 use crate::profile::Profiles;
 use crate::receipt::Receipt;
 use crate::run::context::RunInputs;
+use crate::run::earlier::EarlierTurn;
 use crate::run::landing::Branch;
 use crate::run::unfinished::{self, Collected};
 use crate::run::{agent, pipeline};
@@ -26,11 +28,21 @@ pub struct PreparedRun {
     pub contract: Contract,
     pub profiles: Profiles,
     pub store: Store,
+    /// What `escrow continue` starts from.
+    pub earlier: Option<EarlierTurn>,
+    origins: Vec<String>,
 }
 
 impl PreparedRun {
     pub fn new(draft: Draft, purpose: Purpose) -> Result<Self> {
-        let mut contract = Contract::new(draft, purpose)?;
+        let origins = draft.origins.clone();
+        Ok(Self {
+            origins,
+            ..Self::of(Contract::new(draft, purpose)?, purpose)?
+        })
+    }
+
+    pub(super) fn of(mut contract: Contract, purpose: Purpose) -> Result<Self> {
         let profiles = Profiles::load()?;
         let store = Store::locate()?;
         // A preview goes ahead without an agent, and says so.
@@ -40,6 +52,8 @@ impl PreparedRun {
             chosen?;
         }
         agent::describe_routes(&contract, &profiles)?;
+        agent::describe_set_ups(&contract, &profiles)?;
+        Published::take(&contract.session.publish)?;
         contract.check_state(store.path())?;
         if let Some(name) = &contract.branch {
             Branch::plan(&contract.root, name)?;
@@ -49,11 +63,18 @@ impl PreparedRun {
             contract,
             profiles,
             store,
+            earlier: None,
+            origins: Vec::new(),
         })
     }
 
     pub fn preview(&self) -> Result<Preview> {
-        Preview::new(&self.contract, &self.profiles, &self.store)
+        Preview::new(
+            &self.contract,
+            &self.profiles,
+            &self.store,
+            self.origins.clone(),
+        )
     }
 
     /// Refuses a scope that would override scratch or show ignored files, unless the user's own `allowed` scope does.
@@ -88,7 +109,12 @@ impl PreparedRun {
 
     /// Carries the contract out.
     pub fn run(&self, progress: &dyn Progress, stop: &Stop) -> Result<FinishedRun> {
-        let work = WorkFolder::new(&self.store)?;
+        let work = match &self.earlier {
+            Some(earlier) if self.contract.turn() > 1 => {
+                WorkFolder::for_next_turn(&self.store, earlier.run.id())?
+            }
+            _ => WorkFolder::new(&self.store)?,
+        };
         let inputs = RunInputs {
             contract: &self.contract,
             profiles: &self.profiles,
@@ -96,7 +122,7 @@ impl PreparedRun {
             progress,
         };
         let started = Timestamp::now();
-        let receipt = match pipeline::run(inputs, &work, stop) {
+        let receipt = match pipeline::run(inputs, self.earlier.as_ref(), &work, stop) {
             Ok(receipt) => receipt,
             Err(error) => match error.downcast_ref().and_then(OutOfPatience::reason_in) {
                 Some(reason) => self.uncollected_receipt(&work, started, reason),

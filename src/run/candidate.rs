@@ -37,7 +37,8 @@ pub struct Candidate {
 /// The layer of one attempt.
 pub struct AttemptLayer<'a> {
     pub lane: usize,
-    pub attempt: usize,
+    /// The folder that is to keep the discarded edits.
+    pub discards: PathBuf,
     pub upper: &'a Path,
     /// The project as it was when the run started.
     pub baseline: &'a Baseline,
@@ -72,16 +73,15 @@ impl Candidate {
             blobs: &context.blobs,
             patience: &Patience::until(stop),
         };
-        let discards = context
-            .run
-            .discards(&attempt_name(layer.lane, layer.attempt));
         let failed = || {
             format!(
                 "cannot collect the agent's changes to {}",
                 context.contract.root
             )
         };
-        let sealed = seal.run(layer.upper, &discards).with_context(failed)?;
+        let sealed = seal
+            .run(layer.upper, &layer.discards)
+            .with_context(failed)?;
         let (changes, lost_bases) = match layer.originals {
             Some(originals) => bases::restore(&sealed, originals, stop)?,
             None => (sealed.changes, sealed.conflicts),

@@ -119,12 +119,17 @@ impl RunContext<'_> {
         })
     }
 
+    pub fn forwards_ports(&self) -> bool {
+        !self.contract.forward.is_empty() || !self.executor.later.ports().is_empty()
+    }
+
     /// The facts of a lane in which nothing has happened yet.
     pub fn new_facts(&self, lane: usize) -> Facts {
         Facts {
             started: format!("{:.0}", self.run.created().unwrap_or_default()),
             lane,
             allow_test_changes: self.contract.allow_test_changes,
+            wanted_branch: self.contract.branch.clone(),
             ..Facts::default()
         }
     }

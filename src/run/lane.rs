@@ -33,6 +33,10 @@ impl<'a> Lane<'a> {
             latest: Candidate::empty(context, number),
             attempts: Vec::new(),
         };
+        let mut feedback = String::new();
+        if let Some(earlier) = race.earlier {
+            (lane.latest, feedback) = earlier.carry_over(context)?;
+        }
         match Launch::new(agent, context.contract, context.profiles, &race.tokens) {
             Err(cause) => {
                 let probes = probes::skip_all(context, &ProbeReason::AgentDidNotFinish);
@@ -42,7 +46,8 @@ impl<'a> Lane<'a> {
                 lane.end_early(agent, AgentStop::Spared, probes)
             }
             Ok(launch) => {
-                let attempted = catch_unwind(AssertUnwindSafe(|| lane.run_attempts(&launch)));
+                let attempted =
+                    catch_unwind(AssertUnwindSafe(|| lane.run_attempts(&launch, feedback)));
                 attempted.unwrap_or_else(|_| Err(anyhow!("lane {number} crashed")))?;
             }
         }
@@ -50,9 +55,8 @@ impl<'a> Lane<'a> {
         Ok(lane.latest)
     }
 
-    fn run_attempts(&mut self, launch: &Launch<'_>) -> Result<()> {
+    fn run_attempts(&mut self, launch: &Launch<'_>, mut feedback: String) -> Result<()> {
         let contract = self.race.context.contract;
-        let mut feedback = String::new();
         for attempt in 1..=contract.attempts {
             self.attempt(launch, attempt, &feedback)?;
             let may_go_on = is_worth_retrying(&self.latest.facts)
@@ -61,14 +65,17 @@ impl<'a> Lane<'a> {
             if !may_go_on {
                 break;
             }
-            feedback = agent::feedback(contract, &self.latest.facts);
+            feedback = agent::feedback(
+                contract,
+                decide(&self.latest.facts).verdict(),
+                &self.latest.facts,
+            );
         }
         Ok(())
     }
 
     fn attempt(&mut self, launch: &Launch<'_>, attempt: usize, feedback: &str) -> Result<()> {
         let context = self.race.context;
-        let contract = context.contract;
         let name = attempt_name(self.number, attempt);
 
         let started = Instant::now();
@@ -79,7 +86,8 @@ impl<'a> Lane<'a> {
             lane: self.number,
             attempt,
             name: &name,
-            brief: agent::brief(contract, feedback),
+            feedback,
+            published: &self.race.published,
             earlier_changes: &self.latest.changes,
         };
         let mut turn = turn.take(&self.race.stop_agents.child(None)?)?;
@@ -94,7 +102,7 @@ impl<'a> Lane<'a> {
         let seal_started = Instant::now();
         let layer = AttemptLayer {
             lane: self.number,
-            attempt,
+            discards: context.run.discards(&name),
             upper: &turn.upper,
             baseline: &context.survey.baseline,
             originals: Some(&self.race.originals),

@@ -8,6 +8,7 @@
 
 use super::candidate::Candidate;
 use super::context::{RunContext, RunInputs};
+use super::earlier::EarlierTurn;
 use super::landing::{Applicant, Branch, Landing};
 use super::probes::Prober;
 use super::race::Race;
@@ -26,14 +27,19 @@ use anyhow::{Context, Result};
 use std::collections::BTreeSet;
 
 /// After an error, the work folder may hold an unfinished run.
-pub fn run(inputs: RunInputs<'_>, work: &WorkFolder, stop: &Stop) -> Result<Receipt> {
+pub fn run(
+    inputs: RunInputs<'_>,
+    earlier: Option<&EarlierTurn>,
+    work: &WorkFolder,
+    stop: &Stop,
+) -> Result<Receipt> {
     let contract = inputs.contract;
     let stop = stop.child(Some(contract.timeout().0))?;
     let run = Run::begin(work, &contract.root)?;
     let landings = Turnstile::open(inputs.store, &contract.root)?.count()?;
     let receipt = RunContext::with(inputs, work, &run, |context| {
         unfinished::keep(context)?;
-        let (candidates, chosen) = produce_candidates(inputs, context, &stop)?;
+        let (candidates, chosen) = produce_candidates(inputs, context, earlier, &stop)?;
         let chosen_facts = candidates[chosen - 1].facts.clone();
 
         // The run is stored before the project is touched.
@@ -41,11 +47,27 @@ pub fn run(inputs: RunInputs<'_>, work: &WorkFolder, stop: &Stop) -> Result<Rece
             .into_iter()
             .map(|candidate| candidate.into_stored(context))
             .collect();
-        let record = Record {
+        let mut record = Record {
             format: FORMAT,
             contract: contract.clone(),
             lanes,
         };
+        record
+            .contract
+            .allow_hosts
+            .extend(context.executor.later.hosts());
+        record
+            .contract
+            .forward
+            .extend(context.executor.later.ports());
+        let stored_files = record
+            .lanes
+            .iter()
+            .flat_map(StoredLane::change_sets)
+            .flat_map(ChangeSet::files);
+        context
+            .blobs
+            .remove_leftovers(stored_files.map(|(blob, _)| blob));
         let status = record.first_status(chosen);
         run.publish(inputs.store, &record, &status)?;
         let lane = record.lane(chosen)?;
@@ -66,9 +88,9 @@ pub fn run(inputs: RunInputs<'_>, work: &WorkFolder, stop: &Stop) -> Result<Rece
         let applicant = Applicant {
             run: &run,
             changes: lane.changes.clone(),
+            contract: record.contract.clone(),
             record,
             status,
-            contract: contract.clone(),
             is_all: true,
             was_just_probed: contract.branch.is_some() && user.concurrent.is_empty(),
             was_overtaken: contract.branch.is_none(),
@@ -86,10 +108,11 @@ pub fn run(inputs: RunInputs<'_>, work: &WorkFolder, stop: &Stop) -> Result<Rece
 fn produce_candidates(
     inputs: RunInputs<'_>,
     context: &RunContext<'_>,
+    earlier: Option<&EarlierTurn>,
     stop: &Stop,
 ) -> Result<(Vec<Candidate>, usize)> {
     let uncommitted = UncommittedFinder::new(context, stop);
-    let race = Race::new(context, &uncommitted, stop)?;
+    let race = Race::new(context, &uncommitted, earlier, stop)?;
     let (mut candidates, chosen) = std::thread::scope(|threads| {
         threads.spawn(|| context.work.sync().is_ok());
         threads.spawn(|| uncommitted.at_root().is_some());
@@ -183,6 +206,7 @@ fn land(
             profiles,
             progress,
             branch,
+            only_checks: false,
             stop,
         };
         anyhow::Ok(landing.land(&applicants)?.remove(0))

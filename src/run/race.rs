@@ -2,14 +2,16 @@
 
 use super::candidate::Candidate;
 use super::context::RunContext;
+use super::earlier::EarlierTurn;
 use super::lane::Lane;
+use super::live;
 use super::originals::Originals;
 use super::probes::Prober;
 use super::uncommitted::UncommittedFinder;
 use crate::base::parallel;
 use crate::base::stop::{Reason, Stop};
 use crate::contract::{Agent, Pick};
-use crate::gateway::TokenBudget;
+use crate::gateway::{Published, TokenBudget};
 use crate::model::{Verdict, count_lines};
 use crate::verdict::decide;
 use anyhow::Result;
@@ -25,6 +27,8 @@ pub struct Race<'a> {
     pub context: &'a RunContext<'a>,
     pub prober: Prober<'a>,
     pub originals: Originals<'a>,
+    pub earlier: Option<&'a EarlierTurn>,
+    pub published: Arc<Published>,
     pub uncommitted: &'a UncommittedFinder<'a>,
     /// Ends the agents and the probes.
     pub stop: Stop,
@@ -48,6 +52,7 @@ impl<'a> Race<'a> {
     pub fn new(
         context: &'a RunContext<'a>,
         uncommitted: &'a UncommittedFinder<'a>,
+        earlier: Option<&'a EarlierTurn>,
         whole_run: &Stop,
     ) -> Result<Self> {
         if context.contract.lanes().len() > LANES_WITHIN_USUAL_LIMIT {
@@ -62,6 +67,8 @@ impl<'a> Race<'a> {
         let stop_agents = stop.child(None)?;
         Ok(Self {
             context,
+            earlier,
+            published: Arc::new(Published::take(&context.contract.session.publish)?),
             prober: Prober::new(context, "before", stop.clone())?,
             originals: Originals::new(context)?,
             tokens: Arc::new(TokenBudget::new(
@@ -78,12 +85,14 @@ impl<'a> Race<'a> {
     /// Returns each lane's last candidate, and the number of the best.
     pub fn run(&self) -> Result<(Vec<Candidate>, usize)> {
         let contract = self.context.contract;
+        let listener = live::listen(self.context.work.path())?;
         let take_other_originals = self.originals.start()?;
         if !contract.forward.is_empty() && self.prober.doomed().is_none() {
             // These probes cannot run beside the agent, which would disturb the service that they use.
             self.prober.before()?;
         }
         let finished = std::thread::scope(|threads| {
+            threads.spawn(|| live::serve(self, listener));
             threads.spawn(|| take_other_originals(&self.stop));
             threads.spawn(|| self.prober.before().is_ok());
             let lanes = (1..).zip(contract.lanes());

@@ -3,7 +3,7 @@
 use crate::base::error::Failure;
 use crate::base::path::{RelPath, shown};
 use crate::contract::Contract;
-use crate::model::{ChangeSet, FORMAT, Owners, RunState};
+use crate::model::{Change, ChangeSet, FORMAT, Owners, RunState};
 use crate::receipt::Receipt;
 use crate::store::{HistoryLine, Run};
 use anyhow::{Result, ensure};
@@ -89,6 +89,16 @@ impl Record {
             None => status.state.is_merged(),
         })?;
         Ok(merged)
+    }
+
+    /// The changes of a lane that are not in the project.
+    pub fn pending_changes(&self, status: &HistoryLine, lane: usize) -> Result<ChangeSet> {
+        let is_pending = |change: &Change| match (status.state, &status.applied) {
+            _ if lane != status.lane => true,
+            (RunState::PartlyMerged, Some(applied)) => applied.binary_search(&change.path).is_err(),
+            (state, _) => !state.is_merged(),
+        };
+        Ok(self.lane(lane)?.changes.part(is_pending)?)
     }
 
     /// Lanes count from 1.

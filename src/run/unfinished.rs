@@ -114,7 +114,8 @@ fn store_as_interrupted(
     error: Option<String>,
 ) -> Result<Collected> {
     let layers = last_layers(work, &start.contract)?;
-    if error.is_some() && layers.iter().all(Option::is_none) {
+    // A turn that never got to its layer must not take the place of the one before it.
+    if (error.is_some() || start.contract.turn() > 1) && layers.iter().all(Option::is_none) {
         return Ok(Collected::Nothing);
     }
     let root = find_project(&start, here)?;
@@ -163,7 +164,10 @@ fn store_as_interrupted(
 }
 
 /// For each lane, the number and the layer of its last attempt. That layer holds the earlier attempts' changes too.
-fn last_layers(work: &WorkFolder, contract: &Contract) -> Result<Vec<Option<(usize, PathBuf)>>> {
+pub(super) fn last_layers(
+    work: &WorkFolder,
+    contract: &Contract,
+) -> Result<Vec<Option<(usize, PathBuf)>>> {
     let mut layers = Vec::new();
     for lane in 1..=contract.lanes().len() {
         let mut last = None;
@@ -222,7 +226,7 @@ fn seal_lanes(
         if let Some((attempt, upper)) = layer {
             let layer = AttemptLayer {
                 lane,
-                attempt: *attempt,
+                discards: context.run.discards(&attempt_name(lane, *attempt)),
                 upper,
                 baseline,
                 originals: None,

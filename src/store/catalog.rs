@@ -7,7 +7,7 @@ use crate::base::{text, tree};
 use crate::model::RunState;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -18,24 +18,45 @@ const KEPT_RUNS: usize = 20;
 const SHOWN_MATCHES: usize = 5;
 
 impl Store {
-    /// The runs of one project or of all, the latest first.
+    /// The runs of one project or of all, each by its latest turn, the latest first.
     pub fn runs(&self, root: Option<&Path>) -> Result<Vec<Run>> {
+        let wanted = root.map(project_key);
+        let mut seen = HashSet::new();
+        let mut runs = self.all_turns()?;
+        runs.reverse();
+        runs.retain(|run| seen.insert(run.id().to_owned()));
+        runs.retain(|run| wanted.is_none() || wanted.as_deref() == run.project());
+        Ok(runs)
+    }
+
+    /// Each turn has a folder of its own, under the run's id. The first turn comes first.
+    pub fn turns(&self, id: &str) -> Result<Vec<Run>> {
+        let mut turns = self.all_turns()?;
+        turns.retain(|turn| turn.id() == id);
+        Ok(turns)
+    }
+
+    /// Turns count from 1.
+    pub fn turn(&self, id: &str, number: usize) -> Result<Run> {
+        let turns = self.turns(id)?;
+        let count = text::count(turns.len(), "turn");
+        let turn = number
+            .checked_sub(1)
+            .and_then(|index| turns.into_iter().nth(index));
+        Ok(turn.ok_or(Failure::usage(format!(
+            "there is no turn {number}: run {id} has {count}"
+        )))?)
+    }
+
+    fn all_turns(&self) -> Result<Vec<Run>> {
         let folder = self.runs_folder();
         let Some(opened) = tree::found(File::open(&folder))? else {
             return Ok(Vec::new());
         };
-        let wanted = root.map(project_key);
-        let mut runs = Vec::new();
-        for (name, _) in tree::names(opened)?.into_iter().rev() {
-            let run = Run::at(folder.join(path::from_bytes(&name)));
-            let Some(project) = run.project() else {
-                continue;
-            };
-            if wanted.as_ref().is_none_or(|wanted| wanted == project) {
-                runs.push(run);
-            }
-        }
-        Ok(runs)
+        let turns = tree::names(opened)?
+            .into_iter()
+            .map(|(name, _)| Run::at(folder.join(path::from_bytes(&name))));
+        Ok(turns.filter(|turn| turn.project().is_some()).collect())
     }
 
     /// The run whose id starts with `prefix`. Without a prefix it is the project's latest.
@@ -103,8 +124,19 @@ impl Store {
         Ok(pruned)
     }
 
-    /// Takes a locked run out of the store in one step, and deletes its files. It needs no free space.
+    /// Takes a locked run out of the store, each turn in one step, and deletes its files. It needs no free space.
     pub fn remove(&self, run: Run) -> Result<()> {
+        for earlier in self
+            .turns(run.id())?
+            .into_iter()
+            .filter(|turn| turn.name() != run.name())
+        {
+            self.remove_turn(earlier)?;
+        }
+        self.remove_turn(run)
+    }
+
+    fn remove_turn(&self, run: Run) -> Result<()> {
         match fs::rename(run.path(), self.work_folder().join(run.name())) {
             // Even a rename can need a new block. Cut off, this leaves a damaged run, which can be discarded again.
             Err(error)

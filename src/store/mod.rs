@@ -6,6 +6,7 @@ mod history;
 mod json;
 mod log;
 mod run;
+mod trust;
 mod work;
 
 pub use git_cache::GitCache;

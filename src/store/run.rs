@@ -30,7 +30,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn at(path: PathBuf) -> Self {
+    pub fn at(path: PathBuf) -> Self {
         Self {
             first_path: path,
             published: OnceLock::new(),
@@ -50,6 +50,13 @@ impl Run {
         fs::create_dir(run.path())?;
         fs::create_dir(run.path().join(FILES))?;
         run.lock()?;
+        Ok(run)
+    }
+
+    /// Starts a folder at `path` for a picture of a live run.
+    pub fn begin_copy(path: &Path, live: &Self) -> io::Result<Self> {
+        let run = Self::at(path.join(live.name()));
+        fs::create_dir_all(run.path().join(FILES))?;
         Ok(run)
     }
 
@@ -79,13 +86,17 @@ impl Run {
     ) -> Result<()> {
         let path = store.runs_folder().join(self.name());
         let publish = || {
-            fs::write(self.path().join(RECORD), line(record)?)?;
-            fs::write(self.path().join(HISTORY), line(status)?)?;
+            self.write_record(record, status)?;
             anyhow::Ok(fs::rename(self.path(), &path)?)
         };
         publish().with_context(|| format!("cannot store the run in {}", shown(store.path())))?;
         _ = self.published.set(path);
         Ok(())
+    }
+
+    pub fn write_record(&self, record: &impl Serialize, status: &HistoryLine) -> Result<()> {
+        fs::write(self.path().join(RECORD), line(record)?)?;
+        Ok(fs::write(self.path().join(HISTORY), line(status)?)?)
     }
 
     pub fn path(&self) -> &Path {
@@ -243,6 +254,11 @@ impl Run {
         }
         found.sort();
         Ok(found.into_iter().map(|(_, path)| path).collect())
+    }
+
+    /// The folder that keeps the files of a lane's conversation with its model.
+    pub fn conversation(&self, lane: usize) -> PathBuf {
+        self.path().join(format!("lane{lane}.conversation"))
     }
 
     /// The folder that keeps the ignored and temporary files that one attempt wrote in scope.

@@ -4,9 +4,10 @@
 //! `start.json`. A folder with that file is never deleted unasked, since its layers may be the only copy of the work.
 
 use super::{Store, line, parse};
+use crate::base::error::Failure;
 use crate::base::path::{self, shown};
 use crate::base::{random_id, tree};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs::{self, File};
@@ -31,9 +32,24 @@ pub struct UnfinishedRun {
 impl WorkFolder {
     pub fn new(store: &Store) -> Result<Self> {
         store.prepare()?;
+        Self::with_id(store, || random_id(8))
+    }
+
+    /// The folder for another turn of a run. It is an error if a turn is live, or was cut off and is not collected.
+    pub fn for_next_turn(store: &Store, id: &str) -> Result<Self> {
+        delete_unused_work(&store.work_folder())?;
+        let is_taken = store.work_folder().join(id).exists();
+        ensure!(
+            !is_taken,
+            Failure::refused(format!("another escrow command is working on run {id}"))
+        );
+        Self::with_id(store, || id.to_owned())
+    }
+
+    fn with_id(store: &Store, id: impl Fn() -> String) -> Result<Self> {
         let unwritable = || format!("cannot write to the state folder {}", shown(store.path()));
         loop {
-            let path = store.work_folder().join(random_id(8));
+            let path = store.work_folder().join(id());
             fs::create_dir(&path).with_context(unwritable)?;
             // Another command may take the folder for a leftover in the instant before it is locked.
             let Some(lock) = tree::found(File::open(&path))? else {

@@ -24,7 +24,7 @@ pub fn next_action_after_merge(
 ) -> Option<String> {
     let undo = format!("`escrow undo {run}`");
     match state {
-        RunState::Held | RunState::Empty | RunState::Branched => None,
+        RunState::Held | RunState::Empty | RunState::Branched | RunState::Running => None,
         RunState::Undone => Some(format!(
             "this run was undone. `escrow apply {}` merges it again.",
             select(run, lane)
@@ -56,7 +56,15 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
         .any(|attempt| attempt.lane != facts.lane);
     let user = &facts.user_changes;
     let selected = select(run, has_other_lanes.then_some(facts.lane));
-    let earlier_flags = facts.applied.iter().flat_map(|applied| &applied.flags);
+    let to_branch = facts
+        .wanted_branch
+        .as_ref()
+        .map(|name| format!("--branch {}", text::word(name.as_bytes())));
+    let earlier_flags = facts
+        .applied
+        .iter()
+        .flat_map(|applied| &applied.flags)
+        .chain(&to_branch);
     let adviser = Adviser {
         facts,
         run,
@@ -76,6 +84,11 @@ pub fn next_action(facts: &Facts, run: &str, cwd: &RelPath) -> String {
     let around_obstacles = adviser.around_obstacles(decision);
     let is_explained = around_obstacles.is_some();
     let mut sentences = vec![around_obstacles.unwrap_or_else(|| adviser.main_step(decision))];
+    if facts.was_probed_on_branch && matches!(decision, Decision::Conflict | Decision::ProbeFailed)
+    {
+        let apply = &adviser.apply;
+        sentences.insert(0, format!("the branch lacks your uncommitted work: if the change needs that, commit it and use `{apply}`. Otherwise,"));
+    }
     sentences.extend(adviser.lasting_obstacles());
     if decision != Decision::Doubt && !facts.losses().is_empty() {
         sentences
@@ -122,8 +135,11 @@ impl Adviser<'_> {
         let apply = format!("`{}`", self.apply);
         let logs = format!("`escrow show {} --logs`", self.run);
         let has_changes = !self.facts.changes.is_empty();
+        let go_on = self.go_on_with("");
         match decision {
+            Decision::StillRunning => format!("{diff} shows the changes so far, and `escrow shell {}` lets you try them.", self.selected),
             Decision::ProbesPassed => format!("review with {diff}, then merge with {apply}."),
+            Decision::NothingChanged if self.facts.applied.is_some() => format!("there is nothing to land. `escrow discard {}` deletes the run.", self.run),
             Decision::NothingChanged => {
                 "check that the goal describes a real gap, and that a probe fails while the gap is there.".into()
             }
@@ -134,42 +150,43 @@ impl Adviser<'_> {
                 format!("read {diff}. `{} --only PATH` merges a part, and leaves the rest of your work as it is.", self.apply)
             }
             Decision::Doubt if !has_changes && !self.facts.findings.contains(&Finding::OnlyDiscardedEdits) => {
-                format!("see what the agent tried with {logs}.")
+                format!("see what the agent tried with {logs}, and go on with {go_on}.")
             }
             Decision::Doubt if has_changes => {
                 format!("read {diff}, with the reasons above in mind. If that is right, merge with {apply}.")
             }
             Decision::Doubt => match self.scope_flags(self.facts.lost_edits().into_iter().cloned()) {
-                Some(flags) => format!("if the discarded edits are the fix, run again with `{flags}`."),
-                None => "if the discarded edits are the fix, run again with a --scope that names them.".into(),
+                Some(flags) => format!("if the discarded edits are the fix, go on with {}.", self.go_on_with(&flags)),
+                None => format!("if the discarded edits are the fix, name them in {}.", self.go_on_with("--scope PATH")),
             },
             Decision::Conflict => {
-                format!("run it again on the project as it is now. {diff} shows this run's work, or says where it is kept.")
+                format!("{go_on} gives the agent both sides to merge, and {apply} works once the other side is gone. {diff} shows this run's work.")
             }
             Decision::Violation if has_changes => {
                 format!("read {diff}, which leaves the violations out. {apply} probes and merges only that.")
             }
-            Decision::Violation => format!("see what the agent was up to with {logs}."),
+            Decision::Violation => format!("see what the agent was up to with {logs}. {go_on} has it try again."),
             Decision::NoProbes | Decision::Forced if has_changes => {
                 format!("review with {diff}, then check and merge with `{} --probe CMD`.", self.apply)
             }
             Decision::NoProbes | Decision::Forced => "nothing to do: the agent changed nothing.".into(),
             Decision::ProbeSkipped => self.after_skipped_probe(&apply),
             Decision::ProbeFailed => match self.facts.probes.iter().position(ProbeResult::never_got_to_a_test) {
-                Some(index) if has_changes => format!("read the output with {logs}, then run again. If the probe is mistyped, `{} --replace-probe {} --probe CMD` checks the same changes.", self.apply, index + 1),
-                _ => format!("read the output with {logs}, then run again."),
+                Some(index) if has_changes => format!("read the output with {logs}. {go_on} gives it to the agent. If the probe is mistyped, `{} --replace-probe {} --probe CMD` checks the same changes.", self.apply, index + 1),
+                _ => format!("read the output with {logs}. {go_on} gives it to the agent."),
             },
             Decision::AgentGaveUp if has_changes && self.wider_scope().is_some() => {
-                format!("the agent may have stopped half-way; {diff} shows how far it got.")
+                format!("the agent may have stopped half-way; {diff} shows how far it got, and {go_on} carries on.")
             }
+            Decision::AgentDidNotFinish if self.facts.agent.stopped == Some(AgentStop::CannotResume) => self.without_conversation(),
             Decision::AgentDidNotFinish | Decision::AgentGaveUp | Decision::Interrupted if has_changes => {
-                format!("see how far the agent got with {diff}. {apply} probes and merges that.")
+                format!("see how far the agent got with {diff}. {apply} probes and merges that, and {go_on} carries on.")
             }
             Decision::AgentDidNotFinish | Decision::AgentGaveUp => match &self.facts.agent.stopped {
-                Some(AgentStop::CannotStart(cause)) => format!("correct this, then run again: {cause}."),
-                _ => format!("see why the agent stopped with {logs}, then run again."),
+                Some(AgentStop::CannotStart(cause)) => format!("correct this, then go on with {go_on}: {cause}."),
+                _ => format!("see why the agent stopped with {logs}, then go on with {go_on}."),
             },
-            Decision::Interrupted => "run it again when you are ready. The project is untouched.".into(),
+            Decision::Interrupted => format!("go on with {go_on} when you are ready. The project is untouched."),
         }
     }
 
@@ -207,7 +224,7 @@ impl Adviser<'_> {
             return None;
         }
         let step = if is_agents_failure {
-            format!("run again with `{}`", flags.join(" "))
+            format!("go on with {}", self.go_on_with(&flags.join(" ")))
         } else {
             self.check_again_with(&flags)
         };
@@ -256,11 +273,29 @@ impl Adviser<'_> {
             })
     }
 
+    /// The command that gives the agent another turn.
+    fn go_on_with(&self, flags: &str) -> String {
+        format!(
+            "`{}`",
+            format!("escrow continue {} {flags}", self.selected).trim_end()
+        )
+    }
+
+    fn without_conversation(&self) -> String {
+        format!(
+            "the files are kept. {} goes on from them in a new conversation.",
+            self.go_on_with("--fresh")
+        )
+    }
+
     fn check_again_with(&self, flags: &[String]) -> String {
         if self.facts.changes.is_empty() {
-            format!("run again with `{}`", flags.join(" "))
+            format!("go on with {}", self.go_on_with(&flags.join(" ")))
         } else {
-            format!("check again with `{} {}`", self.apply, flags.join(" "))
+            format!(
+                "check again with `{}`",
+                format!("{} {}", self.apply, flags.join(" ")).trim_end()
+            )
         }
     }
 
@@ -290,7 +325,7 @@ impl Adviser<'_> {
         {
             let check = "check that the probe's program is installed, executable and spelled right";
             if self.facts.changes.is_empty() {
-                return format!("{check}, and run again.");
+                return format!("{check}, then go on with {}.", self.go_on_with(""));
             }
             return format!(
                 "{check}. `{} --replace-probe {} --probe CMD` runs another in its place.",
@@ -308,7 +343,10 @@ impl Adviser<'_> {
                 self.check_again_with(&[format!("--scratch {argument}")])
             );
         }
-        "correct what kept the probe from running, which is given above, and run again.".into()
+        format!(
+            "correct what kept the probe from running, which is given above, and {}.",
+            self.check_again_with(&[])
+        )
     }
 
     fn failing_probes(&self) -> Option<String> {

@@ -5,6 +5,7 @@ use crate::model::{AgentStop, Facts, ProbeStatus, Verdict};
 /// Which rule decided a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
+    StillRunning,
     Interrupted,
     Violation,
     Conflict,
@@ -24,7 +25,9 @@ pub fn decide(facts: &Facts) -> Decision {
     // Once a person applies a run, how its agent ended no longer counts.
     let agent_counts = facts.applied.is_none();
     let is_forced = facts.applied.as_ref().is_some_and(|applied| applied.forced);
-    if facts.interrupted {
+    if facts.is_live {
+        Decision::StillRunning
+    } else if facts.interrupted {
         Decision::Interrupted
     } else if !facts.violations.is_empty() {
         Decision::Violation
@@ -34,7 +37,11 @@ pub fn decide(facts: &Facts) -> Decision {
         Decision::ProbeSkipped
     } else if agent_counts && facts.agent.stopped.is_some() {
         Decision::AgentDidNotFinish
-    } else if agent_counts && facts.agent.exit != Some(0) && !facts.any_went_fail_to_pass() {
+    } else if agent_counts
+        && facts.agent.exit != Some(0)
+        && !facts.agent.had_terminal
+        && !facts.any_went_fail_to_pass()
+    {
         Decision::AgentGaveUp
     } else if facts.any_probe_is(ProbeStatus::Fail) {
         Decision::ProbeFailed
@@ -61,7 +68,9 @@ impl Decision {
             Self::Conflict => Verdict::Conflict,
             Self::AgentDidNotFinish | Self::AgentGaveUp => Verdict::AgentFailed,
             Self::ProbeFailed => Verdict::Failed,
-            Self::Forced | Self::ProbeSkipped | Self::NoProbes => Verdict::Unverified,
+            Self::StillRunning | Self::Forced | Self::ProbeSkipped | Self::NoProbes => {
+                Verdict::Unverified
+            }
             Self::Doubt => Verdict::NeedsReview,
             Self::NothingChanged => Verdict::AlreadySatisfied,
             Self::ProbesPassed => Verdict::Verified,
@@ -71,6 +80,7 @@ impl Decision {
     /// The last line of the receipt.
     pub fn explanation(self) -> &'static str {
         match self {
+            Self::StillRunning => "Not decided: the run is not over.",
             Self::Interrupted => "Not merged: the run was interrupted.",
             Self::Violation => {
                 "Not merged, whatever the probes say: the run made changes that are not allowed."

@@ -7,7 +7,7 @@ use super::{
 use crate::base::error::Failure;
 use crate::base::path::shown;
 use crate::base::{file, text};
-use crate::contract::Contract;
+use crate::contract::{Contract, Session};
 use crate::model::{FORMAT, RunState};
 use crate::run::record::{Record, StoredLane};
 use crate::store::{self, HistoryLine, Run};
@@ -114,6 +114,8 @@ fn documents(
 /// A value given with `--env` may be a secret.
 fn without_variable_values(contract: &Contract) -> Contract {
     Contract {
+        // A prompt is part of the conversation, which no bundle holds.
+        session: Session::default(),
         env: contract.env_names().map(str::to_owned).collect(),
         ..contract.clone()
     }

@@ -84,7 +84,9 @@ impl Applicant<'_> {
         let is_news = match receipt.verdict {
             // The next `apply` has to know which doubts this one has shown.
             Verdict::NeedsReview => true,
-            Verdict::Failed | Verdict::Conflict | Verdict::AlreadySatisfied => is_whole,
+            Verdict::Verified | Verdict::Failed | Verdict::Conflict | Verdict::AlreadySatisfied => {
+                is_whole
+            }
             _ => facts.applied.is_none(),
         };
         if is_news {

@@ -32,6 +32,8 @@ pub struct Landing<'a> {
     pub progress: &'a dyn Progress,
     /// Where the changes go, if not into the working tree.
     pub branch: Option<Branch>,
+    /// Whether to stop at the verdict, and land nothing.
+    pub only_checks: bool,
     pub stop: &'a Stop,
 }
 
@@ -95,10 +97,11 @@ impl Landing<'_> {
                 Err(index) => return Ok(Outcome::Misfit(index)),
             };
             let is_interrupted = checked.iter().any(|one| one.facts.interrupted);
-            if !batch
-                .iter()
-                .zip(&checked)
-                .all(|(applicant, one)| applicant.may_land(&one.facts))
+            if self.only_checks
+                || !batch
+                    .iter()
+                    .zip(&checked)
+                    .all(|(applicant, one)| applicant.may_land(&one.facts))
             {
                 if batch.len() > 1 && !is_interrupted {
                     return Ok(Outcome::FailedTogether);
