@@ -39,7 +39,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, verbosity: Verbosity) -> Result<u8> {
         let as_json = self.contract.json;
-        let draft = self.contract.into_draft(self.goal)?;
+        let draft = self.contract.into_draft(self.goal, |defaults| defaults)?;
         if !as_json && !self.explain && is_interactive() && form::is_needed(&draft) {
             return match form::fill(draft)? {
                 Some(filled) => fix(filled, as_json, verbosity),

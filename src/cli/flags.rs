@@ -3,7 +3,8 @@
 use super::probe_flags::ProbeFlags;
 use super::progress::StderrProgress;
 use crate::base::progress::{Progress, Silent};
-use crate::commands::stored;
+use crate::commands::live::{self, CurrentRun};
+use crate::commands::{defaults, stored};
 use crate::contract::Draft;
 use crate::store::{Run, Store};
 use anyhow::Result;
@@ -46,6 +47,15 @@ impl RunSelector {
         Ok(run)
     }
 
+    /// For a command that only looks, and so can take a live run or an earlier `turn`.
+    pub fn open_current(&self, turn: Option<usize>) -> Result<(Store, CurrentRun)> {
+        let (store, current) = live::open_current(self.run.as_deref(), self.root.as_deref())?;
+        let earlier = turn
+            .map(|number| store.turn(current.run.id(), number))
+            .transpose()?;
+        Ok((store, earlier.map_or(current, CurrentRun::from)))
+    }
+
     /// For a command that changes the run.
     pub fn open_locked(&self) -> Result<(Store, Run)> {
         stored::open_locked_run(self.run.as_deref(), self.root.as_deref())
@@ -71,7 +81,12 @@ pub struct ContractFlags {
 }
 
 impl ContractFlags {
-    pub fn into_draft(self, goal: Option<String>) -> Result<Draft> {
+    /// `adapt` gets the user's defaults, before anything is put on top of them.
+    pub fn into_draft(
+        self,
+        goal: Option<String>,
+        adapt: impl FnOnce(Draft) -> Draft,
+    ) -> Result<Draft> {
         let from_file = match &self.contract {
             Some(file) => Draft::read(file)?,
             None => Draft::default(),
@@ -82,6 +97,10 @@ impl ContractFlags {
             command: self.command,
             ..self.flags
         };
-        Ok(from_file.with(from_flags))
+        let asked = from_file.with(from_flags);
+        Ok(defaults::over(
+            adapt(defaults::load(asked.root.as_deref())?),
+            asked,
+        ))
     }
 }

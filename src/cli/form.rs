@@ -7,7 +7,7 @@ use crate::commands::fix::PreparedRun;
 use crate::commands::stored::open_project;
 use crate::commands::suggest::{ScopeOffer, suggest};
 use crate::contract::{Contract, Draft, Place, ProbeDraft, Purpose, Words};
-use crate::profile::{Config, Profiles};
+use crate::profile::Profiles;
 use crate::run::agent;
 use crate::sys::signal;
 use anyhow::Result;
@@ -122,13 +122,11 @@ fn ask_agent_profile(place: &Place) -> Result<Option<String>> {
         .into_iter()
         .map(|profile| profile.name.clone())
         .collect();
-    let usual = Config::load()?.agent;
-    let usual_index = names.iter().position(|name| Some(name) == usual.as_ref());
     let index = Select::new()
         .with_prompt("Agent")
         .items(names.iter().map(|name| text::line(name)))
         .item("a command")
-        .default(usual_index.unwrap_or(0))
+        .default(0)
         .interact()?;
     Ok(names.get(index).cloned())
 }

@@ -1,6 +1,9 @@
 //! The command line: one file for each command, which parses, calls and prints.
 
+mod allow;
+mod amendment_flags;
 mod apply;
+mod carry_on;
 mod completions;
 mod diff;
 mod discard;
@@ -19,10 +22,13 @@ mod profile;
 mod progress;
 mod prompt;
 mod queue;
+mod review;
 mod run;
 mod schema;
+mod shell;
 mod show;
 mod suggest;
+mod trust;
 mod undo;
 
 use crate::base::error::{Failure, FailureKind};
@@ -64,12 +70,16 @@ pub struct Cli {
 enum Command {
     Fix(Box<fix::Args>),
     Run(Box<run::Args>),
+    Continue(Box<carry_on::Args>),
     List(list::Args),
     Show(show::Args),
     Diff(diff::Args),
+    Shell(shell::Args),
+    Allow(allow::Args),
     Apply(Box<apply::Args>),
     Undo(undo::Args),
     Discard(discard::Args),
+    Trust(trust::Args),
     Gc(gc::Args),
     Suggest(suggest::Args),
     Export(export::Args),
@@ -87,6 +97,10 @@ impl Command {
         match self {
             Self::Fix(args) => args.run(verbosity),
             Self::Run(args) => args.run(verbosity),
+            Self::Continue(args) => args.run(verbosity),
+            Self::Shell(args) => args.run(),
+            Self::Allow(args) => args.run(),
+            Self::Trust(args) => args.run(),
             Self::List(args) => args.run(),
             Self::Show(args) => args.run(),
             Self::Diff(args) => args.run(),

@@ -4,6 +4,7 @@ use super::arguments::ContractArguments;
 use crate::base::error::Failure;
 use crate::base::path::RelPath;
 use crate::base::text;
+use crate::commands::defaults;
 use crate::commands::fix::PreparedRun;
 use crate::contract::{Contract, Draft, Place, Purpose};
 use anyhow::{Result, bail};
@@ -16,7 +17,15 @@ pub fn prepare(flags: &Draft, asked: ContractArguments) -> Result<(PreparedRun, 
         scope: Vec::new(),
         ..flags.clone()
     };
-    let draft = fixed.with(asked);
+    // The user's defaults restrict a caller and choose its agent, and grant it nothing.
+    let mut defaults = defaults::load(flags.root.as_deref())?;
+    let agent = std::mem::take(&mut defaults.agent);
+    let defaults = Draft {
+        agent,
+        origins: Vec::new(),
+        ..defaults::restrictions(defaults)
+    };
+    let draft = defaults.with(fixed).with(asked);
     let mut prepared = PreparedRun::new(draft.clone(), Purpose::Fix)?;
     prepared.contract.untrusted = true;
     let servers_probes = prepared.contract.probes.iter().take(flags.probe.len());

@@ -26,6 +26,8 @@ pub fn describe(contract: &Contract, survey: &Survey) -> Vec<String> {
     add("also readable", &list_all(&contract.read));
     add("variables", &list_all(contract.env_names()));
     add("network", &network(contract));
+    add("published", &list_all(&contract.session.publish));
+    add("branch", contract.branch.as_deref().unwrap_or_default());
     add("setup", &setup(contract));
     add("toolchains", &toolchains(survey));
     if let Some(model) = &contract.model {

@@ -38,11 +38,20 @@ pub struct Preview {
     hidden_outside: Vec<AnyPath>,
     /// What a sandbox sees of the user's home folder, besides the project.
     home_folders: Vec<AnyPath>,
+    /// What the agent gets of the user's own set-up.
+    brought: Vec<String>,
+    /// The values that are not from flags, each with its file.
+    defaults: Vec<String>,
     warnings: Vec<String>,
 }
 
 impl Preview {
-    pub fn new(contract: &Contract, profiles: &Profiles, store: &Store) -> Result<Self> {
+    pub fn new(
+        contract: &Contract,
+        profiles: &Profiles,
+        store: &Store,
+        defaults: Vec<String>,
+    ) -> Result<Self> {
         let system = System::find(profiles, &contract.root, store.path())?;
         let survey = Survey::take(contract, profiles, &system)?;
         let layout = Layout::new(contract, &survey, &system);
@@ -61,6 +70,8 @@ impl Preview {
             hidden: hidden::paths(&survey),
             hidden_outside: survey.tools.secrets.iter().map(AnyPath::from).collect(),
             home_folders: hidden::home_folders(&survey, &system, &contract.root),
+            brought: agent::describe_set_ups(contract, profiles)?,
+            defaults,
             warnings: warnings::find(contract, &survey, &layout),
         })
     }
@@ -86,6 +97,11 @@ impl Preview {
                 "Shown from your home folder",
                 self.home_folders.iter().map(ToString::to_string),
             ),
+            Section::of_sentences(
+                "Brought along, as copies (--fresh brings nothing)",
+                &self.brought,
+            ),
+            Section::of_sentences("Defaults (a later line and a flag win)", &self.defaults),
             Section::of_sentences("Warnings", &self.warnings),
         ];
         sections.retain(|section| !section.rows.is_empty());
