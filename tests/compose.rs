@@ -200,10 +200,10 @@ fn run_gives_the_agent_a_terminal_of_its_own_and_then_a_choice() {
         .answer("1\tasleep", "\x03")
         .answer("inside:", &format!("{FIX}; exit\r"));
     session
-        .expect("UNVERIFIED")
+        .expect("READY FOR REVIEW")
         .answer("discard", "\r")
         .expect("+    is_bulk = units >= BULK_UNITS")
-        .answer("discard", "j\r")
+        .answer("discard", "jjj\r")
         .expect("(merged)");
     assert!(!session.seen.contains("\x1b]"));
     assert_eq!(session.finish(), 0);
@@ -211,14 +211,14 @@ fn run_gives_the_agent_a_terminal_of_its_own_and_then_a_choice() {
 
     assert_eq!(
         Terminal::start(&world, "$ESCROW run -- touch x")
-            .answer("discard", "jjj\r")
+            .answer("discard", "jjjjjj\r")
             .expect("Discarded")
             .finish(),
         0
     );
     assert_eq!(
         Terminal::start(&world, "$ESCROW run -- touch y")
-            .answer("discard", "jj\r")
+            .answer("discard", "jjjjj\r")
             .expect("Kept")
             .finish(),
         0
