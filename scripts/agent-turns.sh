@@ -50,10 +50,10 @@ continues() {
 }
 
 cannot_resume() {
-  use_key anthropic
+  use_key google
   start_model
-  fix --agent claude --hold
-  find "$ESCROW_STATE_DIR" -path '*.conversation/*.jsonl' -exec sh -c 'echo damaged >"$1"' - {} \;
+  fix --agent gemini --hold
+  find "$ESCROW_STATE_DIR" -path '*.conversation/*/session-*' -exec sh -c 'echo damaged >"$1"' - {} \;
   go_on
   expect "the cause, and the files" receipt '(.agent.stopped | contains("could not resume")) and (.changes | length) == 1'
   go_on --fresh

@@ -31,6 +31,9 @@ fn diff_show_and_shell_mean_the_live_run_and_leave_it_alone() {
         .says("deleted file")
         .never_says("older");
     world.escrow(&["show"]).exits(0).says("RUNNING");
+    for command in ["apply", "discard", "continue"] {
+        world.escrow(&[command]).exits(1).says("is live");
+    }
     world
         .escrow(&["show", "--json"])
         .lists("changes", &["src/a", "src/gone"]);

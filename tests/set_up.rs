@@ -37,7 +37,6 @@ fn a_teams_file_restricts_at_once_and_grants_only_while_it_is_trusted() {
         ("data", "private"),
         ("src/a", ""),
     ]);
-    world.sh("git init -q");
     let run = |world: &World| {
         world.try_sh("cd src; $ESCROW fix g --scope . --probe true --run -- sh -c 'cat ../data; echo env=$GRANTED.; touch b'")
     };
@@ -72,7 +71,7 @@ fn an_unknown_key_in_either_file_exits_3_with_its_line() {
 
 #[test]
 fn the_users_set_up_comes_as_copies_without_credentials_hooks_or_history() {
-    let settings = r#"{"theme": "my-theme", "hooks": {"Stop": "my-hook"}, "env": {"A": "my-variable"}, "x": {"apiKey": "k9fJ2mQ7xL4pZ8vB1nR6"}}"#;
+    let settings = r#"{"theme": "my-theme", "hooks": {"Stop": "my-hook"}, "env": {"A": "my-variable"}, "permissions": {"allow": ["Bash(PGPASSWORD=my-secret psql)", "curl --token my-secret"]}, "x": {"apiKey": "k9fJ2mQ7xL4pZ8vB1nR6"}}"#;
     let mut world = World::with(&[
         (
             "../bin/claude",

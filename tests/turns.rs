@@ -72,6 +72,9 @@ fn a_turn_has_the_files_and_the_conversation_of_the_last_and_keeps_its_receipt()
             .contains("src/done more")
     );
 
+    escrow(&world, "continue --from 1")
+        .exits(1)
+        .says("escrow undo");
     // What follows a merge is a run of its own, so that each has its undo.
     let fourth = escrow(&world, "continue 'do: touch src/four' --json")
         .is("verified")
@@ -124,9 +127,12 @@ fn with_no_instruction_the_agent_gets_the_failure_or_both_sides() {
     escrow(&world, "apply --json")
         .is("conflict")
         .says("escrow continue");
+    escrow(&world, "continue --json -- touch src/other")
+        .is("needs-review")
+        .says("src/a was in conflict");
     let ran = escrow(
         &world,
-        "continue --json -- sh -c 'cat $ESCROW_BRIEF; echo agents >> src/a'",
+        "continue --from 2 --json -- sh -c 'cat $ESCROW_BRIEF; echo agents >> src/a'",
     )
     .is("verified");
     ran.says("-base\n+agents").says("-base\n+users");

@@ -5,6 +5,7 @@
 
 mod changed_packages;
 mod disarmed_runner;
+mod dropped_in_conflict;
 mod fewer_tests;
 mod hard_coded;
 mod ignored_files;
@@ -35,6 +36,7 @@ const CHECKS: &[fn(&CheckInput<'_>) -> Vec<Finding>] = &[
     runs_on_host::check,
     leaked_variable::check,
     left_stash::check,
+    dropped_in_conflict::check,
     moved_repository::check,
     only_discarded_edits::check,
     only_refused_writes::check,
@@ -61,6 +63,7 @@ pub struct CheckInput<'a> {
     pub left_in_git: &'a [GitLeftover],
     /// The folders of nested repositories that the run moved or removed.
     pub moved_repositories: &'a [RelPath],
+    pub earlier_conflicts: &'a [RelPath],
     pub host_uses: &'a [Explained<HostUse>],
     /// The changes that hold a credential from `--env`, each with the variable's name.
     pub leaks: &'a [Explained<String>],
@@ -186,6 +189,7 @@ mod example {
                 uncommitted: &self.uncommitted,
                 left_in_git: &self.left_in_git,
                 moved_repositories: &self.moved_repositories,
+                earlier_conflicts: &[],
                 host_uses: &[],
                 leaks: &[],
                 probes: &self.probes,

@@ -36,6 +36,9 @@ pub struct Args {
     /// A further port of the agent's sandbox to show on this machine's loopback (repeatable)
     #[arg(long, value_name = "PORT")]
     publish: Vec<NonZeroU16>,
+    /// Verify, but do not merge
+    #[arg(long)]
+    hold: bool,
     /// Another model for the agent
     #[arg(long)]
     model: Option<String>,
@@ -75,6 +78,7 @@ impl Args {
             command: self.command,
             model: self.model,
             fresh: self.fresh,
+            hold: self.hold,
         };
         review::run_and_review(
             carry_on::prepare(&store, &run, options)?,

@@ -3,6 +3,7 @@
 use super::amendment::Amendment;
 use super::fix::PreparedRun;
 use super::{defaults, stored};
+use crate::base::error::Failure;
 use crate::base::path::RelPath;
 use crate::contract::{Agent, Purpose};
 use crate::model::{RunState, Verdict};
@@ -10,7 +11,7 @@ use crate::run::agent;
 use crate::run::earlier::EarlierTurn;
 use crate::run::record::Record;
 use crate::store::{Run, Store};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::path::PathBuf;
 
 #[derive(Default)]
@@ -27,6 +28,7 @@ pub struct Continue {
     pub scope: Vec<RelPath>,
     pub publish: Vec<u16>,
     pub amendment: Amendment,
+    pub hold: bool,
     /// Whether to leave the conversation behind.
     pub fresh: bool,
 }
@@ -36,6 +38,13 @@ pub fn prepare(store: &Store, latest: &Run, options: Continue) -> Result<Prepare
     let id = latest.id();
     let turns = store.turns(id)?.len();
     let run = store.turn(id, options.from.unwrap_or(turns))?;
+    let latest_state = latest.status()?.state;
+    if latest_state.is_merged() && run.name() != latest.name() {
+        let failure = Failure::refused(format!("a later turn of run {id} is in the project"));
+        bail!(failure.hint(format!(
+            "escrow undo {id} takes it back, and --from then works"
+        )));
+    }
     let (mut record, status) = Record::load(&run)?;
     record.contract.root = stored::project_of(latest, options.root.as_deref())?
         .root
@@ -59,7 +68,6 @@ pub fn prepare(store: &Store, latest: &Run, options: Continue) -> Result<Prepare
     contract.model = options.model.or(contract.model);
     contract.widen_scope(&options.scope);
     // A merged run keeps its id for its undo, and what follows it is a new run.
-    let latest_state = latest.status()?.state;
     contract.session.earlier_turns = if latest_state.is_merged() { 0 } else { turns };
     if latest_state == RunState::Branched {
         contract.branch = None;
@@ -67,6 +75,10 @@ pub fn prepare(store: &Store, latest: &Run, options: Continue) -> Result<Prepare
     }
     let session = &mut contract.session;
     session.prompt = options.instruction;
+    if latest_state == RunState::Merged && contract.goal.is_some() && session.prompt.is_some() {
+        contract.goal = session.prompt.take();
+    }
+    contract.hold |= options.hold;
     session.fresh |= options.fresh;
     session.publish.extend(
         options

@@ -4,13 +4,11 @@ use crate::base::error::Failure;
 use crate::base::path::{self, RelPath, shown};
 use crate::base::progress::note;
 use crate::base::{file, text};
-use crate::contract::{Contract, Draft, Place};
+use crate::contract::{Contract, Draft, Place, TEAM_FILE};
 use crate::profile::existing_config_path;
 use crate::store::Store;
 use anyhow::{Result, bail};
 use std::path::{Path, PathBuf};
-
-const TEAM_FILE: &str = "escrow.toml";
 
 /// The user's defaults with the team's on top. Paths in both start at the project's root.
 pub fn load(root: Option<&Path>) -> Result<Draft> {

@@ -29,12 +29,12 @@ impl From<Run> for CurrentRun {
     }
 }
 
-/// The run whose id starts with `id`, or else the project's live run, or else its latest.
+/// The run whose id starts with `id`, or else the project's latest, whether it is live or stored.
 pub fn open_current(id: Option<&str>, root: Option<&Path>) -> Result<(Store, CurrentRun)> {
     let place = Place::find(root).ok();
     let store = stored::open_store(place.as_ref().map(|place| &*place.root))?;
     let started = Instant::now();
-    while let Some((live, start)) = find(&store, id, place.as_ref())?.pop() {
+    while let Some((live, start)) = meant(&store, id, place.as_ref())? {
         let work = WorkFolder::new(&store)?;
         if live::ask(&live, &Request::Snapshot(work.path().into()))?.is_some() {
             let run = Run::at(work.path().join(start.run));
@@ -82,6 +82,34 @@ pub fn allow(
             )))
         }
     }
+}
+
+/// Refuses a command that changes a run, if the run that `diff` would show is live.
+pub fn refuse_if_live(store: &Store, id: Option<&str>, place: Option<&Place>) -> Result<()> {
+    if let Some((run, _)) = meant(store, id, place)? {
+        let failure = Failure::refused(format!(
+            "run {} is live, and another escrow command is working on it",
+            run.id()
+        ));
+        bail!(failure.hint("wait for it to end, or give the id of another run"));
+    }
+    Ok(())
+}
+
+/// The live run that `id` names. With no id it is the project's latest run, if that is live.
+fn meant(
+    store: &Store,
+    id: Option<&str>,
+    place: Option<&Place>,
+) -> Result<Option<(UnfinishedRun, RunStart)>> {
+    let Some((run, start)) = find(store, id, place)?.pop() else {
+        return Ok(None);
+    };
+    let stored = store.runs(Some(&start.contract.root))?;
+    let is_latest = stored
+        .first()
+        .is_none_or(|stored| stored.created() <= Some(start.started));
+    Ok((id.is_some() || is_latest).then_some((run, start)))
 }
 
 /// The live runs that `id` names, or else those of the project, the latest last.

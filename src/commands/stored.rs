@@ -1,6 +1,7 @@
 //! Opens the store and its runs. Each way in first recovers the merges and the runs that were cut off, so that no
 //! command sees a half-merged project or overlooks an agent's work.
 
+use super::live;
 use crate::base::error::{Failure, FailureKind};
 use crate::base::path::shown;
 use crate::base::progress::note;
@@ -81,6 +82,7 @@ pub fn open_run(id: Option<&str>, root: Option<&Path>) -> Result<(Store, Run)> {
 
 /// Like `open_run`, for a command that changes the run.
 pub fn open_locked_run(id: Option<&str>, root: Option<&Path>) -> Result<(Store, Run)> {
+    live::refuse_if_live(&Store::locate()?, id, Place::find(root).ok().as_ref())?;
     let (store, mut run) = open_run(id, root)?;
     run.lock()?;
     // The run may belong to another project than the current one.

@@ -76,7 +76,7 @@ impl Contract {
             .find(|port| lanes > 1 || self.forward.contains(port))
         {
             return Err(Failure::usage(format!(
-                "--publish {port} goes neither with a race nor with --forward {port}"
+                "--publish {port} needs a run with one lane, in which that port is not forwarded"
             )));
         }
         at_most("attempts", self.attempts, MAX_ATTEMPTS)?;

@@ -46,7 +46,7 @@ pub struct Draft {
     /// Commit to this new branch, and leave the working tree alone
     #[arg(long, value_name = "NAME")]
     pub branch: Option<String>,
-    /// The project's folder [default: the nearest that holds .git, else the current one]
+    /// The project's folder [default: the nearest that holds .git or escrow.toml, else the current one]
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
     /// Any command as the agent. It finds the goal in $ESCROW_GOAL, and its brief in the file $ESCROW_BRIEF

@@ -10,7 +10,7 @@ mod probe;
 pub use build::distinct_ports;
 pub use draft::Draft;
 pub use host::{Endpoint, HostPattern};
-pub use place::{Place, home};
+pub use place::{Place, TEAM_FILE, home};
 pub use probe::{Probe, ProbeDraft, Words};
 
 use crate::base::parallel;

@@ -5,6 +5,9 @@ use crate::base::path::{self, AnyPath, RelPath, shown};
 use crate::model::{HOME, PRIVATE};
 use std::path::{Path, PathBuf};
 
+/// The file at a project's root that holds its team's defaults.
+pub const TEAM_FILE: &str = "escrow.toml";
+
 /// The user's home folder, with links resolved.
 pub fn home() -> PathBuf {
     etcetera::home_dir()
@@ -22,14 +25,15 @@ pub struct Place {
 }
 
 impl Place {
-    /// Takes the `root` that the user named, or else the nearest folder that holds `.git`, or else the current one.
+    /// Takes the `root` that the user named, or else the nearest folder that holds `.git`, or `escrow.toml`, or else the current one.
     pub fn find(root: Option<&Path>) -> Result<Self, Failure> {
         let current = std::env::current_dir()
             .map_err(|error| Failure::usage(format!("cannot find the current folder: {error}")))?;
         let home = home();
         let root = match root {
             Some(root) => named_root(root)?,
-            None => nearest_repository(&current, &home)
+            None => nearest_holding(".git", &current, &home)
+                .or_else(|| nearest_holding(TEAM_FILE, &current, &home))
                 .unwrap_or(&current)
                 .to_owned(),
         };
@@ -105,11 +109,11 @@ fn named_root(typed: &Path) -> Result<PathBuf, Failure> {
     real.map_err(|error| Failure::usage(format!("--root {}: {error}", shown(typed))))
 }
 
-fn nearest_repository<'a>(current: &'a Path, home: &Path) -> Option<&'a Path> {
+fn nearest_holding<'a>(name: &str, current: &'a Path, home: &Path) -> Option<&'a Path> {
     current
         .ancestors()
         .take_while(|folder| can_be_root(folder, home))
-        .find(|folder| folder.join(".git").symlink_metadata().is_ok())
+        .find(|folder| folder.join(name).symlink_metadata().is_ok())
 }
 
 /// The agent can read the whole project, so it may hold neither the home folder nor one of the sandbox's own.

@@ -15,6 +15,8 @@ pub enum Finding {
     /// The change, and the name of the variable.
     LeaksVariable(Explained<String>),
     LeftStash,
+    /// An earlier turn's changes to these were in conflict, and the agent did not make them again.
+    DroppedInConflict(Vec<RelPath>),
     OnlyDiscardedEdits,
     OnlyRefusedWrites,
     FewerTests {
@@ -133,6 +135,7 @@ impl fmt::Display for Finding {
             Self::LeaksVariable(Explained { path, reason: name }) => {
                 write!(f, "{path} holds the value of {name}")
             }
+            Self::DroppedInConflict(paths) => write!(f, "the last turn's change to {} was in conflict, and is not among these", few(paths, 3)),
             Self::LeftStash => {
                 f.write_str("the agent left a stash, and what it holds is not among the changes")
             }

@@ -119,6 +119,14 @@ impl RunContext<'_> {
         })
     }
 
+    /// The contract with what `escrow allow` has added.
+    pub fn widened_contract(&self) -> Contract {
+        let mut contract = self.contract.clone();
+        contract.allow_hosts.extend(self.executor.later.hosts());
+        contract.forward.extend(self.executor.later.ports());
+        contract
+    }
+
     pub fn forwards_ports(&self) -> bool {
         !self.contract.forward.is_empty() || !self.executor.later.ports().is_empty()
     }

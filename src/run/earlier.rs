@@ -49,6 +49,7 @@ impl EarlierTurn {
             feedback += &both_sides(context, &rebased.changes, &rebased.conflicts)?;
         }
         let mut candidate = Candidate::empty(context, 1);
+        candidate.earlier_conflicts = rebased.conflicts.clone();
         candidate.changes = rebased
             .changes
             .without(&rebased.conflicts.into_iter().collect());

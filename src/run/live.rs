@@ -166,7 +166,7 @@ fn store_snapshot(race: &Race<'_>, folder: &Path) -> Result<()> {
     }
     let record = Record {
         format: FORMAT,
-        contract: contract.clone(),
+        contract: context.widened_contract(),
         lanes,
     };
     let mut status = record.first_status(1);

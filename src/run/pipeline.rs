@@ -47,19 +47,11 @@ pub fn run(
             .into_iter()
             .map(|candidate| candidate.into_stored(context))
             .collect();
-        let mut record = Record {
+        let record = Record {
             format: FORMAT,
-            contract: contract.clone(),
+            contract: context.widened_contract(),
             lanes,
         };
-        record
-            .contract
-            .allow_hosts
-            .extend(context.executor.later.hosts());
-        record
-            .contract
-            .forward
-            .extend(context.executor.later.ports());
         let stored_files = record
             .lanes
             .iter()

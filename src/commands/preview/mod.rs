@@ -98,7 +98,7 @@ impl Preview {
                 self.home_folders.iter().map(ToString::to_string),
             ),
             Section::of_sentences(
-                "Brought along, as copies (--fresh brings nothing)",
+                "Brought along, as copies with no hooks or variables (--fresh brings nothing)",
                 &self.brought,
             ),
             Section::of_sentences("Defaults (a later line and a flag win)", &self.defaults),

@@ -4,6 +4,7 @@ use super::set_up::{self, SetUp};
 use crate::base::error::Failure;
 use crate::base::names;
 use crate::base::path::{AnyPath, RelPath};
+use crate::base::progress::note;
 use crate::contract::{Agent, Contract};
 use crate::gateway::{self, Model, Routing, TokenBudget, Unroutable, Variables};
 use crate::model::{HOME, RouteReport};
@@ -104,6 +105,11 @@ impl<'a> Launch<'a> {
         profiles: &'a Profiles,
         budget: &Arc<TokenBudget>,
     ) -> Result<Self, String> {
+        let set_up = set_up_of(agent, contract, profiles)?;
+        set_up
+            .notes
+            .iter()
+            .for_each(|line| note(&format!("note: {line}")));
         let without_model = Self {
             agent,
             profile: profile_of(agent, profiles),
@@ -112,7 +118,7 @@ impl<'a> Launch<'a> {
             model_name: contract.model.clone(),
             model: None,
             report: None,
-            set_up: set_up_of(agent, contract, profiles)?,
+            set_up,
         };
         let Some((profile, cli)) = without_model.profile else {
             return Ok(without_model);

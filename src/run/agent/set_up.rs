@@ -21,6 +21,8 @@ pub struct SetUp {
     pub settings: BTreeMap<RelPath, (SettingsFormat, Value)>,
     /// What comes and what stays behind, for the preview.
     pub lines: Vec<String>,
+    /// What a named MCP server will miss.
+    pub notes: Vec<String>,
     bytes: u64,
     servers: BTreeSet<String>,
 }
@@ -111,6 +113,13 @@ impl SetUp {
                 ));
                 continue;
             }
+            if entry.path_is_symlink() {
+                self.lines.push(format!(
+                    "{}, a link to {}",
+                    path::shown(entry.path()),
+                    path::shown(&real)
+                ));
+            }
             let inside = RelPath::within(from, entry.path()).unwrap_or_default();
             let to = inside
                 .components()
@@ -158,7 +167,15 @@ impl SetUp {
         }
         let mut settings = Value::Object(settings);
         let mut removed = Vec::new();
-        remove_credentials(&mut settings, judge, &mut removed);
+        remove_credentials(&mut settings, "", judge, &mut removed);
+        let in_server = |place: &&String| {
+            brought
+                .mcp_servers
+                .as_ref()
+                .is_some_and(|key| place.starts_with(&format!("/{key}/")))
+        };
+        let lacking = removed.iter().filter(in_server);
+        self.notes.extend(lacking.map(|place| format!("{place} looks like a credential, and stays behind: pass it as a variable, with --env")));
         let keys: Vec<_> = settings
             .as_object()
             .into_iter()
@@ -181,22 +198,61 @@ impl SetUp {
     }
 }
 
-fn remove_credentials(value: &mut Value, judge: &Judge<'_>, removed: &mut Vec<String>) {
-    let mut stays = |key: &str, value: &mut Value| {
-        let is_credential = value.as_str().is_some_and(|text| {
-            judge.scanner.is_credential(key, text) || judge.scanner.holds_real_key(text.as_bytes())
-        });
-        if is_credential {
-            removed.push(key.to_owned());
-        }
-        remove_credentials(value, judge, removed);
+/// `place` is the way down to `value`. Each place that had a credential is added to `removed`.
+fn remove_credentials(
+    value: &mut Value,
+    place: &str,
+    judge: &Judge<'_>,
+    removed: &mut Vec<String>,
+) {
+    // In a list of arguments, a value's name is the flag before it.
+    let mut stays = |name: &str, place: String, value: &mut Value| {
+        remove_credentials(value, &place, judge, removed);
+        let is_credential = value
+            .as_str()
+            .is_some_and(|text| holds_credential(name, text, judge));
+        removed.extend(is_credential.then_some(place));
         !is_credential && !value.is_null()
     };
     match value {
-        Value::Object(table) => table.retain(|key, value| stays(key, value)),
-        Value::Array(items) => items.retain_mut(|item| stays("an item of a list", item)),
+        Value::Object(table) => {
+            table.retain(|key, value| stays(key, format!("{place}/{key}"), value))
+        }
+        Value::Array(items) => {
+            let mut flag = String::new();
+            let mut indexes = 0..;
+            items.retain_mut(|item| {
+                let own_flag = item
+                    .as_str()
+                    .filter(|word| word.starts_with('-'))
+                    .unwrap_or_default()
+                    .to_owned();
+                let name = std::mem::replace(&mut flag, own_flag);
+                stays(
+                    &name,
+                    format!("{place}/{}", indexes.next().unwrap_or_default()),
+                    item,
+                )
+            });
+        }
         _ => {}
     }
+}
+
+/// A command or a URL may have one among its words, as `NAME=VALUE` or after a flag.
+fn holds_credential(name: &str, text: &str, judge: &Judge<'_>) -> bool {
+    let words: Vec<_> = text.split([' ', '(', '?', '&', ';']).collect();
+    let assigned = words.iter().filter_map(|word| word.split_once('='));
+    let after_flags = words
+        .array_windows()
+        .filter(|[flag, _]| flag.starts_with("--"))
+        .map(|[flag, value]| (*flag, *value));
+    let mut pairs = [(name, text)]
+        .into_iter()
+        .chain(assigned)
+        .chain(after_flags);
+    judge.scanner.settings_hold_credential(text.as_bytes())
+        || pairs.any(|(name, value)| judge.scanner.is_credential(name, value))
 }
 
 /// The text of the user's `settings`, with the profile's `own` on top.
