@@ -2,9 +2,9 @@
 
 use super::lock;
 use crate::sys::signal;
-use rustix::event::{EventfdFlags, eventfd};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -57,6 +57,7 @@ struct StopState {
     event: OwnedFd,
     deadline: Option<Deadline>,
     parent: Option<Stop>,
+    is_unhurried: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -91,8 +92,19 @@ impl Stop {
             event: eventfd(0, EventfdFlags::CLOEXEC)?,
             deadline: limit.map(|limit| Deadline { started, limit }),
             parent,
+            is_unhurried: AtomicBool::new(false),
         };
         Ok(Self(Arc::new(state)))
+    }
+
+    /// Says whether nobody waits for the work under this signal, so that it should take only idle time.
+    pub fn set_unhurried(&self, is_unhurried: bool) {
+        self.0.is_unhurried.store(is_unhurried, Ordering::Relaxed);
+    }
+
+    pub fn is_unhurried(&self) -> bool {
+        self.self_and_parents()
+            .any(|state| state.is_unhurried.load(Ordering::Relaxed))
     }
 
     /// Fires this signal and its children. Only the first reason is kept.

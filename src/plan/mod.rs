@@ -131,6 +131,8 @@ pub struct Plan {
     pub ports: Vec<u16>,
     /// Whether the command gets a terminal of its own.
     pub terminal: bool,
+    /// Whether it gets only the processor time that nothing else wants.
+    pub is_idle: bool,
     pub command: Command,
 }
 

@@ -44,6 +44,7 @@ impl<'a> Executor<'a> {
     ) -> Result<(Ended, Traffic)> {
         network.forward.extend(self.later.ports());
         network.wire(&mut plan);
+        plan.is_idle = stop.is_unhurried();
         let needs_gateway = network.needs_gateway(&plan);
         let program = text::command(&plan.command.argv[..1]);
         let is_watched = plan.watch.is_some();

@@ -66,3 +66,10 @@ pub fn start_writeback(file: BorrowedFd<'_>) {
     // SAFETY: the call takes no pointer. It is only a hint, so a failure is left for the `fsync` to find.
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
+
+/// Puts this thread, and all that it starts, behind every other in its group.
+pub fn use_idle_policy() -> io::Result<()> {
+    let priority = libc::sched_param { sched_priority: 0 };
+    // SAFETY: the kernel only reads one `sched_param`.
+    check(unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &raw const priority) }).map(drop)
+}

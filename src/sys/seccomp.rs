@@ -23,6 +23,9 @@ fn load(program: &[libc::sock_filter], flags: libc::c_ulong) -> io::Result<i64> 
 /// Receives the calls that a filter marks `SECCOMP_RET_USER_NOTIF`.
 pub struct Listener(OwnedFd);
 
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`, which the libc crate lacks.
+const SYNCHRONOUS_WAKE_UP: libc::c_ulong = 1;
+
 /// A system call that waits for an answer.
 pub struct Call {
     id: u64,
@@ -48,6 +51,15 @@ impl Listener {
         )?;
         // SAFETY: with NEW_LISTENER the result is a new descriptor that nothing else owns.
         let fd = unsafe { OwnedFd::from_raw_fd(fd as i32) };
+        // The caller and the listener then hand one core back and forth. Before Linux 6.6 this fails, which is only slower.
+        // SAFETY: the request takes its flags by value.
+        unsafe {
+            libc::ioctl(
+                fd.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                SYNCHRONOUS_WAKE_UP,
+            )
+        };
         Ok(Self(fd))
     }
 

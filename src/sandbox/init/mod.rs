@@ -11,6 +11,7 @@ pub mod launcher;
 mod limits;
 mod mount;
 mod observer;
+mod priority;
 mod reaper;
 mod rename;
 mod root;
@@ -60,6 +61,9 @@ fn serve(supervisor: &UnixStream) -> Result<Done, Fault> {
     let _held_open = stdio.split_off(STANDARD_STREAMS.min(stdio.len()));
     let plan = order.plan;
     root.mount_plan(&plan)?;
+    if plan.is_idle {
+        priority::become_idle();
+    }
     root.enter()?;
     let (ports, listeners) = listen(&plan.ports).during(SetupStep::Network)?;
 
