@@ -24,6 +24,7 @@ mod confinement;
 mod conflicts;
 mod crash;
 mod discards;
+mod early;
 mod environment;
 mod every_call;
 mod evidence;

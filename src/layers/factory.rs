@@ -10,6 +10,7 @@ use crate::model::{Blobs, ChangeSet, Identity};
 use crate::plan::{Arrived, Layers, Layout, Plan};
 use crate::profile::Profiles;
 use crate::survey::{Hidden, Survey};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -133,6 +134,26 @@ impl<'a> LayerFactory<'a> {
     pub fn new_slot(&self) -> PathBuf {
         let number = self.slots_used.fetch_add(1, Ordering::Relaxed);
         self.work.join(number.to_string())
+    }
+
+    /// The number of the next slot.
+    pub fn slots_used(&self) -> usize {
+        self.slots_used.load(Ordering::Relaxed)
+    }
+
+    /// Deletes all that belongs to the slots with these numbers. No sandbox may have any of it mounted.
+    pub fn remove_slots(&self, numbers: Range<usize>) -> io::Result<()> {
+        let work = fs::File::open(self.work)?;
+        for (name, _) in tree::names(&work)? {
+            let stem = String::from_utf8_lossy(&name)
+                .split('.')
+                .next()
+                .and_then(|stem| stem.parse().ok());
+            if stem.is_some_and(|number| numbers.contains(&number)) {
+                tree::remove(&work, &name)?;
+            }
+        }
+        Ok(())
     }
 
     /// The layers of a new sandbox that sees the untouched project.

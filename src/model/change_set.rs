@@ -101,6 +101,16 @@ impl ChangeSet {
         Self(changes)
     }
 
+    /// Whether both make the same of the same, wherever their files are stored.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let are_alike = |(one, two): (&Change, &Change)| {
+            one.path == two.path
+                && Node::are_alike(&one.before, &two.before)
+                && Node::are_alike(&one.after, &two.after)
+        };
+        self.len() == other.len() && self.iter().zip(other.iter()).all(are_alike)
+    }
+
     /// These changes and then `later`, as one set. It is an error if they do not fit together.
     pub fn then(&self, later: &Self) -> io::Result<Self> {
         let untouched = self

@@ -2,7 +2,7 @@
 
 use super::context::RunContext;
 use super::originals::Originals;
-use super::probes::Prober;
+use super::probes::Probed;
 use super::record::{AgentCommit, StoredLane};
 use super::test_edits::{self, TestEdits};
 use super::{bases, host_use, packages, reveal, variables};
@@ -26,6 +26,8 @@ pub struct Candidate {
     pub lost_bases: Vec<RelPath>,
     pub moved_repositories: Vec<RelPath>,
     pub commits: Vec<AgentCommit>,
+    /// The paths at which an earlier turn's changes were left behind.
+    pub earlier_conflicts: Vec<RelPath>,
     pub facts: Facts,
     pub probes_started: Option<Moment>,
     /// The agent's layer, while there is one.
@@ -114,16 +116,15 @@ impl Candidate {
         }
     }
 
-    /// Runs the rounds of probes. `name` starts the names of their logs.
+    /// Takes in what `probe` finds out about its changes.
     pub fn probe(
         &mut self,
         context: &RunContext<'_>,
-        prober: &Prober<'_>,
-        name: &str,
+        probe: impl FnOnce(&ChangeSet) -> Result<Probed>,
     ) -> Result<()> {
         let started = Instant::now();
-        self.probes_started = Some(Moment::now());
-        let probed = prober.probe(name, &self.changes)?;
+        let probed = probe(&self.changes)?;
+        self.probes_started = probed.started;
         self.facts.probes = probed.results;
         self.facts.test_changes = probed.edits.paths.clone();
         self.facts
@@ -178,6 +179,7 @@ impl Candidate {
             uncommitted,
             left_in_git: &facts.agent.left_in_git,
             moved_repositories: &self.moved_repositories,
+            earlier_conflicts: &self.earlier_conflicts,
             host_uses: &host_uses,
             leaks: &leaks,
             probes: &facts.probes,

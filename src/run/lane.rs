@@ -1,15 +1,17 @@
 //! One lane: the agent, the seal, the probes and the checks, again with feedback while another attempt could help.
 
-use super::agent::{self, Launch, Turn};
+use super::agent::{self, FinishedTurn, Launch, Turn};
 use super::candidate::{AttemptLayer, Candidate, attempt_name};
 use super::commits::CommitSeal;
-use super::probes;
+use super::early::EarlyRounds;
+use super::probes::{self, Probed, Prober};
 use super::race::Race;
+use crate::base::parallel;
 use crate::base::stop::Reason;
 use crate::contract::Agent;
 use crate::model::{
-    AgentOutcome, AgentStop, AttemptRow, Explained, Facts, Finding, GitLeftover, ProbeReason,
-    ProbeResult, ProbeStatus, Tokens, Verdict, count_lines,
+    AgentOutcome, AgentStop, AttemptRow, ChangeSet, Explained, Facts, Finding, GitLeftover,
+    ProbeReason, ProbeResult, ProbeStatus, Tokens, Verdict, count_lines,
 };
 use crate::verdict::decide;
 use anyhow::{Result, anyhow};
@@ -75,24 +77,62 @@ impl<'a> Lane<'a> {
     }
 
     fn attempt(&mut self, launch: &Launch<'_>, attempt: usize, feedback: &str) -> Result<()> {
-        let context = self.race.context;
+        let race = self.race;
         let name = attempt_name(self.number, attempt);
-
         let started = Instant::now();
-        self.report_phase("running the agent", attempt);
+        let early = EarlyRounds::new(race, &name)?;
+        let earlier_changes = self.latest.changes.clone();
         let turn = Turn {
-            context,
+            context: race.context,
             launch,
             lane: self.number,
             attempt,
             name: &name,
             feedback,
-            published: &self.race.published,
-            earlier_changes: &self.latest.changes,
+            published: &race.published,
+            early: &early,
+            earlier_changes: &earlier_changes,
         };
-        let mut turn = turn.take(&self.race.stop_agents.child(None)?)?;
-        let agent_phase = context.phase_since("agent", started);
+        self.report_phase("running the agent", attempt);
+        let tokens = std::thread::scope(|threads| {
+            let watcher = threads.spawn(|| early.watch(threads));
+            // The scope waits for the watcher, which has to end even after an error or a panic.
+            let _cancel = CancelOnDrop(&early);
+            let turn = turn.take(&race.stop_agents.child(None)?)?;
+            let tokens = turn.tokens;
+            let early_rounds = parallel::join(watcher);
+            self.collect(turn, &name, started)?;
+            self.probe(attempt, |changes| {
+                match early.result_for(changes, early_rounds)? {
+                    Some(probed) => Ok(probed),
+                    None if race.context.executor.later.ports().is_empty() => {
+                        race.prober.probe(&name, changes, &race.stop)
+                    }
+                    // The round before ran without the ports that were forwarded since.
+                    None => Prober::new(race.context, "before", race.stop.clone())?
+                        .probe(&name, changes, &race.stop),
+                }
+            })?;
+            anyhow::Ok(tokens)
+        })?;
+        let at_risk = race
+            .uncommitted
+            .touched_by(&self.latest.changes, &self.latest.facts.conflicts)?;
+        self.latest.check(race.context, &at_risk)?;
+        self.latest.facts.interrupted = race.stop.reason() == Some(Reason::Interrupted);
+        self.record_attempt(started.elapsed().as_millis() as u64, tokens);
+        Ok(())
+    }
 
+    /// Seals what the agent has left, and makes that the latest candidate.
+    fn collect(&mut self, mut turn: FinishedTurn, name: &str, started: Instant) -> Result<()> {
+        let Race {
+            context,
+            originals,
+            stop,
+            ..
+        } = self.race;
+        let agent_phase = context.phase_since("agent", started);
         let mut exposed = std::mem::take(&mut self.latest.facts.exposed);
         for note in context.exposed_to_agent()?.iter().map(Explained::to_note) {
             if !exposed.contains(&note) {
@@ -102,18 +142,20 @@ impl<'a> Lane<'a> {
         let seal_started = Instant::now();
         let layer = AttemptLayer {
             lane: self.number,
-            discards: context.run.discards(&name),
+            discards: context.run.discards(name),
             upper: &turn.upper,
             baseline: &context.survey.baseline,
-            originals: Some(&self.race.originals),
+            originals: Some(originals),
         };
         let earlier_commits = std::mem::take(&mut self.latest.commits);
-        self.latest = Candidate::collect(context, &layer, &self.race.stop)?;
+        let earlier_conflicts = std::mem::take(&mut self.latest.earlier_conflicts);
+        self.latest = Candidate::collect(context, &layer, stop)?;
+        self.latest.earlier_conflicts = earlier_conflicts;
         let seal = CommitSeal {
             context,
-            originals: &self.race.originals,
+            originals,
             reviewed: &self.latest.changes,
-            stop: &self.race.stop,
+            stop,
         };
         let kept = turn
             .commits
@@ -130,27 +172,21 @@ impl<'a> Lane<'a> {
         facts.blocked = turn.blocked;
         facts.exposed = exposed;
         facts.timeline = vec![agent_phase, context.phase_since("changes", seal_started)];
-
-        self.probe(&name, attempt)?;
-        let at_risk = self
-            .race
-            .uncommitted
-            .touched_by(&self.latest.changes, &self.latest.facts.conflicts)?;
-        self.latest.check(context, &at_risk)?;
-        self.latest.facts.interrupted = self.race.stop.reason() == Some(Reason::Interrupted);
-        self.record_attempt(started.elapsed().as_millis() as u64, turn.tokens);
         Ok(())
     }
 
-    fn probe(&mut self, name: &str, attempt: usize) -> Result<()> {
+    fn probe(
+        &mut self,
+        attempt: usize,
+        probe: impl FnOnce(&ChangeSet) -> Result<Probed>,
+    ) -> Result<()> {
         let context = self.race.context;
-        let prober = &self.race.prober;
         if self.latest.facts.agent.stopped.is_some() && self.latest.changes.is_empty() {
             self.latest.facts.probes =
                 probes::skip_all(context, &ProbeReason::AgentStoppedWithoutChanges);
         } else if !context.contract.probes.is_empty() {
             self.report_phase("running the probes", attempt);
-            self.latest.probe(context, prober, name)?;
+            self.latest.probe(context, probe)?;
         }
         Ok(())
     }
@@ -203,6 +239,14 @@ impl<'a> Lane<'a> {
                 &format!("{phase} (attempt {attempt} of {attempts})"),
             ),
         }
+    }
+}
+
+struct CancelOnDrop<'a>(&'a EarlyRounds<'a>);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.cancel();
     }
 }
 

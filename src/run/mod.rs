@@ -9,6 +9,7 @@ pub mod candidate;
 mod commits;
 pub mod context;
 pub mod earlier;
+mod early;
 mod executor;
 pub mod git;
 mod host_use;

@@ -21,7 +21,7 @@ pub fn take(
     stop: &Stop,
 ) -> Result<Candidate> {
     context.blobs.expect_leftovers();
-    let folder = context.layers.new_output_folder()?;
+    let folder = tempfile::tempdir_in(context.work.path())?.keep();
     let copy = folder.join("layer");
     std::fs::create_dir(&copy)?;
     let mut filter = SourceFilter::new(context, upper)?;

@@ -235,6 +235,21 @@ impl Run {
         self.path().join(format!("{name}.log"))
     }
 
+    /// Gives the logs whose names start with `old` the start `new`, or with none deletes them.
+    pub fn rename_logs(&self, old: &str, new: Option<&str>) -> io::Result<()> {
+        for log in self.entries_ending("log")? {
+            let name = log.file_name().unwrap_or_default().to_string_lossy();
+            match (name.strip_prefix(&format!("{old}-")), new) {
+                (Some(rest), Some(new)) => {
+                    fs::rename(&log, self.path().join(format!("{new}-{rest}")))?
+                }
+                (Some(_), None) => fs::remove_file(&log)?,
+                (None, _) => {}
+            }
+        }
+        Ok(())
+    }
+
     pub fn copy_logs_of(&self, other: &Self) -> io::Result<()> {
         for log in other.entries_ending("log")? {
             fs::copy(&log, self.path().join(log.file_name().unwrap_or_default()))?;

@@ -21,16 +21,31 @@ struct ChangedEntry {
 
 /// Each changed path that is not scratch, and when it last changed.
 pub fn since_survey(survey: &Survey<'_>, project: &Tree) -> BTreeMap<RelPath, Moment> {
+    find(survey, project, |entry| {
+        survey
+            .zones
+            .scratch_over(&entry.path, entry.is_folder)
+            .is_none()
+    })
+}
+
+/// The same, with the ignored files that a probe can see.
+pub fn in_sight(survey: &Survey<'_>, project: &Tree) -> BTreeMap<RelPath, Moment> {
+    find(survey, project, |entry| {
+        !survey.zones.hidden.covers(&entry.path)
+    })
+}
+
+fn find(
+    survey: &Survey<'_>,
+    project: &Tree,
+    counts: impl Fn(&ChangedEntry) -> bool + Sync + Send,
+) -> BTreeMap<RelPath, Moment> {
     let finder = Finder { survey, project };
     let folders = survey.baseline.folders.par_iter();
-    folders
-        .flat_map_iter(|(path, folder)| finder.changes_in(path, folder))
-        .filter(|entry| {
-            survey
-                .zones
-                .scratch_over(&entry.path, entry.is_folder)
-                .is_none()
-        })
+    let entries = folders.flat_map_iter(|(path, folder)| finder.changes_in(path, folder));
+    entries
+        .filter(counts)
         .map(|entry| (entry.path, entry.when))
         .collect()
 }

@@ -13,6 +13,7 @@ pub use launch::{Launch, describe_routes, describe_set_ups};
 
 use super::commits::{self, WrittenCommits};
 use super::context::RunContext;
+use super::early::EarlyRounds;
 use super::obstacles::ObstacleFinder;
 use super::repository::Viewer;
 use super::{host_use, test_edits};
@@ -41,7 +42,7 @@ use std::sync::Arc;
 const MAX_BLOCKED_LISTED: usize = 50;
 
 /// One turn of one lane's agent.
-pub struct Turn<'a> {
+pub(super) struct Turn<'a> {
     pub context: &'a RunContext<'a>,
     pub launch: &'a Launch<'a>,
     pub lane: usize,
@@ -51,6 +52,7 @@ pub struct Turn<'a> {
     /// What it is told of the attempt or the turn before.
     pub feedback: &'a str,
     pub published: &'a Arc<Published>,
+    pub early: &'a EarlyRounds<'a>,
     pub earlier_changes: &'a ChangeSet,
 }
 
@@ -90,7 +92,9 @@ impl Turn<'_> {
         }
         let had_terminal = plan.terminal;
         let program = text::command(&plan.command.argv[..1]);
+        self.early.agent_starts(&Layers::upper(&layers.slot));
         let (ended, traffic) = self.execute(plan, stop)?;
+        self.early.agent_ends();
 
         let stopped = match &ended.exit {
             Exit::NotStarted(cause) => Some(AgentStop::CannotStart(format!("{program}: {cause}"))),

@@ -144,7 +144,7 @@ impl Trial<'_> {
                 .progress
                 .phase(1, &format!("running the probes for {}", text::few(ids, 3)));
             let prober = Prober::new(context, "apply-before", self.stop.clone())?;
-            candidate.probe(context, &prober, "apply")?;
+            candidate.probe(context, |changes| prober.probe("apply", changes, self.stop))?;
         }
         Ok(candidate)
     }

@@ -30,12 +30,14 @@ use crate::base::stop::{Reason, Stop};
 use crate::base::{lock, parallel};
 use crate::contract::Probe;
 use crate::model::{ChangeSet, ProbeOutcome, ProbeReason, ProbeResult};
+use crate::survey::Moment;
 use anyhow::Result;
 use confirm::{Confirmer, Side};
 use round::{ProbeRun, Round};
 use same_program::ProgramCheck;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 type Runs = BTreeMap<usize, ProbeRun>;
 
@@ -52,6 +54,7 @@ pub struct Prober<'a> {
 
 #[derive(Default)]
 pub struct Probed {
+    pub started: Option<Moment>,
     pub results: Vec<ProbeResult>,
     pub edits: TestEdits,
     /// The text of the tests that went from fail to pass, and of their data.
@@ -113,13 +116,25 @@ impl<'a> Prober<'a> {
             .map_err(Failure::clone)
     }
 
+    /// How long the probes took on the untouched project, once they have run there.
+    pub fn time_before(&self) -> Option<Duration> {
+        let runs = self.before.get()?.as_ref().ok()?;
+        Some(Duration::from_millis(
+            runs.iter().map(|run| run.outcome.duration_ms).sum(),
+        ))
+    }
+
     /// Runs every round that `changes` call for. `name` starts the names of the logs.
-    pub fn probe(&self, name: &str, changes: &ChangeSet) -> Result<Probed> {
+    pub fn probe(&self, name: &str, changes: &ChangeSet, stop: &Stop) -> Result<Probed> {
+        let started = Some(Moment::now());
         let edits = test_edits::find(self.context, changes)?;
         let before = self.before()?;
-        let [after, old_tests, new_tests] = self.run_side_by_side(name, changes, &edits)?;
+        let [after, old_tests, new_tests] = self.run_side_by_side(name, changes, &edits, stop)?;
 
-        let mut probed = Probed::default();
+        let mut probed = Probed {
+            started,
+            ..Probed::default()
+        };
         let untouched = ChangeSet::default();
         let are_accepted = after.values().all(|run| run.outcome.is_accepted());
         for (index, probe) in self.context.contract.probes.iter().enumerate() {
@@ -159,7 +174,7 @@ impl<'a> Prober<'a> {
                     result: &result,
                     old,
                     new,
-                    stop: &self.stop,
+                    stop,
                 };
                 let _turn = self.take_turn();
                 let (confirmation, texts) = confirmer.confirm()?;
@@ -201,6 +216,7 @@ impl<'a> Prober<'a> {
         name: &str,
         changes: &ChangeSet,
         edits: &TestEdits,
+        stop: &Stop,
     ) -> Result<[Runs; 3]> {
         let contract = self.context.contract;
         let with_old_tests = if contract.allow_test_changes {
@@ -215,13 +231,13 @@ impl<'a> Prober<'a> {
         });
         let old_name = format!("{name}-without-test-changes");
         let new_name = format!("{name}-only-test-changes");
-        let others = self.stop.child(None)?;
+        let others = stop.child(None)?;
         let old_round = self.round(&old_name, &edits.other_changes, &others)?;
         let new_round = Round {
             is_meant_to_fail: true,
             ..self.round(&new_name, &edits.test_changes, &others)?
         };
-        let round = self.round(name, changes, &self.stop)?;
+        let round = self.round(name, changes, stop)?;
         let [after, old_tests, mut new_tests] = std::thread::scope(|threads| {
             let old_tests = threads.spawn(|| self.run_in_turn(&old_round, with_old_tests));
             let new_tests = threads.spawn(|| self.run_in_turn(&new_round, &with_new_tests));
