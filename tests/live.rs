@@ -183,6 +183,6 @@ fn no_sandbox_can_widen_a_run() {
     world.resume();
     assert_eq!(
         live.finish().json()["network"]["allowed_later"][0],
-        "--allow-host a.invalid"
+        "--allow-host a.invalid:443"
     );
 }

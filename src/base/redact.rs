@@ -49,6 +49,10 @@ impl Redactor {
 pub struct Redactors(Vec<Redactor>);
 
 impl Redactors {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn new(secrets: &[impl AsRef<[u8]>]) -> Self {
         let mut secrets: Vec<_> = secrets.iter().map(AsRef::as_ref).collect();
         // Otherwise a secret that is part of a longer one would keep the rest of that from being found.

@@ -87,8 +87,9 @@ fn compare_names(
             }
         };
         let mut new_passes = HashMap::<String, usize>::new();
-        let passes = now.tests.with_status(TestStatus::Passed);
-        for id in passes.filter(|id| before.tests.status(id).is_none()) {
+        let is_new_pass =
+            |&(_, is, was): &(_, _, Option<_>)| is == TestStatus::Passed && was.is_none();
+        for (id, ..) in now.tests.beside(&before.tests).filter(is_new_pass) {
             *new_passes.entry(key(id)).or_default() += 1;
         }
         let mut without_successor = Vec::new();

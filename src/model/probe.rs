@@ -271,21 +271,20 @@ impl ProbeResult {
         let old = self.on_old_code();
         let could_not_load = old.status == ProbeStatus::Fail
             && (old.was_cut_short() || old.tests.is_empty() && old.totals.count().is_none());
-        let did_not_pass = |id: &&String| match old.tests.status(id) {
-            Some(status) => status == TestStatus::Failed,
-            None => {
-                could_not_load
-                    && self.only_test_changes.is_some()
-                    && self.before.names_all_tests()
-                    && !self.before.was_cut_short()
-                    && self.before.tests.status(id).is_none()
-            }
+        let may_be_new = could_not_load
+            && self.only_test_changes.is_some()
+            && self.before.names_all_tests()
+            && !self.before.was_cut_short();
+        let has_flipped = |&(id, is, was): &(&String, TestStatus, Option<TestStatus>)| match was {
+            _ if is != TestStatus::Passed => false,
+            Some(was) => was == TestStatus::Failed,
+            None => may_be_new && self.before.tests.status(id).is_none(),
         };
         self.after
             .tests
-            .with_status(TestStatus::Passed)
-            .filter(did_not_pass)
-            .cloned()
+            .beside(&old.tests)
+            .filter(has_flipped)
+            .map(|(id, ..)| id.clone())
             .collect()
     }
 

@@ -1,6 +1,8 @@
 //! The result of each test that a probe ran.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
 
 /// Where a runner reports one name twice, the later variant counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +45,7 @@ impl TestResult {
 #[derive(Debug, Default, Clone)]
 pub struct TestResults {
     /// By id, which is the file or suite and then the test's own name.
-    pub by_id: BTreeMap<String, TestResult>,
+    pub by_id: Arc<BTreeMap<String, TestResult>>,
     /// Whether the runner reported a file that did not load, or an error outside any test.
     pub has_broken_file: bool,
     /// Whether they come from a runner of runners, which shows their output only when they fail.
@@ -54,15 +56,23 @@ pub struct TestResults {
 
 impl TestResults {
     pub fn add(&mut self, id: String, result: TestResult) {
-        let Some(known) = self.by_id.get_mut(&id) else {
-            self.by_id.insert(id, result);
-            return;
+        let known = match Arc::make_mut(&mut self.by_id).entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(result);
+                return;
+            }
         };
         known.reports.extend(result.reports);
         if result.status > known.status {
             known.status = result.status;
             known.reason = result.reason;
         }
+    }
+
+    /// Takes every test out.
+    pub fn take(&mut self) -> BTreeMap<String, TestResult> {
+        Arc::unwrap_or_clone(std::mem::take(&mut self.by_id))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -91,13 +101,25 @@ impl TestResults {
             .chain(self.with_status(TestStatus::Failed))
     }
 
+    /// Each test here, with its status here and in `other`. Both are in order, so no id has to be looked up.
+    pub fn beside<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (&'a String, TestStatus, Option<TestStatus>)> {
+        let mut others = other.by_id.iter().peekable();
+        self.by_id.iter().map(move |(id, result)| {
+            while others.next_if(|(other, _)| *other < id).is_some() {}
+            let same = others.next_if(|(other, _)| *other == id);
+            (id, result.status, same.map(|(_, other)| other.status))
+        })
+    }
+
     /// The tests that had the status `was` in `earlier`, and have `is` here. `None` stands for a test that is not there.
     pub fn changed(&self, earlier: &Self, was: TestStatus, is: Option<TestStatus>) -> Vec<String> {
-        earlier
-            .with_status(was)
-            .filter(|id| self.status(id) == is)
-            .cloned()
-            .collect()
+        let changed = earlier
+            .beside(self)
+            .filter(|&(_, old, new)| (old, new) == (was, is));
+        changed.map(|(id, ..)| id.clone()).collect()
     }
 }
 

@@ -205,9 +205,9 @@ fn test_lists(probe: &ProbeResult) -> TestLists {
         broke,
         still_failing,
         vanished: before
-            .ran()
-            .filter(|id| has_run && after.status(id).is_none())
-            .cloned()
+            .beside(after)
+            .filter(|&(_, was, is)| has_run && was != TestStatus::Skipped && is.is_none())
+            .map(|(id, ..)| id.clone())
             .collect(),
         skipped: after.with_status(TestStatus::Skipped).cloned().collect(),
         flaky,

@@ -14,8 +14,18 @@ use std::io;
 #[derive(Clone, Copy)]
 enum When {
     Always,
-    Equals { argument: u8, value: u32 },
-    HasAnyBit { argument: u8, bits: u32 },
+    Equals {
+        argument: u8,
+        value: u32,
+    },
+    HasAnyBit {
+        argument: u8,
+        bits: u32,
+    },
+    /// This one compares all 64 bits.
+    IsNotNull {
+        argument: u8,
+    },
 }
 
 const NEW_USER_NAMESPACE: When = When::HasAnyBit {
@@ -170,6 +180,8 @@ pub fn hold_writing_calls() -> io::Result<Listener> {
                 argument: flags as u8,
                 bits: WRITING_FLAGS,
             },
+            // With no path it sets the times of an open file, as an unpacker does for each.
+            _ if call.number == libc::SYS_utimensat => When::IsNotNull { argument: 1 },
             _ => When::Always,
         };
         rules.push((call.number, when));
@@ -241,6 +253,11 @@ impl When {
         match self {
             Self::Always => Ok(Vec::new()),
             Self::Equals { argument, value } => Ok(vec![rule(argument, SeccompCmpOp::Eq, value)?]),
+            Self::IsNotNull { argument } => {
+                let condition =
+                    SeccompCondition::new(argument, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?;
+                Ok(vec![SeccompRule::new(vec![condition])?])
+            }
             Self::HasAnyBit { argument, bits } => {
                 let each_bit = (0..u32::BITS)
                     .map(|place| 1 << place)

@@ -15,6 +15,7 @@ use counter::TestCounter;
 use lines::LineReader;
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::Arc;
 
 /// No runner reports a test in a longer line, and patterns are slow on one.
 const MAX_LINE_BYTES: usize = 1000;
@@ -125,25 +126,25 @@ impl<'a> ResultReader<'a> {
         for report in places.found.into_iter().chain(printed.map(Ok)) {
             let mut found = reports::read_junit(&Runner::default(), report);
             if is_known {
-                found
-                    .by_id
+                Arc::make_mut(&mut found.by_id)
                     .retain(|_, result| result.status == TestStatus::Failed && !is_known_to_fail);
                 found.unreadable = None;
             }
             merge(&mut results, found);
         }
-        let mut redact =
-            |text: &str| String::from_utf8_lossy_owned(redactors.redact_whole(text.as_bytes()));
-        for (id, result) in std::mem::take(&mut results.by_id) {
-            results.add(
-                redact(&id),
-                TestResult {
-                    reason: redact(&result.reason),
-                    ..result
-                },
-            );
+        if !redactors.is_empty() {
+            redact(&mut results, redactors);
         }
         (self.counter.finish(), results)
+    }
+}
+
+fn redact(results: &mut TestResults, redactors: &mut Redactors) {
+    let mut redact =
+        |text: &str| String::from_utf8_lossy_owned(redactors.redact_whole(text.as_bytes()));
+    for (id, result) in results.take() {
+        let reason = redact(&result.reason);
+        results.add(redact(&id), TestResult { reason, ..result });
     }
 }
 
@@ -161,10 +162,13 @@ fn plain(line: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-fn merge(results: &mut TestResults, more: TestResults) {
+fn merge(results: &mut TestResults, mut more: TestResults) {
     results.has_broken_file |= more.has_broken_file;
-    results.unreadable = results.unreadable.take().or(more.unreadable);
-    for (id, result) in more.by_id {
+    results.unreadable = results.unreadable.take().or(more.unreadable.take());
+    if results.is_empty() {
+        std::mem::swap(&mut results.by_id, &mut more.by_id);
+    }
+    for (id, result) in more.take() {
         results.add(id, result);
     }
 }
