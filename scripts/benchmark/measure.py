@@ -6,7 +6,8 @@ from html import escape
 
 from cases import CASES
 from harness import HOME, Row
-from landing import queue
+from landing import everyday, queue
+from waiting import tools, waits
 
 
 def figure(value: float) -> str:
@@ -45,7 +46,7 @@ def table_line(row: Row) -> str:
 
 
 def main() -> None:
-    known = {case.__name__: case for case in [*CASES, queue]}
+    known = {case.__name__: case for case in [waits, tools, *CASES, queue, everyday]}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"there is no case {', '.join(unknown)}; there are {', '.join(known)}")
     print("| Work | escrow | Against | Its figure | Ratio |\n|---|--:|---|--:|--:|")
