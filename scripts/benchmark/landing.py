@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from cases import just
 from harness import HOME, Job, Row, escrow, medians, project, timed
 
 
@@ -36,14 +37,14 @@ def mcp_run(root: Path) -> float:
         ["escrow", "mcp"], cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as server:
 
-        def ask(method: str, **params: object) -> Any:
+        def ask(method: str, **params: object) -> dict[str, Any]:
             assert server.stdin and server.stdout
             print(
                 json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
                 file=server.stdin,
                 flush=True,
             )
-            return json.loads(server.stdout.readline())["result"]
+            return dict(json.loads(server.stdout.readline())["result"])
 
         ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "b", "version": "1"})
         terms = {"goal": "a goal", "scope": ["fix"], "probes": ["true"], "agent": "editor", "hold": True}
@@ -87,8 +88,7 @@ def commands_on(root: Path, size: str) -> Iterator[Row]:
         time.sleep(2)
         assert "+live" in timed(["escrow", "diff"], root)[1]
         for command in ["list", "show", "diff"]:
-            argv = ["escrow", command]
-            yield Row(f"`{command}` with a live run, {size}", medians(9, lambda: timed(argv, root)[0])[0])  # noqa: B023
+            yield Row(f"`{command}` with a live run, {size}", medians(9, just(["escrow", command], root))[0])
         run.terminate()
     timed(["git", "clean", "-qf", "fix"], root)
 
