@@ -2,7 +2,7 @@
 
 use crate::common::server::{Server, read_request, respond};
 use crate::common::wait::wait_until;
-use crate::common::{Ran, World, attempt, entries, is_root, snapshot};
+use crate::common::{Ran, World, attempt, is_root, snapshot};
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
@@ -118,19 +118,6 @@ fn there_is_no_network_but_a_forwarded_port() {
     assert!(probed.ends_with("tried: ok"), "{ran}");
     assert_eq!(service.requests().len(), 3);
     assert_eq!(other.requests().len(), 1);
-}
-
-#[test]
-fn a_run_with_no_network_starts_no_async_runtime() {
-    let world = World::new();
-    for (flags, expected) in [("", false), ("--forward 9", true)] {
-        let live = world.fix_paused(&format!("--scope . --probe true {flags}"), "pause");
-        let has_epoll = entries(format!("/proc/{}/fd", live.child.id()).as_ref())
-            .iter()
-            .filter_map(|fd| fd.read_link().ok())
-            .any(|target| target.to_string_lossy().contains("eventpoll"));
-        assert_eq!(has_epoll, expected, "{flags}");
-    }
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn diff_show_and_shell_mean_the_live_run_and_leave_it_alone() {
         .never_says("older");
     world.escrow(&["show"]).exits(0).says("RUNNING");
     for command in ["apply", "discard", "continue"] {
-        world.escrow(&[command]).exits(1).says("is live");
+        world.escrow(&[command]).exits(1).says("still running");
     }
     world
         .escrow(&["show", "--json"])

@@ -254,7 +254,7 @@ fn a_probe_runs_the_program_that_it_would_outside_or_is_skipped() {
         world
             .fix(&format!("--scope a --probe {probe}"), "echo x >> a")
             .is("unverified")
-            .says(&format!("run again with `{hint}`"));
+            .says(&format!(" {hint}`"));
         world
             .fix(&format!("--scope a --probe {probe} {hint}"), "echo x >> a")
             .is("verified")

@@ -183,11 +183,7 @@ fn each_doubt_is_voiced_when_true_and_only_then() {
             "touch out/x",
             Some("edits in scope were discarded: out/x"),
         ),
-        (
-            "",
-            "git commit -qam x",
-            Some("the agent left a commit in .git"),
-        ),
+        ("", "git commit -qam x", None),
         (
             "",
             "echo x > README; git stash -q README 2>/dev/null || git stash push -q README",

@@ -88,7 +88,7 @@ pub fn allow(
 pub fn refuse_if_live(store: &Store, id: Option<&str>, place: Option<&Place>) -> Result<()> {
     if let Some((run, _)) = meant(store, id, place)? {
         let failure = Failure::refused(format!(
-            "run {} is live, and another escrow command is working on it",
+            "run {} is still running, so another escrow command is working on it",
             run.id()
         ));
         bail!(failure.hint("wait for it to end, or give the id of another run"));

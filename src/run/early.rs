@@ -24,8 +24,9 @@ use std::time::{Duration, Instant};
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 /// The pause is also this many times as long as a look at the layer.
 const PAUSE_PER_LOOK: u32 = 20;
-// Larger changes are not copied.
+// Larger or deeper changes are not copied.
 const MAX_ENTRIES: usize = 2000;
+const MAX_DEPTH: usize = 32;
 const MAX_BYTES: u64 = 32 << 20;
 const MAX_FAILURES_KEPT: usize = 50;
 /// A round at idle priority starves on a busy machine. It is waited for this many times as long as the round before took.
@@ -151,6 +152,9 @@ impl<'a> EarlyRounds<'a> {
         let mut hasher = DefaultHasher::new();
         let (mut entries, mut bytes) = (0, 0);
         walk::entries(&Tree::open(upper)?, &RelPath::ROOT, Locked::Skip, |entry| {
+            if entry.path.components().count() > MAX_DEPTH {
+                return Err(std::io::ErrorKind::InvalidFilename.into());
+            }
             let Some(stat) =
                 tree::stat_at(entry.parent, entry.path.name())?.filter(|_| filter.admits(entry))
             else {

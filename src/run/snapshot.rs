@@ -63,13 +63,14 @@ impl<'a> SourceFilter<'a> {
         })
     }
 
+    /// The walk must not enter a folder that this has refused.
     pub fn admits(&mut self, entry: &Entry<'_>) -> bool {
         let zones = &self.context.survey.zones;
         let is_folder = entry.kind.is_dir();
         let exists =
             |path: &RelPath| self.layer.kind(path).is_some() || self.project.kind(path).is_some();
         let is_scratch = entry.path.name() == b".git"
-            || zones.scratch_over(&entry.path, is_folder).is_some()
+            || zones.untracked_scratch_at(&entry.path, is_folder).is_some()
             || (is_folder
                 && !zones.is_tracked(&entry.path)
                 && zones.new_scratch(&entry.path, exists).is_some());

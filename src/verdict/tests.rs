@@ -52,7 +52,7 @@ fn each_rule_outranks_all_those_before_it_here() {
         (
             |facts| facts.findings.push(Finding::OnlyDiscardedEdits),
             Verdict::NeedsReview,
-            "a --scope that names them",
+            "`escrow continue k3 --scope PATH`",
         ),
         (
             |facts| facts.changes.push(ChangeRow::default()),
@@ -82,7 +82,7 @@ fn each_rule_outranks_all_those_before_it_here() {
         (
             |facts| facts.conflicts.push(path("mine.py")),
             Verdict::Conflict,
-            "as it is now",
+            "both sides to merge",
         ),
         (
             |facts| {
@@ -168,7 +168,7 @@ fn advice_names_the_flag_that_would_help_and_no_file_of_the_users() {
     discarded
         .discarded
         .push(Discard::new(path("a b"), DiscardReason::Ignored));
-    assert!(advice(&discarded).contains("`--scope 'a b'`"));
+    assert!(advice(&discarded).contains("continue k3 --scope 'a b'`"));
 }
 
 #[test]
