@@ -39,7 +39,7 @@ PROJECTS = [
     RealProject(
         "sqlparse",
         "python",
-        "python -m pytest -q",
+        f"{HOME.parent}/pytest/bin/python -m pytest -q",
         "printf '\\n\\ndef count(sql):\\n    return len(split(sql))\\n' >> sqlparse/__init__.py; "
         "printf '\\n\\ndef test_counts_statements():\\n    assert sqlparse.count(\"a; b\") == 2\\n' >> tests/test_split.py",
     ),
