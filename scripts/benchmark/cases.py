@@ -1,5 +1,6 @@
 """What is measured. Each case checks that the work was done."""
 
+import json
 import os
 import re
 import shutil
@@ -173,7 +174,7 @@ class Model(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        megabytes = int(self.rfile.read(int(self.headers["content-length"])))
+        megabytes = json.loads(self.rfile.read(int(self.headers["content-length"])))["megabytes"]
         self.send_response(200)
         self.end_headers()
         for _ in range(megabytes or 500):
@@ -187,7 +188,7 @@ class Model(BaseHTTPRequestHandler):
 CLIENT = """
 import os, statistics, sys, time, urllib.request
 from concurrent.futures import ThreadPoolExecutor
-def ask(): return urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", sys.argv[1].encode())
+def ask(): return urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", b'{"megabytes": %d}' % int(sys.argv[1]))
 def drain(answer): return sum(len(chunk) for chunk in iter(lambda: answer.read(16384), b""))
 if sys.argv[1] == "0": print("delay", statistics.median(time.time_ns() - int(line) for line in ask()))
 else: assert sum(ThreadPoolExecutor(4).map(drain, [ask() for _ in range(64)])) == int(sys.argv[1]) << 26
