@@ -51,16 +51,19 @@ impl Listener {
         )?;
         // SAFETY: with NEW_LISTENER the result is a new descriptor that nothing else owns.
         let fd = unsafe { OwnedFd::from_raw_fd(fd as i32) };
-        // The caller and the listener then hand one core back and forth. Before Linux 6.6 this fails, which is only slower.
+        Ok(Self(fd))
+    }
+
+    /// Has the caller and the listener hand one core back and forth. Before Linux 6.6 this fails, which is only slower.
+    pub fn wake_on_callers_core(&self) {
         // SAFETY: the request takes its flags by value.
         unsafe {
             libc::ioctl(
-                fd.as_raw_fd(),
+                self.0.as_raw_fd(),
                 libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
                 SYNCHRONOUS_WAKE_UP,
             )
         };
-        Ok(Self(fd))
     }
 
     pub fn receive(&self) -> io::Result<Call> {

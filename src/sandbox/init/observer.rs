@@ -40,12 +40,13 @@ impl ObserverThread {
             has_nested_landlock: false,
         };
         let observer = Arc::new(Mutex::new(Some(observer)));
-        let (hand_over, listeners) = mpsc::channel();
+        let (hand_over, listeners) = mpsc::channel::<Listener>();
         // The new thread inherits this, and so cannot take the signal that the main thread waits for.
         SigSet::from(Signal::SIGCHLD).thread_block()?;
         let shared = observer.clone();
         std::thread::Builder::new().spawn(move || {
             if let Ok(listener) = listeners.recv() {
+                listener.wake_on_callers_core();
                 answer_calls(&listener, &shared);
             }
         })?;
