@@ -1,4 +1,4 @@
-//! Whichever system call fails between the agent's exit and the receipt, and wherever escrow is killed there, the
+//! If a system call fails between the agent's exit and the receipt, or if escrow is killed there, the
 //! agent's edits are merged or can still be applied.
 
 use crate::common::syscalls::{Stepper, kill};
@@ -9,6 +9,18 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 const AGENT: &str = "echo new > src/a; rm src/b";
+
+/// Each of these is a step. Of the other calls, which are thousands, only one in `STRIDE` is.
+const DISK_CALLS: [i64; 7] = [
+    libc::SYS_linkat,
+    libc::SYS_renameat,
+    libc::SYS_renameat2,
+    libc::SYS_unlinkat,
+    libc::SYS_ftruncate,
+    libc::SYS_fsync,
+    libc::SYS_fdatasync,
+];
+const STRIDE: usize = 16;
 
 /// Runs a fix with `fault` in place of one of escrow's calls after the agent's exit. Returns that call's number, or
 /// `None` if the receipt came first.
@@ -23,6 +35,7 @@ fn fix_with_fault(
     let mut has_agent_exited = false;
     let mut has_printed = false;
     let mut steps = 0..;
+    let mut other_calls = (0..STRIDE).cycle();
     let ran = stepper.run(
         world.fix_command("--scope src --probe true", AGENT),
         move |call| {
@@ -40,7 +53,8 @@ fn fix_with_fault(
                 return None;
             }
             has_printed = call.number == libc::SYS_write && call.args[0] == 1;
-            if steps.next() != Some(step) {
+            let is_step = DISK_CALLS.contains(&call.number) || other_calls.next() == Some(0);
+            if !is_step || steps.next() != Some(step) {
                 return None;
             }
             *seen.lock().unwrap() = Some(call.number);
@@ -102,11 +116,11 @@ fn at_every_call(fault: fn(&Call) -> io::Result<()>) {
 }
 
 #[test]
-fn each_call_fails_in_turn() {
+fn calls_fail_in_turn() {
     at_every_call(|_| Err(io::Error::from_raw_os_error(libc::EIO)));
 }
 
 #[test]
-fn escrow_is_killed_at_each_call_in_turn() {
+fn escrow_is_killed_at_calls_in_turn() {
     at_every_call(kill);
 }
