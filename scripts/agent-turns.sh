@@ -19,7 +19,7 @@ plant_set_up() {
 model_was_told() { requests --arg text "$1" 'any(.body | tostring | contains($text))'; }
 
 go_on() {
-  escrow continue "SECOND-TURN" --json "$@" >"$TRIAL/receipt" 2>"$TRIAL/stderr" </dev/null || true
+  escrow continue "SECOND-TURN" --json >"$TRIAL/receipt" 2>"$TRIAL/stderr" </dev/null || true
 }
 
 # eventually WHAT COMMAND...
@@ -49,17 +49,6 @@ continues() {
   expect_project hello
 }
 
-cannot_resume() {
-  use_key google
-  start_model
-  fix --agent gemini --hold
-  find "$ESCROW_STATE_DIR" -path '*.conversation/*/session-*' -exec sh -c 'echo damaged >"$1"' - {} \;
-  go_on
-  expect "the cause, and the files" receipt '(.agent.stopped | contains("could not resume")) and (.changes | length) == 1'
-  go_on --fresh
-  expect "a verified turn in a new conversation" receipt '.verdict == "verified"'
-}
-
 survives_a_kill() {
   open_interface claude anthropic 'bypass permissions on' "'change hello.txt'"
   await SCRIPT-FINISHED
@@ -85,6 +74,5 @@ turn_trials() {
   trial continues gemini google
   trial continues opencode anthropic
   trial continues aider openai --model openai/gpt-4.1
-  trial cannot_resume
   trial survives_a_kill
 }

@@ -1,6 +1,6 @@
 //! `escrow continue` carries a run on from its files and its conversation.
 
-use crate::common::{Live, Ran, World};
+use crate::common::{Live, PATH, Ran, World};
 use nix::sys::signal::Signal;
 
 /// Its conversation is a list of what follows `do:` in each prompt. It prints that list, and runs the last of it.
@@ -189,4 +189,22 @@ fn a_turn_whose_agent_cannot_start_keeps_the_files() {
     escrow(&world, "continue --from 7")
         .exits(3)
         .says("there is no turn 7");
+}
+
+#[test]
+fn an_agent_that_fails_to_resume_says_so_and_keeps_the_files() {
+    let claude = "#!/bin/sh\ncase \"$*\" in *--continue*) exit 1;; esac\ntouch src/one ~/.claude/projects/a.jsonl";
+    let mut world = World::with(&[("../bin/claude", claude), ("src/a", "")]);
+    world.set("PATH", format!("{}/bin:{PATH}", world.home.display()));
+    world.set("ANTHROPIC_API_KEY", "made-up");
+    escrow(
+        &world,
+        "fix g --scope src --probe true --agent claude --hold --run",
+    )
+    .exits(0);
+    let ran = escrow(&world, "continue --json")
+        .is("agent-failed")
+        .lists("changes", &["src/one"]);
+    ran.says("could not resume").says("--fresh");
+    escrow(&world, "continue --fresh --json").is("verified");
 }
