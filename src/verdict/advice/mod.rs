@@ -3,12 +3,14 @@
 //! It names every failed probe, never advises a commit for work that is not merged, and never names a file that the
 //! user has changed themselves.
 
-use super::{Decision, decide, obstacles};
+mod flags;
+mod sandbox;
+
+use super::{Decision, decide};
 use crate::base::path::{self, RelPath};
 use crate::base::text;
 use crate::model::{
-    AgentStop, BlockedTarget, Facts, Finding, Obstacle, ProbeReason, ProbeResult, ProbeStatus,
-    RunState, Verdict,
+    AgentStop, Facts, Finding, ProbeReason, ProbeResult, ProbeStatus, RunState, Verdict,
 };
 use std::collections::BTreeSet;
 
@@ -190,89 +192,6 @@ impl Adviser<'_> {
         }
     }
 
-    /// The step that gives a failed probe, or else a failed agent, what the sandbox kept from it.
-    fn around_obstacles(&self, decision: Decision) -> Option<String> {
-        let is_agents_failure = matches!(
-            decision,
-            Decision::AgentDidNotFinish | Decision::AgentGaveUp
-        );
-        let is_for_skips = decision == Decision::Doubt
-            && self
-                .facts
-                .findings
-                .iter()
-                .any(|finding| matches!(finding, Finding::SkippedForSandbox { .. }));
-        if !is_agents_failure
-            && !is_for_skips
-            && !matches!(decision, Decision::ProbeFailed | Decision::ProbeSkipped)
-        {
-            return None;
-        }
-        let mut listed = obstacles::listed(self.facts);
-        listed
-            .retain(|listed| !listed.is_runs_wish && (is_agents_failure || listed.probe.is_some()));
-        let mut flags = Vec::new();
-        for flag in listed
-            .iter()
-            .filter_map(|listed| listed.obstacle.flag(self.cwd))
-        {
-            if !flags.contains(&flag) {
-                flags.push(flag);
-            }
-        }
-        if flags.is_empty() {
-            return None;
-        }
-        let step = if is_agents_failure {
-            format!("go on with {}", self.go_on_with(&flags.join(" ")))
-        } else {
-            self.check_again_with(&flags)
-        };
-        if is_for_skips {
-            return Some(format!(
-                "to run the skipped tests too, {step}. `{}` merges without them.",
-                self.apply
-            ));
-        }
-        let has_secret = listed
-            .iter()
-            .any(|listed| matches!(listed.obstacle, Obstacle::Secret(_)));
-        let condition = if has_secret {
-            ", and the agent's code may read a hidden secret"
-        } else {
-            ""
-        };
-        Some(format!(
-            "the sandbox may be the cause. If what it kept back is needed{condition}, {step}."
-        ))
-    }
-
-    /// A sentence on the first obstacle that no flag removes.
-    fn lasting_obstacles(&self) -> Option<String> {
-        obstacles::listed(self.facts)
-            .into_iter()
-            .find_map(|listed| match listed.obstacle {
-                Obstacle::Unavailable(_) if !listed.is_runs_wish => Some(format!(
-                    "A probe asked for {}: do without it, or leave those tests out. A service that can listen on a TCP port can be reached with --forward.",
-                    listed.obstacle
-                )),
-                Obstacle::Network(host) if !listed.is_runs_wish => {
-                    let host = host
-                        .as_deref()
-                        .map_or("HOST", |host| host.strip_suffix(":443").unwrap_or(host));
-                    let flags = [format!(
-                        "--setup COMMAND --allow-host {}",
-                        text::word(host.as_bytes())
-                    )];
-                    Some(format!(
-                        "Probes have no network: to fetch what one needs beforehand, {}.",
-                        self.check_again_with(&flags)
-                    ))
-                }
-                _ => None,
-            })
-    }
-
     /// The command that gives the agent another turn.
     fn go_on_with(&self, flags: &str) -> String {
         format!(
@@ -391,102 +310,4 @@ impl Adviser<'_> {
             words.filter_map(|word| RelPath::parse(word.trim_start_matches("./").as_bytes()));
         paths.any(|path| !path.is_root() && self.users_paths.contains(&self.cwd.join(path.bytes())))
     }
-
-    fn wider_scope(&self) -> Option<String> {
-        let wanted = self
-            .facts
-            .blocked
-            .iter()
-            .filter_map(|write| match write.target {
-                BlockedTarget::Existing => Some(write.path.clone()),
-                // An editor that is refused its temporary file needs the folder.
-                BlockedTarget::New => Some(write.path.parent()),
-                _ => None,
-            });
-        let Some(flags) = self.scope_flags(wanted) else {
-            let blocked = self.facts.blocked.iter();
-            let guarded = blocked.filter(|write| write.target == BlockedTarget::RunByHost);
-            let flags = self.scope_flags(guarded.map(|write| write.path.clone()))?;
-            return Some(format!(
-                "The agent was refused a write to a file that your tools or CI run unasked: only if the goal calls for that, add `{flags}`."
-            ));
-        };
-        Some(format!(
-            "The agent was refused a write: if the fix belongs there, add `{flags}`."
-        ))
-    }
-
-    fn setup(&self) -> Option<String> {
-        self.facts.findings.iter().find_map(|finding| match finding {
-            Finding::ChangedPackages(change) if is_plain(&change.path) => Some(format!(
-                "To probe it on the new packages, use `{} --setup {} --allow-host HOST`, with your registry's host.",
-                self.apply,
-                text::word(change.reason.as_bytes())
-            )),
-            Finding::OldOutput(_) => Some(format!("To probe it on a fresh build, use `{} --setup COMMAND`, with the command that builds it.", self.apply)),
-            _ => None,
-        })
-    }
-
-    fn more_scratch(&self) -> Option<String> {
-        let mut blocked = self.facts.blocked.iter();
-        let write = blocked
-            .find(|write| write.target == BlockedTarget::Ignored && is_plain(&write.path))?;
-        let word = write.path.word_from(self.cwd);
-        Some(format!(
-            "The agent was refused a write to an ignored file: if that is a build's output, add `--scratch {word}`."
-        ))
-    }
-
-    fn reveal(&self) -> Option<String> {
-        const MAX_FLAGS: usize = 3;
-        let flags = |paths: &[RelPath]| {
-            let plain = paths.iter().filter(|path| is_plain(path)).take(MAX_FLAGS);
-            let flags: Vec<_> = plain
-                .map(|path| format!("--reveal {}", path.word_from(self.cwd)))
-                .collect();
-            (!flags.is_empty()).then(|| flags.join(" "))
-        };
-        let guards = self.facts.guards.as_ref()?;
-        if let Some(flags) = flags(&self.facts.needs_reveal) {
-            let is_secret = self
-                .facts
-                .needs_reveal
-                .iter()
-                .any(|path| guards.masked.contains(path));
-            let what = if is_secret {
-                "a hidden secret"
-            } else {
-                "something hidden"
-            };
-            return Some(format!(
-                "What failed names {what}: if it needs that, and the agent may read it, add `{flags}`."
-            ));
-        }
-        let never_passed = |probe: &ProbeResult| {
-            probe.before.status == ProbeStatus::Fail && probe.after.status == ProbeStatus::Fail
-        };
-        let flags =
-            flags(&guards.ignored).filter(|_| self.facts.probes.iter().any(never_passed))?;
-        Some(format!(
-            "Files that git ignores were hidden: if a probe needs one, name it, as in `{flags}`."
-        ))
-    }
-
-    /// `--scope` with each of the first few `paths` that are not the user's.
-    fn scope_flags(&self, paths: impl Iterator<Item = RelPath>) -> Option<String> {
-        const MAX_FLAGS: usize = 3;
-        let paths: BTreeSet<_> = paths
-            .filter(|path| !self.users_paths.contains(path) && is_plain(path))
-            .collect();
-        let flag = |path: &RelPath| format!("--scope {}", path.word_from(self.cwd));
-        let flags: Vec<String> = paths.iter().take(MAX_FLAGS).map(flag).collect();
-        (!flags.is_empty()).then(|| flags.join(" "))
-    }
-}
-
-/// The agent chooses these names, and must not get a sentence of its own into the advice.
-fn is_plain(path: &RelPath) -> bool {
-    let spaces = path.bytes().iter().filter(|&&byte| byte == b' ').count();
-    path.bytes().len() < 200 && spaces < 2
 }
