@@ -4,7 +4,6 @@
 
 use super::bases;
 use super::context::RunContext;
-use super::git::Git;
 use super::originals::Originals;
 use super::record::AgentCommit;
 use super::repository::Viewer;
@@ -84,11 +83,8 @@ pub fn write_out(
     context.layers.make_uppers(&plan, &layers, |_| Ok(()))?;
     let folder = context.layers.new_output_folder()?;
     plan.add_output(&folder);
-    let git = Git {
-        layout: &context.layout,
-        sandboxes: context.executor.sandboxes,
-        stop: &stop.child(Some(MAX_TIME))?,
-    };
+    let limited = stop.child(Some(MAX_TIME))?;
+    let git = context.git(&limited);
     let printed = git.output_of(plan, Input::Nothing).unwrap_or_default();
     let count = String::from_utf8_lossy(&printed).trim().parse().ok();
     Ok(count

@@ -1,10 +1,12 @@
 //! What all the steps of one run share.
 
 use super::executor::Executor;
+use super::git::Git;
 use super::sight::Repositories;
 use super::variables;
 use crate::base::path::AnyPath;
 use crate::base::progress::Progress;
+use crate::base::stop::Stop;
 use crate::contract::Contract;
 use crate::layers::LayerFactory;
 use crate::model::{Blobs, Explained, Facts, Guards, LimitEnforcer, LimitsInForce, Phase};
@@ -125,6 +127,15 @@ impl RunContext<'_> {
         contract.allow_hosts.extend(self.executor.later.hosts());
         contract.forward.extend(self.executor.later.ports());
         contract
+    }
+
+    /// Asks git questions in this run's sandboxes, until `stop` fires.
+    pub fn git<'g>(&'g self, stop: &'g Stop) -> Git<'g> {
+        Git {
+            layout: &self.layout,
+            sandboxes: self.executor.sandboxes,
+            stop,
+        }
     }
 
     pub fn forwards_ports(&self) -> bool {

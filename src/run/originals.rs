@@ -4,7 +4,6 @@
 //! beside it. What others save later is copied too, since the agent may have started from that.
 
 use super::context::RunContext;
-use super::git::Git;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
 use crate::base::tree::{self, Tree};
@@ -322,11 +321,7 @@ impl<'a> Originals<'a> {
     /// An object as git would write it to `path`. It counts only if it has the size that the file had.
     fn checked_out(&self, path: &RelPath, id: ObjectId, size: u64, stop: &Stop) -> Option<Vec<u8>> {
         let work_tree = &self.context.survey.repository_of(path)?.work_tree;
-        let git = Git {
-            layout: &self.context.layout,
-            sandboxes: self.context.executor.sandboxes,
-            stop,
-        };
+        let git = self.context.git(stop);
         let bytes = git.checked_out(work_tree, &path.strip(work_tree)?, id)?;
         if bytes.len() as u64 == size {
             return Some(bytes);

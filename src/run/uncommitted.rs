@@ -34,11 +34,7 @@ pub struct Listing {
 
 impl<'a> UncommittedFinder<'a> {
     pub fn new(context: &'a RunContext<'a>, stop: &'a Stop) -> Self {
-        let git = Git {
-            layout: &context.layout,
-            sandboxes: context.executor.sandboxes,
-            stop,
-        };
+        let git = context.git(stop);
         Self {
             context,
             git,

@@ -13,7 +13,6 @@ mod versions;
 mod withheld;
 
 use super::context::RunContext;
-use super::git::Git;
 use crate::base::file::{self, MAX_CONFIG_BYTES};
 use crate::base::path::{self, RelPath};
 use crate::base::stop::Stop;
@@ -101,11 +100,7 @@ fn add_repository(
     layer: &Mutex<&mut Layer>,
     stop: &Stop,
 ) -> io::Result<Option<HistoryGap>> {
-    let git = Git {
-        layout: &context.layout,
-        sandboxes: context.executor.sandboxes,
-        stop,
-    };
+    let git = context.git(stop);
     let source = Source {
         context,
         git,

@@ -7,7 +7,6 @@ use crate::base::tree::Tree;
 use crate::layers::Files;
 use crate::model::{Blobs, Change, ChangeSet, Node};
 use crate::run::context::RunContext;
-use crate::run::git::Git;
 use crate::run::landing::Applicant;
 use crate::survey::Repository;
 use anyhow::{Context, Result};
@@ -83,11 +82,7 @@ impl Branch {
         touched: &BTreeSet<&RelPath>,
         stop: &Stop,
     ) -> Result<BTreeSet<RelPath>> {
-        let git = Git {
-            layout: &context.layout,
-            sandboxes: context.executor.sandboxes,
-            stop,
-        };
+        let git = context.git(stop);
         let survey = context.survey;
         let status = git
             .status(&RelPath::ROOT)
