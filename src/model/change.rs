@@ -165,11 +165,16 @@ impl Node {
         Ok(match (self, tree::kind(&stat)) {
             (Self::Folder { .. }, FileType::Directory) => true,
             (Self::Link { target }, FileType::Symlink) => {
-                tree.link(path)?.as_os_str() == target.as_os_str()
+                let found = tree::still_there(tree.link(path))?;
+                found.is_some_and(|found| found.as_os_str() == target.as_os_str())
             }
-            (Self::File { contents, .. }, FileType::RegularFile) => {
-                contents.size == stat.st_size as u64
-                    && file::hash(&tree.file(path)?)? == contents.hash.0
+            (Self::File { contents, .. }, FileType::RegularFile)
+                if contents.size == stat.st_size as u64 =>
+            {
+                match tree::still_there(tree.file(path))? {
+                    Some(file) => file::hash(&file)? == contents.hash.0,
+                    None => false,
+                }
             }
             _ => false,
         })

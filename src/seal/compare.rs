@@ -178,16 +178,19 @@ impl Comparer<'_> {
         let mode = stat.st_mode & 0o7777;
         let side = match tree::kind(&stat) {
             FileType::Directory => Side::FolderOrLink(Node::Folder { mode }),
-            FileType::Symlink => Side::FolderOrLink(Node::Link {
-                target: self.project.link(path)?.into(),
-            }),
+            // What someone has removed or replaced just now counts as absent, and `touched` will find that.
+            FileType::Symlink => match tree::still_there(self.project.link(path))? {
+                Some(target) => Side::FolderOrLink(Node::Link {
+                    target: target.into(),
+                }),
+                None => Side::Absent,
+            },
             FileType::RegularFile => match self.project.file(path) {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                     return Ok(Err(Comparison::Refused(ViolationReason::UnreadableFile)));
                 }
-                file => match tree::found(file)? {
+                file => match tree::still_there(file)? {
                     Some(file) => self.read_file(file, stat, mode)?,
-                    // Someone removed it just now, which `touched` will find.
                     None => Side::Absent,
                 },
             },

@@ -159,6 +159,14 @@ pub fn found<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>
     }
 }
 
+/// For reading what a `stat` has just seen. `None` if someone has removed it since, or put another kind of entry there.
+pub fn still_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(None),
+        result => found(result),
+    }
+}
+
 pub fn kind(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
@@ -179,7 +187,10 @@ pub fn file_at(folder: impl AsFd, name: &[u8]) -> io::Result<File> {
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = fs::openat(folder, name, flags, Mode::empty())?;
     if !kind(&fs::fstat(&file)?).is_file() {
-        return Err(io::Error::other("not a regular file"));
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "not a regular file",
+        ));
     }
     Ok(file.into())
 }

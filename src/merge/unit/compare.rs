@@ -72,7 +72,10 @@ impl Unit<'_> {
         side: Side,
     ) -> io::Result<Vec<RelPath>> {
         let mut unexpected = Vec::new();
-        for (name, kind) in project.names(&folder.location)? {
+        let Some(names) = tree::still_there(project.names(&folder.location))? else {
+            return Ok(vec![folder.change.path.clone()]);
+        };
+        for (name, kind) in names {
             let path = folder.change.path.join(&name);
             if !is_cache(self.caches, &name, kind) && !self.expects(&path, side) {
                 unexpected.push(path);
