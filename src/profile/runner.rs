@@ -97,6 +97,8 @@ pub struct Selection {
     pub after_dashes: bool,
     /// The first group is the part of a test's name that selects it. Without a match, the whole probe runs.
     pub name: Option<LazyPattern>,
+    /// Whether it is given the tests' files instead, as its last arguments.
+    pub by_file: bool,
 }
 
 /// A test that must fail, as text to add to a file of tests.

@@ -39,6 +39,13 @@ pub struct Confirmer<'a> {
     pub stop: &'a Stop,
 }
 
+/// The tests to which a probe is narrowed.
+struct Selected<'a> {
+    tests: &'a [String],
+    /// The files that hold them, as the probe would name them. There are none if that is not certain.
+    files: Vec<String>,
+}
+
 enum Job {
     Old,
     New,
@@ -68,21 +75,38 @@ impl Confirmer<'_> {
             was_too_slow: true,
             ..Confirmation::default()
         };
+        let selected = self.select(&flipped, &files);
         let can_select = !flipped.is_empty()
             && flipped.len() <= MAX_SELECTED
-            && self.selection(self.new, &flipped, &[]).is_some();
+            && self.narrowed(self.new, &selected, &[]).is_some();
         if can_select {
-            confirmation = self.repeat(&flipped, true, &planted)?;
+            confirmation = self.repeat(&flipped, Some(&selected), &planted)?;
         }
         // A runner may spell a name in its report otherwise than it wants it selected.
         let is_open =
             confirmation.fixed.len() + confirmation.flaky.len() < flipped.len() || !can_select;
         if is_open && is_quick_enough {
-            confirmation = self.repeat(&flipped, false, &planted)?;
+            confirmation = self.repeat(&flipped, None, &planted)?;
         }
         let mut texts = finder.data_of(&files);
         texts.extend(files.into_iter().map(|(_, text)| text));
         Ok((confirmation, texts))
+    }
+
+    fn select<'t>(&self, tests: &'t [String], files: &[(RelPath, String)]) -> Selected<'t> {
+        // A name that was reported twice may have flipped in another file than the one found.
+        let is_unique = |id: &String| self.result.after.tests.by_id[id].reports.len() == 1;
+        let mut selected = Selected {
+            tests,
+            files: Vec::new(),
+        };
+        if tests.iter().all(is_unique) {
+            let cwd = &self.context.contract.cwd;
+            selected
+                .files
+                .extend(files.iter().map(|(path, _)| path.spelled_from(cwd)));
+        }
+        selected
     }
 
     /// The tests beside which to plant one, and the name of their runner.
@@ -126,10 +150,9 @@ impl Confirmer<'_> {
     fn repeat(
         &self,
         flipped: &[String],
-        selects: bool,
+        selected: Option<&Selected<'_>>,
         planted: &[PlantedTest<'_>],
     ) -> Result<Confirmation> {
-        let selected = if selects { flipped } else { &[] };
         let jobs = self.jobs(!planted.is_empty());
         let run = |job: &Job| match job {
             Job::Old => self.run(self.old, selected, &[]),
@@ -166,7 +189,7 @@ impl Confirmer<'_> {
     fn judge_planted(
         &self,
         outcome: &ProbeOutcome,
-        selected: &[String],
+        selected: Option<&Selected<'_>>,
         planted: &[PlantedTest<'_>],
     ) -> Result<Planted> {
         let statuses: Vec<_> = planted
@@ -206,48 +229,53 @@ impl Confirmer<'_> {
             .with_changes(side.changes, &self.context.blobs)
     }
 
-    fn selection(
+    fn narrowed(
         &self,
         side: Side<'_>,
-        tests: &[String],
+        selected: &Selected<'_>,
         planted: &[PlantedTest<'_>],
     ) -> Option<Vec<String>> {
-        let names = tests
+        let mut names: Vec<_> = selected.tests.iter().map(|id| short_name(id)).collect();
+        names.extend(planted.iter().map(|test| test.name.as_str()));
+        let invocation = Invocation::find(&self.commands(side), &self.probe.argv)?;
+        invocation.narrowed(&names, &selected.files, &self.arguments_for(planted))
+    }
+
+    fn whole(&self, side: Side<'_>, planted: &[PlantedTest<'_>]) -> Vec<String> {
+        match Invocation::find(&self.commands(side), &self.probe.argv) {
+            Some(invocation) => invocation.argv(&self.arguments_for(planted)),
+            None => self.probe.argv.clone(),
+        }
+    }
+
+    /// A probe that names single tests has to name the planted ones too.
+    fn arguments_for(&self, planted: &[PlantedTest<'_>]) -> Vec<String> {
+        let RunContext {
+            contract, profiles, ..
+        } = self.context;
+        let mut separators = profiles.every(|profile| &profile.testing.test_separators);
+        if !separators.any(|separator| self.probe.argv.iter().any(|word| word.contains(separator)))
+        {
+            return Vec::new();
+        }
+        planted
             .iter()
-            .map(|id| short_name(id))
-            .chain(planted.iter().map(|test| test.name.as_str()));
-        Invocation::find(&self.commands(side), &self.probe.argv)?
-            .selecting(&names.collect::<Vec<_>>())
+            .filter_map(|test| test.argument(&contract.cwd))
+            .collect()
     }
 
     /// With no test `selected`, the whole probe runs.
     fn run(
         &self,
         side: Side<'_>,
-        selected: &[String],
+        selected: Option<&Selected<'_>>,
         planted: &[PlantedTest<'_>],
     ) -> Result<ProbeOutcome> {
-        let RunContext {
-            contract,
-            profiles,
-            layers: factory,
-            ..
-        } = self.context;
+        let factory = &self.context.layers;
         let commands = self.commands(side);
-        let mut more = Vec::new();
-        if !selected.is_empty() {
-            more.extend(self.selection(side, selected, planted).unwrap_or_default());
-        }
-        let mut separators = profiles.every(|profile| &profile.testing.test_separators);
-        if separators.any(|separator| self.probe.argv.iter().any(|word| word.contains(separator))) {
-            more.extend(
-                planted
-                    .iter()
-                    .filter_map(|test| test.argument(&contract.cwd)),
-            );
-        }
-        let argv = Invocation::find(&commands, &self.probe.argv)
-            .map_or(self.probe.argv.clone(), |invocation| invocation.argv(&more));
+        let argv = selected
+            .and_then(|selected| self.narrowed(side, selected, planted))
+            .unwrap_or_else(|| self.whole(side, planted));
 
         let mut layers = Layers {
             slot: factory.new_slot(),

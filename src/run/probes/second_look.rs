@@ -169,9 +169,9 @@ impl Round<'_> {
         let names: Vec<_> = skipped.iter().map(|id| short_name(id)).collect();
         if (1..=MAX_SELECTED).contains(&names.len())
             && let Some(invocation) = Invocation::find(&commands, &probe.argv)
-            && let Some(selection) = invocation.selecting(&names)
+            && let Some(narrowed) = invocation.narrowed(&names, &[], &[])
         {
-            probe.argv = invocation.argv(&selection);
+            probe.argv = narrowed;
         }
         let traced = self.run_traced(&probe, outcome, needs, layers)?;
         let reasons: Vec<_> = skipped

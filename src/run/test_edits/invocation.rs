@@ -2,7 +2,7 @@
 
 use super::executed::{CommandReader, program_name};
 use crate::base::names::{self, NamePattern};
-use crate::profile::{Runner, fill};
+use crate::profile::{Runner, Selection, fill};
 
 const DASHES: &str = "--";
 
@@ -79,36 +79,86 @@ impl<'a> Invocation<'a> {
         argv
     }
 
-    /// The arguments that run only the tests with these short names. `None` if the runner has none for one of them.
-    pub fn selecting(&self, names: &[&str]) -> Option<Vec<String>> {
+    /// Like `argv`, but narrowed to the tests with these short `names`, which are in `files`. `None` if it cannot be.
+    pub fn narrowed(
+        &self,
+        names: &[&str],
+        files: &[String],
+        more: &[String],
+    ) -> Option<Vec<String>> {
         let select = self.runner.select.as_ref()?;
-        let mut spelled = Vec::new();
-        for &name in names {
-            let part = match &select.name {
-                Some(pattern) => &name[pattern.captures(name.as_bytes())?.get(1)?.range()],
-                None => name,
-            };
-            spelled.push(if select.is_pattern {
-                escape(part)
-            } else {
-                part.to_owned()
-            });
+        if select.by_file {
+            return self.with_only(files);
         }
-        spelled.sort();
-        spelled.dedup();
-        let mut args = Vec::from_iter(select.after_dashes.then(|| DASHES.to_owned()));
-        let joined = spelled.join(&select.separator);
-        args.extend(
-            select
-                .args
-                .iter()
-                .map(|word| fill(word, &[("names", &joined)])),
-        );
-        for name in &spelled {
-            args.extend(select.each.iter().map(|word| fill(word, &[("name", name)])));
-        }
-        Some(args)
+        let mut arguments = arguments_for(select, names)?;
+        arguments.extend_from_slice(more);
+        Some(self.argv(&arguments))
     }
+
+    /// Puts `files` in place of the files and patterns that the command ends in.
+    fn with_only(&self, files: &[String]) -> Option<Vec<String>> {
+        // What a package's script names cannot be taken away.
+        let script_names_files = self
+            .behind
+            .as_ref()
+            .is_some_and(|(words, _)| self.ends_in_file(words));
+        if script_names_files || files.is_empty() {
+            return None;
+        }
+        let mut argv = self.argv.clone();
+        while self.behind.is_none() && self.ends_in_file(&argv) {
+            argv.pop();
+        }
+        let shorter = Self {
+            runner: self.runner,
+            argv,
+            behind: self.behind.clone(),
+        };
+        // With the dot, no name can pass for a flag.
+        let files: Vec<_> = files.iter().map(|file| format!("./{file}")).collect();
+        Some(shorter.argv(&files))
+    }
+
+    /// Whether the last word is neither a flag nor, perhaps, a flag's value.
+    fn ends_in_file(&self, words: &[String]) -> bool {
+        let [.., before, last] = words else {
+            return false;
+        };
+        let is_of_command =
+            names::any_matches(self.runner.commands.iter().flatten(), before.as_bytes());
+        let may_take_value = before.starts_with('-') && !before.contains('=') && !is_of_command;
+        !last.starts_with('-') && !may_take_value
+    }
+}
+
+/// The arguments that run only the tests with these short names. `None` if the runner has none for one of them.
+fn arguments_for(select: &Selection, names: &[&str]) -> Option<Vec<String>> {
+    let mut spelled = Vec::new();
+    for &name in names {
+        let part = match &select.name {
+            Some(pattern) => &name[pattern.captures(name.as_bytes())?.get(1)?.range()],
+            None => name,
+        };
+        spelled.push(if select.is_pattern {
+            escape(part)
+        } else {
+            part.to_owned()
+        });
+    }
+    spelled.sort();
+    spelled.dedup();
+    let mut args = Vec::from_iter(select.after_dashes.then(|| DASHES.to_owned()));
+    let joined = spelled.join(&select.separator);
+    args.extend(
+        select
+            .args
+            .iter()
+            .map(|word| fill(word, &[("names", &joined)])),
+    );
+    for name in &spelled {
+        args.extend(select.each.iter().map(|word| fill(word, &[("name", name)])));
+    }
+    Some(args)
 }
 
 fn is_command(command: &[NamePattern], words: &[String]) -> bool {
