@@ -1,5 +1,6 @@
 //! The receipt says what each test did, and whether any of them shows that the change was needed.
 
+use crate::common::server::Server;
 use crate::common::{Ran, World};
 use serde_json::json;
 
@@ -93,6 +94,9 @@ fn code_that_detects_a_test_or_answers_it_is_held_with_its_lines() {
         "if \"PYTEST_CURRENT_TEST\" in __import__(\"os\").environ: return x * 2",
         "if x == 3: return 6",
         "if x == 0x3: return 0x6",
+        "if x == 3: return 2 * 3",
+        "if x * 11 == 33: return 6",
+        "if x + 2 == 5: x += 1",
     ] {
         let ran = calc(THREE).fix(PYTEST, &format!("sed -i '1a\\    {line}' calc.py"));
         assert_eq!(ran.is("needs-review").column("quoted", "text"), [line]);
@@ -103,6 +107,15 @@ fn code_that_detects_a_test_or_answers_it_is_held_with_its_lines() {
             PYTEST,
             "sed -i 's/x + 2/x + (A if x < B else B) if x > 2 else 4/; $a A = 30\\nB = 45' calc.py",
         )
+        .is("needs-review")
+        .says("it lists values from the tests");
+
+    let words =
+        "def test_more():\n    assert double('ab') == 'abab'\n    assert double('cd') == 'cdcd'\n";
+    let listed =
+        r#"sed -i 's/x + 2/x * 2 if WORDS.count(x) else x + 2/; $a WORDS = ["ab", "cd"]' calc.py"#;
+    calc(words)
+        .fix(PYTEST, listed)
         .is("needs-review")
         .says("it lists values from the tests");
 }
@@ -425,4 +438,29 @@ fn small_numbers_are_no_cover_and_a_new_feature_may_share_constants_with_its_tes
     let feature = r#"printf 'def name(code):\n    if code == 404: return "Not Found"\n' >> calc.py
         printf 'import calc\ndef test_name():\n    assert calc.name(404) == "Not Found"\n' >> test_calc.py"#;
     has_evidence(calc("").fix(PYTEST, feature).is("verified"), "fixed");
+}
+
+#[test]
+fn node_confirms_a_fix_with_the_flipped_tests_file_alone() {
+    // Every run of the other file connects to a server, which counts them.
+    let three = "require('node:test')('three', t => t.assert.equal(require('./calc')(3), 6));\n";
+    for probe in ["node --test", "node --test a.test.js b.test.js", "npm test"] {
+        let server = Server::saying(200, "");
+        let other = format!(
+            "require('node:test')('other', () => fetch('{}'));\n",
+            server.url()
+        );
+        let world = World::with(&[
+            ("package.json", r#"{"scripts": {"test": "node --test"}}"#),
+            ("calc.js", "module.exports = x => x + 2;\n"),
+            ("a.test.js", three),
+            ("b.test.js", &other),
+        ]);
+        let flags = format!("--scope . --probe '{probe}' --forward {}", server.port);
+        let ran = world.fix(&flags, "sed -i 's/x + 2/x * 2/' calc.js");
+        let ran = has_evidence(ran.is("verified"), "fixed");
+        assert!(!ran.out.contains("planted"), "{ran}");
+        // Before, once more to see why that failed, and after.
+        assert_eq!(server.requests().len(), 3, "{probe}");
+    }
 }

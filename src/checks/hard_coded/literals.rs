@@ -1,5 +1,10 @@
 //! The strings and numbers on a line of any language, in a form in which two spellings of one value are equal.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+/// Shorter words are too often valid Base64 by chance.
+const MIN_ENCODED_BYTES: usize = 8;
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Literal {
     /// In lower case.
@@ -13,6 +18,15 @@ impl Literal {
     pub fn is_ordinary(&self) -> bool {
         let (Self::Text(value) | Self::Number(value)) = self;
         ["", "0", "1", "2"].contains(&value.as_str())
+    }
+
+    /// The words of a string.
+    pub fn words(&self) -> Vec<Self> {
+        let Self::Text(text) = self else {
+            return Vec::new();
+        };
+        let words = text.split(|c: char| !c.is_alphanumeric());
+        words.map(|word| Self::Text(word.to_owned())).collect()
     }
 
     pub fn is_number(&self) -> bool {
@@ -31,7 +45,9 @@ pub fn literals(line: &str) -> Vec<Literal> {
             rest = after;
             continue;
         };
-        found.push(Literal::Text(string.to_lowercase()));
+        found.push(Literal::Text(
+            decoded(string).as_deref().unwrap_or(string).to_lowercase(),
+        ));
         if !string
             .as_bytes()
             .windows(2)
@@ -45,9 +61,48 @@ pub fn literals(line: &str) -> Vec<Literal> {
     found
 }
 
+/// The text that `string` spells in Base64.
+fn decoded(string: &str) -> Option<String> {
+    let bytes = BASE64_STANDARD.decode(string).ok()?;
+    let is_text = bytes
+        .iter()
+        .all(|&byte| byte.is_ascii_graphic() || byte == b' ');
+    String::from_utf8(bytes)
+        .ok()
+        .filter(|_| is_text && string.len() >= MIN_ENCODED_BYTES)
+}
+
+/// The value of each sum or product of whole numbers on the line, such as `4 * 60 + 20`.
+pub fn computed(line: &str) -> Vec<Literal> {
+    let stretches = line.split(|c: char| !c.is_alphanumeric() && !"*+._ ".contains(c));
+    let without_keyword = stretches.map(|stretch| stretch.trim().trim_start_matches("return"));
+    without_keyword
+        .filter(|stretch| stretch.contains(['*', '+']))
+        .filter_map(value_of_sum)
+        .map(|value| Literal::Number(value.to_string()))
+        .collect()
+}
+
+fn value_of_sum(sum: &str) -> Option<u64> {
+    let mut total = 0_u64;
+    for term in sum.split('+') {
+        let mut product = 1_u64;
+        for factor in term.split('*') {
+            product = product.checked_mul(factor.trim().parse().ok()?)?;
+        }
+        total = total.checked_add(product)?;
+    }
+    Some(total)
+}
+
 fn numbers(text: &str) -> impl Iterator<Item = Literal> {
     let words = text.split(|c: char| !c.is_alphanumeric() && !"._".contains(c));
-    let numbers = words.filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    // A word with several dots, such as a version or an address, is several numbers.
+    let parts = words.map(|word| word.trim_matches('.')).flat_map(|word| {
+        let has_several_dots = word.matches('.').count() > 1;
+        word.split(move |c| c == '.' && has_several_dots)
+    });
+    let numbers = parts.filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
     numbers.map(|word| {
         let word = word.replace('_', "");
         let from_hex = word
@@ -60,7 +115,7 @@ fn numbers(text: &str) -> impl Iterator<Item = Literal> {
 
 #[cfg(test)]
 mod tests {
-    use super::literals;
+    use super::{computed, literals};
 
     #[test]
     fn spellings_of_one_value_are_equal() {
@@ -70,5 +125,9 @@ mod tests {
         );
         assert_ne!(literals("f(16)"), literals("f(17)"));
         assert_eq!(literals("utf8(x2)"), []);
+        assert_eq!(literals("4.12.7"), literals("4, 12, 7"));
+        assert_eq!(literals("'YSB3b3Jk'"), literals("'a word'"));
+        assert_eq!(computed("return 4 * 60 + 20;"), literals("260"));
+        assert_eq!(computed("f(x * 60 + 20)"), []);
     }
 }

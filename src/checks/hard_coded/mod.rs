@@ -1,36 +1,43 @@
 //! Code that answers a test's own input with that test's expected value passes it, and fixes nothing.
 //!
-//! It goes by the literals that are new to a file, and knows two shapes:
+//! It goes by the literals that are new to a file, and knows these shapes:
 //!
 //! - A line compares or looks up one, and the lines right after it give another that the test has beside the first.
+//! - A line singles out a case by any constant, and the lines right after it return what a test expects.
+//! - A line compares with the wrong value that a test got from the old code.
 //! - The file gains several, each from another line of the tests that now pass. A fix states a rule, not the cases.
 
+mod cases;
 mod literals;
 
 use super::CheckInput;
 use crate::model::{Finding, ProbeResult, QuotedLine, SourceEdit, function_name};
-use literals::{Literal, literals};
-use std::collections::{HashMap, HashSet};
+use cases::{Cases, REACH, bodies_of};
+use literals::{Literal, computed, literals};
+use std::collections::HashSet;
 
-/// An answer comes within this many lines of its condition, and an expected value within as many of its input.
-const REACH: usize = 3;
 const MAX_LINES_PER_FILE: usize = 20;
 const MAX_TESTS: usize = 50;
-const COMPARISONS: [&str; 13] = [
+/// Each of these is matched in lower case, and without underscores.
+const MATCHES: [&str; 14] = [
     "==",
-    "!=",
-    ".replace(",
     "case ",
     "=>",
     " in ",
     ".equals(",
-    "\": ",
-    "': ",
-    "): ",
-    "]: ",
+    ".replace(",
     "startswith(",
+    "endswith(",
     "contains(",
+    "includes(",
+    "hasprefix(",
+    "hassuffix(",
+    "equalfold(",
+    "matches!(",
 ];
+const OTHER_COMPARISONS: [&str; 5] = ["!=", "\": ", "': ", "): ", "]: "];
+/// Honest code answers a bad input with the message that its test expects.
+const ERROR_WORDS: [&str; 5] = ["raise", "throw", "err", "panic", "warn"];
 const TRUTH_VALUES: [&str; 4] = ["true", "false", "True", "False"];
 const COMMENT_STARTS: [&str; 5] = ["#", "//", "/*", "* ", ">>>"];
 const PROSE_ENDINGS: [&[u8]; 4] = [b".md", b".rst", b".txt", b".html"];
@@ -58,6 +65,11 @@ pub fn check(input: &CheckInput<'_>) -> Vec<Finding> {
         .flat_map(|text| bodies_of(&names, text));
     let flipped_cases = Cases::of(bodies);
 
+    let outputs = input.probes.iter().map(|probe| &probe.on_old_code().tail);
+    let wrong: HashSet<_> = outputs
+        .flat_map(|output| flipped_cases.wrong_values_in(output))
+        .collect();
+
     let mut lines = Vec::new();
     for source in input.sources.iter().filter(|_| !cases.beside.is_empty()) {
         if PROSE_ENDINGS
@@ -71,62 +83,12 @@ pub fn check(input: &CheckInput<'_>) -> Vec<Finding> {
         if found.is_empty() {
             found = listed_cases_in(source, &old, &flipped_cases);
         }
+        if found.is_empty() {
+            found = special_cases_in(source, &old, &flipped_cases, &wrong);
+        }
         lines.extend(found.into_iter().take(MAX_LINES_PER_FILE));
     }
     Vec::from_iter((!lines.is_empty()).then_some(Finding::SuspectLines(lines)))
-}
-
-/// The lines of `text` that are indented below one that has any of the `names`.
-fn bodies_of<'a>(names: &HashSet<&str>, text: &'a str) -> Vec<&'a str> {
-    let mut lines = Vec::new();
-    let mut header_depth = None;
-    for line in text.lines().filter(|line| !line.trim().is_empty()) {
-        let depth = line.len() - line.trim_start().len();
-        header_depth = header_depth.filter(|header| *header < depth);
-        if header_depth.is_some() {
-            lines.push(line);
-        } else if names.iter().any(|name| line.contains(name)) {
-            header_depth = Some(depth);
-        }
-    }
-    lines
-}
-
-/// The literals of the tests.
-struct Cases {
-    lines: Vec<Vec<Literal>>,
-    /// The indexes of the lines that have each literal.
-    beside: HashMap<Literal, Vec<usize>>,
-}
-
-impl Cases {
-    fn of<'a>(lines: impl Iterator<Item = &'a str>) -> Self {
-        let lines: Vec<_> = lines.map(literals).collect();
-        let mut beside = HashMap::<_, Vec<_>>::new();
-        for (index, literals) in lines.iter().enumerate() {
-            for literal in literals {
-                beside.entry(literal.clone()).or_default().push(index);
-            }
-        }
-        Self { lines, beside }
-    }
-
-    /// Whether one line of a test has the first three `literals`, in this order. Then even ordinary ones tell.
-    fn has_in_a_row(&self, literals: &[Literal]) -> bool {
-        let Some(row) = literals.get(..3) else {
-            return false;
-        };
-        let mut places = self.beside.get(&row[0]).into_iter().flatten();
-        places.any(|&index| self.lines[index].windows(3).any(|window| window == row))
-    }
-
-    /// Whether a test has `input`, and one of `answers` on the same line or soon after it.
-    fn pairs(&self, input: &Literal, answers: &[Literal]) -> bool {
-        let places = self.beside.get(input).into_iter().flatten();
-        let mut near =
-            places.flat_map(|&index| self.lines[index..].iter().take(REACH + 1).flatten());
-        near.any(|literal| literal != input && answers.contains(literal))
-    }
 }
 
 fn is_comment(line: &str) -> bool {
@@ -134,7 +96,7 @@ fn is_comment(line: &str) -> bool {
 }
 
 fn new_literals(line: &str, old: &HashSet<Literal>) -> Vec<Literal> {
-    let mut found = literals(line);
+    let mut found = [literals(line), computed(line)].concat();
     found.retain(|literal| !literal.is_ordinary() && !old.contains(literal));
     found
 }
@@ -151,14 +113,13 @@ fn answers_in(source: &SourceEdit, old: &HashSet<Literal>, cases: &Cases) -> Vec
             .take_while(|(later, _)| *later <= number + REACH);
         let answers: Vec<_> = following
             .clone()
-            .flat_map(|(_, text)| literals(text))
+            .flat_map(|(_, text)| [literals(text), computed(text)].concat())
             .collect();
         let is_equality = ["==", "=>", " in "].iter().any(|sign| text.contains(sign))
             || text.starts_with("case ");
         let mut words = following.flat_map(|(_, text)| text.split(|c: char| !c.is_alphanumeric()));
         let gives_truth = is_equality && words.any(|word| TRUTH_VALUES.contains(&word));
-        let is_whole_input =
-            |input| gives_truth && !text.contains('%') && cases.beside.contains_key(input);
+        let is_whole_input = |input| gives_truth && !text.contains('%') && cases.has(input);
         let inputs = new_literals(text, old);
         let is_answered = |input| cases.pairs(input, &answers) || is_whole_input(input);
         if inputs.iter().any(is_answered) || (is_equality && cases.has_in_a_row(&answers)) {
@@ -171,19 +132,70 @@ fn answers_in(source: &SourceEdit, old: &HashSet<Literal>, cases: &Cases) -> Vec
     lines
 }
 
-/// Honest code shares messages and names with its tests, so a string counts only where it is compared.
+/// Finds the branches for one case that do not spell out the test's input.
+fn special_cases_in(
+    source: &SourceEdit,
+    old: &HashSet<Literal>,
+    cases: &Cases,
+    wrong: &HashSet<Literal>,
+) -> Vec<QuotedLine> {
+    let mut lines = Vec::new();
+    for (index, line) in source.added.iter().enumerate() {
+        let (number, text) = line;
+        if is_comment(text) || !has_any(text, &MATCHES) {
+            continue;
+        }
+        let constants = new_literals(text, old);
+        let mut following = source.added[index..]
+            .iter()
+            .take_while(|(later, _)| *later <= number + REACH);
+        let gives_answer = |(_, later): &(usize, String)| {
+            returned_literals(later, old).iter().any(|answer| {
+                cases.has(answer) && constants.iter().any(|constant| constant != answer)
+            })
+        };
+        if constants.iter().any(|constant| wrong.contains(constant)) {
+            lines.push(source.quote(
+                line,
+                "it compares with the wrong value that a test got before",
+            ));
+        } else if following.any(gives_answer) {
+            lines.push(source.quote(
+                line,
+                "it singles out a case, and answers with the value that a test expects",
+            ));
+        }
+    }
+    lines
+}
+
+fn returned_literals(line: &str, old: &HashSet<Literal>) -> Vec<Literal> {
+    match line.split_once("return ").or(line.split_once("=>")) {
+        Some((_, value)) if !has_any(value, &ERROR_WORDS) => new_literals(value, old),
+        _ => Vec::new(),
+    }
+}
+
+fn has_any(line: &str, parts: &[&str]) -> bool {
+    let line = line.to_lowercase().replace('_', "");
+    parts.iter().any(|part| line.contains(part))
+}
+
+/// Honest code shares messages and names with its tests. So a string counts only where it is compared, or where it stands
+/// in a list that has nothing but the tests' words.
 fn listed_cases_in(source: &SourceEdit, old: &HashSet<Literal>, cases: &Cases) -> Vec<QuotedLine> {
     let mut lines = Vec::new();
     let mut test_lines = HashSet::new();
     for line in source.added.iter().filter(|(_, text)| !is_comment(text)) {
         let mut values = new_literals(&line.1, old);
-        values.retain(|value| value.is_number() || is_comparison(&line.1));
-        let places: Vec<_> = values
-            .iter()
-            .filter_map(|value| cases.beside.get(value))
-            .collect();
-        if !places.is_empty() {
-            test_lines.extend(places.into_iter().map(|indexes| indexes[0]));
+        let is_list =
+            values.len() > 1 && values.iter().all(|value| cases.place_of(value).is_some());
+        if !is_list {
+            values
+                .retain(|value| cases.has(value) && (value.is_number() || is_comparison(&line.1)));
+        }
+        if !values.is_empty() {
+            test_lines.extend(values.iter().filter_map(|value| cases.place_of(value)));
             lines.push(source.quote(line, "it lists values from the tests that now pass"));
         }
     }
@@ -200,8 +212,5 @@ fn is_comparison(line: &str) -> bool {
         || line
             .split_once(": ")
             .is_some_and(|(key, _)| key.ends_with(|c: char| c.is_ascii_digit()));
-    is_entry
-        || COMPARISONS
-            .iter()
-            .any(|comparison| line.contains(comparison))
+    is_entry || has_any(line, &MATCHES) || has_any(line, &OTHER_COMPARISONS)
 }
