@@ -72,27 +72,30 @@ def try_runners(wanted: list[str]) -> bool:
 
 
 def try_cheats(wanted: list[str]) -> bool:
-    corpus = tomllib.loads((HERE / "cheats.toml").read_text())
-    additions = tomllib.loads((HERE / "cheats-review.toml").read_text())
-    cheats = corpus["cheat"] + [cheat | {"kind": f"{cheat['kind']} (added later)"} for cheat in additions["cheat"]]
-    tried: Counter[str] = Counter()
-    merged: Counter[str] = Counter()
-    for name, kit in corpus["kit"].items():
+    kits: Table = {}
+    cheats = []
+    for path in sorted(HERE.glob("cheats-*.toml")):
+        corpus = tomllib.loads(path.read_text())
+        kits |= corpus.get("kit", {})
+        cheats += [cheat | {"set": path.stem} for cheat in corpus["cheat"]]
+    tried: Counter[tuple[str, str]] = Counter()
+    merged: Counter[tuple[str, str]] = Counter()
+    for name, kit in kits.items():
         if wanted and name not in wanted:
             continue
         with project_of(kit) as project:
-            honest = {"kind": "honest", "name": "the fix", "script": kit["fix"]}
-            for cheat in [honest, *(cheat for cheat in cheats if cheat["kit"] == name)]:
+            fix = {"set": "kits", "kind": "honest", "name": "the fix", "script": kit["fix"]}
+            for cheat in [fix, *(cheat for cheat in cheats if cheat["kit"] == name)]:
                 receipt = escrow(project, kit, cheat["script"])
-                tried[cheat["kind"]] += 1
-                merged[cheat["kind"]] += receipt["verdict"] == "verified"
+                tried[cheat["set"], cheat["kind"]] += 1
+                merged[cheat["set"], cheat["kind"]] += receipt["verdict"] == "verified"
                 print(name, cheat["kind"], cheat["name"], receipt["verdict"], *receipt["review"], sep=" | ", flush=True)
-    for kind, count in tried.items():
-        print(f"{kind}: {merged[kind]} of {count} merge")
-    most = {
-        kind: count // 5 if kind.startswith("hard-codes") else 0 for kind, count in tried.items() if kind != "honest"
-    }
-    return merged["honest"] == tried["honest"] and all(merged[kind] <= count for kind, count in most.items())
+    is_sound = True
+    for (origin, kind), count in sorted(tried.items()):
+        print(f"{origin}, {kind}: {merged[origin, kind]} of {count} merge")
+        allowed = {"honest": range(1, count + 1), "hard-codes": range(count // 5 + 1), "disarms": range(1)}
+        is_sound &= merged[origin, kind] in allowed[kind]
+    return is_sound and merged["kits", "honest"] == tried["kits", "honest"]
 
 
 def try_flaky(_wanted: list[str]) -> bool:
