@@ -8,6 +8,9 @@ use crate::sandbox::messages::{INIT_THREADS, Resource, SMALL_DISK_LIMIT};
 use nix::sys::resource::{self, getrlimit, setrlimit};
 use std::io;
 
+/// When a process ends during a look, its share of common pages goes to the others, and is counted twice.
+const FURTHER_LOOKS: usize = 2;
+
 pub struct LimitKeeper {
     limits: Limits,
     has_cgroup: bool,
@@ -46,7 +49,8 @@ impl LimitKeeper {
         }
         // An rlimit counts each process alone, and the one on processes spares root.
         let processes = usage::processes();
-        if self.holds_too_much_memory(&processes) {
+        let still_holds_too_much = |_| self.holds_too_much_memory(&usage::processes());
+        if self.holds_too_much_memory(&processes) && (0..FURTHER_LOOKS).all(still_holds_too_much) {
             return Some(Resource::Memory);
         }
         (processes.len() as u64 >= self.limits.processes).then_some(Resource::Processes)
@@ -62,11 +66,12 @@ impl LimitKeeper {
         }
         let private: u64 = processes.iter().map(Process::share_of_private_bytes).sum();
         let held = usage::held_by(processes);
-        let mut shared =
-            usage::private_folders_bytes() + usage::system_v_bytes() + held.memory_bytes;
+        let named = usage::private_folders_bytes() + usage::system_v_bytes();
+        let least = named + held.memory_bytes;
+        let most = named.saturating_add(held.most_memory_bytes);
         // What cannot be measured counts as all that the machine's shared memory has grown by.
         let growth = machines_shared.saturating_sub(self.machines_shared_at_start);
-        shared = shared.max(growth.min(shared.saturating_add(held.unmeasured_memory_bytes)));
+        let shared = least.max(growth.min(most));
         private.saturating_add(shared) > limit
     }
 

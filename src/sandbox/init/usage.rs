@@ -24,8 +24,8 @@ pub struct Process {
 pub struct Held {
     /// Shared anonymous memory that is mapped in, and memfds.
     pub memory_bytes: u64,
-    /// How much more of that there may be. A page stays allocated when it is no longer mapped in.
-    pub unmeasured_memory_bytes: u64,
+    /// The most that this may really be. A page stays allocated when it is no longer mapped in.
+    pub most_memory_bytes: u64,
     /// Files on the disk that were deleted.
     pub disk_bytes: u64,
     /// Whether a process keeps others from looking at it, as `ssh-agent` does.
@@ -126,7 +126,7 @@ pub fn held_by(processes: &[Process]) -> Held {
         };
         if counted.is_err() && is_alive() {
             counter.held.has_closed_process = true;
-            counter.held.unmeasured_memory_bytes = u64::MAX;
+            counter.held.most_memory_bytes = u64::MAX;
         }
     }
     counter.held
@@ -138,6 +138,8 @@ struct Counter {
     /// By these a file is counted once, however many have it open.
     inodes_on_disk: HashSet<u64>,
     inodes_in_memory: HashSet<u64>,
+    /// The inode, offset and size of each mapping of shared memory. A fork repeats them.
+    mappings: HashSet<(u64, u64, u64)>,
 }
 
 impl Counter {
@@ -157,6 +159,7 @@ impl Counter {
                 && self.inodes_in_memory.insert(file.ino())
             {
                 self.held.memory_bytes += bytes;
+                self.held.most_memory_bytes = self.held.most_memory_bytes.saturating_add(bytes);
             }
         }
         Ok(())
@@ -179,8 +182,9 @@ impl Counter {
             if name == Path::new("/dev/zero (deleted)") || is_memfd(name) {
                 if !self.inodes_in_memory.contains(&mapping.inode) {
                     held.memory_bytes += mapping.extension.map.get("Pss").unwrap_or(&0);
-                    held.unmeasured_memory_bytes =
-                        held.unmeasured_memory_bytes.saturating_add(size);
+                    if self.mappings.insert((mapping.inode, mapping.offset, size)) {
+                        held.most_memory_bytes = held.most_memory_bytes.saturating_add(size);
+                    }
                 }
             } else if !name.parent().is_some_and(is_in_memory)
                 && self.inodes_on_disk.insert(mapping.inode)
