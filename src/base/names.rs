@@ -1,29 +1,21 @@
 //! File-name patterns, in which `*` stands for any run of bytes and every other character for itself.
+//!
+//! They are matched directly. A run uses hundreds of them on a few names, and compiling them would take far longer.
 
-use super::path::from_bytes;
-use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 use std::borrow::Borrow;
-use std::cmp::Ordering;
-use std::sync::OnceLock;
-
-const ALWAYS_VALID: &str = "with all but single stars escaped, any text is a glob";
+use std::ops::Deref;
 
 /// One pattern. It compares, sorts and is stored as its text.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct NamePattern {
     text: String,
-    /// Compiled at the first match, since a run uses few of the profiles' patterns.
-    matcher: OnceLock<GlobSet>,
 }
 
 impl NamePattern {
     pub fn new(text: impl Into<String>) -> Self {
-        Self {
-            text: text.into(),
-            matcher: OnceLock::new(),
-        }
+        Self { text: text.into() }
     }
 
     pub fn as_str(&self) -> &str {
@@ -31,8 +23,23 @@ impl NamePattern {
     }
 
     pub fn matches(&self, name: &[u8]) -> bool {
-        let matcher = self.matcher.get_or_init(|| compile([self.as_str()]));
-        matcher.is_match(from_bytes(name))
+        let mut parts = self.text.as_bytes().split(|&byte| byte == b'*');
+        let Some(after_first) = name.strip_prefix(parts.next().unwrap_or_default()) else {
+            return false;
+        };
+        let Some(last) = parts.next_back() else {
+            return after_first.is_empty();
+        };
+        let Some(mut rest) = after_first.strip_suffix(last) else {
+            return false;
+        };
+        for part in parts {
+            match memchr::memmem::find(rest, part) {
+                Some(start) => rest = &rest[start + part.len()..],
+                None => return false,
+            }
+        }
+        true
     }
 }
 
@@ -40,50 +47,52 @@ pub fn any_matches<'a>(patterns: impl IntoIterator<Item = &'a NamePattern>, name
     patterns.into_iter().any(|pattern| pattern.matches(name))
 }
 
-/// Many patterns, each with a value, which are all tried in one pass over a name.
+/// Many patterns, each with a value. A name is tried only against those that fit its first and last bytes.
 pub struct NameMap<T> {
-    matcher: GlobSet,
-    values: Vec<T>,
+    entries: Vec<(NamePattern, T)>,
+    /// For each last byte of a name, the indexes of the entries that may match.
+    by_last_byte: Vec<Vec<usize>>,
 }
 
 impl<T> NameMap<T> {
     /// The value of each pattern that matches `name`.
-    pub fn find(&self, name: &[u8]) -> impl Iterator<Item = &T> + use<'_, T> {
-        let indexes = self.matcher.matches(from_bytes(name));
-        indexes.into_iter().map(|index| &self.values[index])
+    pub fn find(&self, name: &[u8]) -> impl Iterator<Item = &T> {
+        let last = name.last().copied().unwrap_or_default();
+        let candidates = self.by_last_byte[usize::from(last)]
+            .iter()
+            .map(|&index| &self.entries[index]);
+        candidates
+            .filter(move |(pattern, _)| {
+                fits(pattern.as_bytes().first(), name.first()) && pattern.matches(name)
+            })
+            .map(|(_, value)| value)
     }
 
     pub fn has(&self, name: &[u8]) -> bool {
-        self.matcher.is_match(from_bytes(name))
+        self.find(name).next().is_some()
     }
 }
 
 impl<'p, T> FromIterator<(&'p str, T)> for NameMap<T> {
-    fn from_iter<I: IntoIterator<Item = (&'p str, T)>>(entries: I) -> Self {
-        let (patterns, values): (Vec<&str>, Vec<T>) = entries.into_iter().unzip();
+    fn from_iter<I: IntoIterator<Item = (&'p str, T)>>(pairs: I) -> Self {
+        let pairs = pairs.into_iter();
+        let entries: Vec<_> = pairs
+            .map(|(text, value)| (NamePattern::new(text), value))
+            .collect();
+        let candidates_for = |byte: u8| {
+            let may_match = |&index: &usize| fits(entries[index].0.as_bytes().last(), Some(&byte));
+            (0..entries.len()).filter(may_match).collect()
+        };
         Self {
-            matcher: compile(patterns),
-            values,
+            by_last_byte: (0..=u8::MAX).map(candidates_for).collect(),
+            entries,
         }
     }
 }
 
-fn compile<'p>(patterns: impl IntoIterator<Item = &'p str>) -> GlobSet {
-    let globs: Vec<Glob> = patterns.into_iter().map(to_glob).collect();
-    GlobSet::new(globs).expect(ALWAYS_VALID)
-}
-
-fn to_glob(pattern: &str) -> Glob {
-    let literal_parts: Vec<String> = pattern.split('*').map(globset::escape).collect();
-    let mut glob = literal_parts.join("*");
-    // To globset, two stars in a row mean any number of folders.
-    while glob.contains("**") {
-        glob = glob.replace("**", "*");
-    }
-    GlobBuilder::new(&glob)
-        .backslash_escape(false)
-        .build()
-        .expect(ALWAYS_VALID)
+/// Whether the byte at one end of a pattern allows the byte at that end of a name.
+fn fits(of_pattern: Option<&u8>, of_name: Option<&u8>) -> bool {
+    of_pattern == Some(&b'*') || of_pattern == of_name
 }
 
 impl From<String> for NamePattern {
@@ -92,13 +101,7 @@ impl From<String> for NamePattern {
     }
 }
 
-impl From<NamePattern> for String {
-    fn from(pattern: NamePattern) -> Self {
-        pattern.text
-    }
-}
-
-impl std::ops::Deref for NamePattern {
+impl Deref for NamePattern {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -115,26 +118,6 @@ impl AsRef<str> for NamePattern {
 impl Borrow<str> for NamePattern {
     fn borrow(&self) -> &str {
         &self.text
-    }
-}
-
-impl PartialEq for NamePattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
-    }
-}
-
-impl Eq for NamePattern {}
-
-impl Ord for NamePattern {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.text.cmp(&other.text)
-    }
-}
-
-impl PartialOrd for NamePattern {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
     }
 }
 

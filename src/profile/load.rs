@@ -4,6 +4,7 @@ use super::{Profile, Profiles};
 use crate::base::error::Failure;
 use crate::base::{file, path};
 use etcetera::BaseStrategy;
+use rayon::prelude::*;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -56,14 +57,17 @@ const BUILT_IN: &[(&str, &str)] = names_and_texts!(
 
 impl Profiles {
     pub fn built_in() -> Result<Self, Failure> {
-        let mut profiles = Vec::new();
-        for &(name, text) in BUILT_IN {
+        let parse = |&(name, text): &(&str, &'static str)| {
             let mut profile: Profile = file::parse_toml(name, text)?;
             profile.name = name.into();
             profile.text = text.into();
-            profiles.push(profile);
-        }
-        Ok(Self(profiles))
+            Ok(profile)
+        };
+        BUILT_IN
+            .par_iter()
+            .map(parse)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     /// The built-in profiles and the user's. One of the user's replaces a built-in one of the same name.

@@ -1,7 +1,8 @@
 //! A profile's regular expressions and globs. Each is checked as it is read, so that an error has its line.
 
 use crate::base::path::RelPath;
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobBuilder, GlobMatcher};
+use memchr::memmem::Finder;
 use regex_lite::Regex;
 use serde::Deserialize;
 use std::sync::OnceLock;
@@ -60,52 +61,86 @@ impl std::ops::Deref for LazyPattern {
     }
 }
 
-/// A glob that matches at any depth.
+/// A glob that matches at any depth. It is compiled only for a path that has its plain text, which few paths do.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-struct AnywhereGlob(globset::Glob);
+struct AnywhereGlob {
+    glob: Glob,
+    /// Text that every match has. It may be empty.
+    plain_text: Finder<'static>,
+    matcher: OnceLock<GlobMatcher>,
+}
 
 impl TryFrom<String> for AnywhereGlob {
     type Error = globset::Error;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let anywhere = format!("**/{text}");
-        GlobBuilder::new(&anywhere)
-            .literal_separator(true)
-            .build()
-            .map(Self)
+        Ok(Self {
+            glob: GlobBuilder::new(&anywhere)
+                .literal_separator(true)
+                .build()?,
+            plain_text: Finder::new(longest_plain_text(&text)).into_owned(),
+            matcher: OnceLock::new(),
+        })
     }
 }
 
-/// A list of globs, which are compiled together at the first match.
+impl AnywhereGlob {
+    fn matches(&self, path: &RelPath) -> bool {
+        let matcher = || self.matcher.get_or_init(|| self.glob.compile_matcher());
+        self.plain_text.find(path.bytes()).is_some() && matcher().is_match(path.as_path())
+    }
+}
+
+/// It is taken from before the first brace, bracket or escape, or from after the last.
+fn longest_plain_text(glob: &str) -> &str {
+    const SYNTAX: [char; 5] = ['{', '}', '[', ']', '\\'];
+    let ends = [glob.split(SYNTAX).next(), glob.rsplit(SYNTAX).next()];
+    // Beside `**`, a slash may stand for nothing.
+    let pieces = ends
+        .into_iter()
+        .flatten()
+        .flat_map(|end| end.split(['*', '?', '/']));
+    pieces.max_by_key(|piece| piece.len()).unwrap_or_default()
+}
+
+/// A list of globs.
 #[derive(Debug, Default, Deserialize)]
 #[serde(transparent)]
-pub struct Globs {
-    globs: Vec<AnywhereGlob>,
-    #[serde(skip)]
-    matcher: OnceLock<GlobSet>,
-}
+pub struct Globs(Vec<AnywhereGlob>);
 
 impl Globs {
     pub fn is_empty(&self) -> bool {
-        self.globs.is_empty()
+        self.0.is_empty()
     }
 
     pub fn matches(&self, path: &RelPath) -> bool {
-        if self.is_empty() {
-            return false;
-        }
-        let matcher = self.matcher.get_or_init(|| self.compile());
-        matcher.is_match(path.as_path())
+        self.0.iter().any(|glob| glob.matches(path))
     }
+}
 
-    fn compile(&self) -> GlobSet {
-        let mut builder = GlobSetBuilder::new();
-        for AnywhereGlob(glob) in &self.globs {
-            builder.add(glob.clone());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn looking_for_the_plain_text_first_loses_no_match() {
+        for (glob, path) in [
+            ("tests/**", "a/tests/b"),
+            ("a/**/b", "a/b"),
+            ("*.{test,spec}.js", "a.spec.js"),
+            ("{one,other}", "one"),
+            ("[Tt]est?.c", "Test1.c"),
+            ("[]a-long-class]x", "]x"),
+            ("a\\*b", "a*b"),
+        ] {
+            let glob = AnywhereGlob::try_from(glob.to_owned()).unwrap();
+            assert!(
+                glob.matches(&RelPath::parse(path.as_bytes()).unwrap()),
+                "{path}"
+            );
+            assert!(!glob.matches(&RelPath::parse(b"nothing").unwrap()));
         }
-        builder
-            .build()
-            .expect("each glob was checked when its profile was read")
     }
 }
