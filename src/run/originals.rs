@@ -212,8 +212,9 @@ impl<'a> Originals<'a> {
         let survey = self.context.survey;
         let zones = &survey.zones;
         let folders = survey.baseline.folders.iter();
-        let folders =
-            folders.filter(|(path, _)| zones.in_scope(path) || zones.leads_to_scope(path));
+        let folders = folders
+            .filter(|(path, _)| zones.in_scope(path) || zones.leads_to_scope(path))
+            .filter(|(path, _)| zones.scratch_over(path, true).is_none());
         let files = folders.flat_map(|(path, folder)| {
             let files = folder.entries().filter(|(_, is_folder)| !is_folder);
             files.map(|(name, _)| path.join(name))
@@ -221,7 +222,7 @@ impl<'a> Originals<'a> {
         files.filter(|path| {
             zones.in_scope(path)
                 && zones.mask_over(path).is_none()
-                && zones.scratch_over(path, false).is_none()
+                && zones.untracked_scratch_at(path, false).is_none()
         })
     }
 

@@ -163,11 +163,13 @@ impl Index {
 
     /// Whether `path` is tracked, or is a folder that holds something tracked.
     pub fn covers(&self, path: &[u8]) -> bool {
-        let as_folder = [path, b"/"].concat();
-        self.files.iter().any(|state| {
-            first_from(state, path) == Some(path)
-                || first_from(state, &as_folder).is_some_and(|first| first.starts_with(&as_folder))
-        })
+        let holds_any = |state| {
+            let as_folder = [path, b"/"].concat();
+            first_from(state, &as_folder).is_some_and(|first| first.starts_with(&as_folder))
+        };
+        self.files
+            .iter()
+            .any(|state| first_from(state, path) == Some(path) || holds_any(state))
     }
 }
 

@@ -82,8 +82,7 @@ impl Zones<'_> {
     /// Whether `path` itself is scratch by its name and place, tracked or not. The folders above it are not looked at, so this is for a walk from the root
     /// that stops at the first scratch it meets.
     pub fn scratch_at(&self, path: &RelPath, is_folder: bool) -> Option<Scratch> {
-        // On a filesystem that folds case, git would find its folder under any spelling.
-        if path.name().eq_ignore_ascii_case(b".git") {
+        if is_dot_git(path) {
             return Some(Scratch::Git);
         }
         if path.is_root() || self.leads_to_scope(path) {
@@ -103,13 +102,13 @@ impl Zones<'_> {
     /// Like `scratch_at`, for deciding what merges. What git tracks is source, wherever it lies, so a walk goes on
     /// into a scratch folder that holds any. The other entries of that folder are scratch like the folder.
     pub fn untracked_scratch_at(&self, path: &RelPath, is_folder: bool) -> Option<Scratch> {
-        let own = self.scratch_at(path, is_folder);
-        if own == Some(Scratch::Git) {
-            return own;
+        if is_dot_git(path) {
+            return Some(Scratch::Git);
         }
         if self.is_tracked(path) || self.leads_to_scope(path) {
             return None;
         }
+        let own = self.scratch_at(path, is_folder);
         let parent = path.parent();
         if own.is_some() || !self.is_tracked(&parent) {
             return own;
@@ -195,6 +194,11 @@ impl Zones<'_> {
     pub fn has_ignore_files(&self) -> bool {
         !self.git_rules.ignores_nothing()
     }
+}
+
+/// On a filesystem that folds case, git would find its folder under any spelling.
+fn is_dot_git(path: &RelPath) -> bool {
+    path.name().eq_ignore_ascii_case(b".git")
 }
 
 /// Whether `folder` has an entry with one of `names`, each taken literally.
