@@ -24,6 +24,14 @@ const SETTINGS: [(&str, &str); 4] = [
     ("core.splitIndex", "false"),
 ];
 
+/// Its arguments are the work tree and the largest size. An object that a partial clone lacks has no size.
+const CAT_SMALL_OBJECTS: &str = r#"
+git -C "$1" cat-file --batch-check >/tmp/headers
+while read -r id type size; do
+    if [ -n "$size" ] && [ "$size" -le "$2" ]; then echo "$id"; fi
+done </tmp/headers | git -C "$1" cat-file --batch
+"#;
+
 /// Each path that differs from the last commit, with the id of its contents in that commit, if it is there.
 pub type Status = BTreeMap<RelPath, Option<ObjectId>>;
 
@@ -63,25 +71,19 @@ impl Git<'_> {
         max_bytes: usize,
     ) -> Option<HashMap<ObjectId, Vec<u8>>> {
         let folder = format!("./{}", str::from_utf8(work_tree.bytes()).ok()?);
-        let cat_file = |flag: &str, ids: &[ObjectId]| {
-            let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
-            self.ask(
-                &["-C", &folder, "cat-file", flag],
-                Input::Given(lines.into()),
-            )
-        };
-        let mut small = Vec::new();
-        for header in cat_file("--batch-check", ids)?.split_inclusive(|&byte| byte == b'\n') {
-            // A partial clone lacks some.
-            if header.ends_with(b" missing\n") {
-                continue;
-            }
-            let (id, size) = parse_object_header(header)?;
-            if size <= max_bytes {
-                small.push(id);
-            }
-        }
-        let output = cat_file("--batch", &small)?;
+        let argv = [
+            "/bin/sh",
+            "-ec",
+            CAT_SMALL_OBJECTS,
+            "sh",
+            &folder,
+            &max_bytes.to_string(),
+        ];
+        let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
+        let output = self.output_of(
+            self.plan(&argv.map(str::to_owned)),
+            Input::Given(lines.into()),
+        )?;
         let mut blobs = HashMap::new();
         let mut rest = &output[..];
         while let Some(line_end) = memchr::memchr(b'\n', rest) {

@@ -94,7 +94,7 @@ impl<'a> Lane<'a> {
             earlier_changes: &earlier_changes,
         };
         self.report_phase("running the agent", attempt);
-        let tokens = std::thread::scope(|threads| {
+        let (tokens, at_risk) = std::thread::scope(|threads| {
             let watcher = threads.spawn(|| early.watch(threads));
             // The scope waits for the watcher, which has to end even after an error or a panic.
             let _cancel = CancelOnDrop(&early);
@@ -102,6 +102,11 @@ impl<'a> Lane<'a> {
             let tokens = turn.tokens;
             let early_rounds = parallel::join(watcher);
             self.collect(turn, &name, started)?;
+            let (changes, conflicts) = (
+                self.latest.changes.clone(),
+                self.latest.facts.conflicts.clone(),
+            );
+            let at_risk = threads.spawn(move || race.uncommitted.touched_by(&changes, &conflicts));
             self.probe(attempt, |changes| {
                 match early.result_for(changes, early_rounds)? {
                     Some(probed) => Ok(probed),
@@ -113,11 +118,8 @@ impl<'a> Lane<'a> {
                         .probe(&name, changes, &race.stop),
                 }
             })?;
-            anyhow::Ok(tokens)
+            anyhow::Ok((tokens, parallel::join(at_risk)?))
         })?;
-        let at_risk = race
-            .uncommitted
-            .touched_by(&self.latest.changes, &self.latest.facts.conflicts)?;
         self.latest.check(race.context, &at_risk)?;
         self.latest.facts.interrupted = race.stop.reason() == Some(Reason::Interrupted);
         self.record_attempt(started.elapsed().as_millis() as u64, tokens);
