@@ -84,6 +84,7 @@ impl<'a> EarlyRounds<'a> {
     /// From now until `agent_ends`, every new slot is an early round's.
     pub fn agent_starts(&self, upper: &Path) {
         _ = self.upper.set(upper.to_owned());
+        self.race.agent_starts.fire(Reason::Outrun);
     }
 
     pub fn agent_ends(&self) {

@@ -107,9 +107,14 @@ fn produce_candidates(
     let race = Race::new(context, &uncommitted, earlier, stop)?;
     let (mut candidates, chosen) = std::thread::scope(|threads| {
         threads.spawn(|| context.work.sync().is_ok());
-        threads.spawn(|| uncommitted.at_root().is_some());
+        threads.spawn(|| {
+            race.wait_for_an_agent();
+            uncommitted.at_root().is_some()
+        });
         threads.spawn(|| inputs.store.prune(Some(&inputs.contract.root)).is_ok());
-        race.run()
+        let finished = race.run();
+        race.agent_starts.fire(Reason::Outrun);
+        finished
     })?;
 
     let mut activity = UserActivity::look(context, uncommitted.at_root())?;

@@ -17,6 +17,7 @@ use crate::verdict::decide;
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 /// Each lane holds a few dozen descriptors, and the usual soft limit is 1,024.
 const LANES_WITHIN_USUAL_LIMIT: usize = 8;
@@ -34,6 +35,8 @@ pub struct Race<'a> {
     pub stop: Stop,
     /// Ends the agents alone.
     pub stop_agents: Stop,
+    /// Fires when the first agent is about to start, or when none will.
+    pub agent_starts: Stop,
     pub tokens: Arc<TokenBudget>,
     first_verified: OnceLock<usize>,
 }
@@ -75,6 +78,7 @@ impl<'a> Race<'a> {
                 context.contract.max_tokens,
                 stop_agents.clone(),
             )),
+            agent_starts: stop.child(None)?,
             stop,
             stop_agents,
             uncommitted,
@@ -93,7 +97,10 @@ impl<'a> Race<'a> {
         }
         let finished = std::thread::scope(|threads| {
             threads.spawn(|| live::serve(self, listener));
-            threads.spawn(|| take_other_originals(&self.stop));
+            threads.spawn(|| {
+                self.wait_for_an_agent();
+                take_other_originals(&self.stop);
+            });
             threads.spawn(|| self.prober.before().is_ok());
             let lanes = (1..).zip(contract.lanes());
             let finished =
@@ -116,6 +123,11 @@ impl<'a> Race<'a> {
             .min_by_key(|candidate| self.rank(candidate));
         let chosen = best.map_or(1, |candidate| candidate.facts.lane);
         Ok((candidates, chosen))
+    }
+
+    /// Work that nobody needs yet would only slow the first agent's start.
+    pub fn wait_for_an_agent(&self) {
+        while self.agent_starts.sleep(Duration::from_secs(1)) {}
     }
 
     /// An error in one lane lets the others finish their work, and then ends the run.

@@ -40,17 +40,24 @@ fn tips_of(parts: &[Part]) -> BTreeSet<ObjectId> {
 }
 
 impl<'a> History<'a> {
-    /// Lists all that `tips` reach. `None` if git cannot.
+    /// The parts that earlier runs have left.
+    pub fn stored_parts(cache: &GitCache) -> Vec<Part> {
+        (0..MAX_PARTS)
+            .map_while(|index| Part::load(cache, &name_of(index)))
+            .collect()
+    }
+
+    /// Lists all that `tips` reach, starting from the stored `parts`. `None` if git cannot.
     pub fn list(
         source: &'a Source<'a>,
         cache: &'a GitCache,
+        parts: Vec<Part>,
         tips: &BTreeSet<ObjectId>,
     ) -> Option<Self> {
-        let stored = (0..MAX_PARTS).map_while(|index| Part::load(cache, &name_of(index)));
         let mut history = Self {
             source,
             cache,
-            parts: stored.collect(),
+            parts,
             is_long: false,
         };
         history.drop_unreachable(tips);

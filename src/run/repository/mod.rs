@@ -139,9 +139,13 @@ fn gather(
     viewer: Viewer,
     mut shallow: Vec<u8>,
 ) -> Option<(GitFolder, Option<HistoryGap>)> {
-    let mut description = source.describe()?;
+    let (description, stored) = std::thread::scope(|threads| {
+        let stored = threads.spawn(|| History::stored_parts(cache));
+        (source.describe(), parallel::join(stored))
+    });
+    let mut description = description?;
     let withheld = Withheld::new(source, viewer);
-    let history = History::list(source, cache, &description.tips());
+    let history = History::list(source, cache, stored, &description.tips());
     let held = match &history {
         Some(history) => withheld.held_by(&history.parts, source),
         None => withheld.hidden().cloned().collect(),
