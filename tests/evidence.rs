@@ -1,8 +1,9 @@
 //! The receipt says what each test did, and whether any of them shows that the change was needed.
 
-use crate::common::server::Server;
+use crate::common::server::{Server, respond};
 use crate::common::{Ran, World};
 use serde_json::json;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const PYTEST: &str = "--scope . --probe 'python3 -m pytest -q'";
 const FIX: &str = "sed -i 's/x + 2/x * 2/' calc.py";
@@ -241,6 +242,26 @@ fn a_flaky_test_is_no_evidence() {
         json!(["luck"]),
         "{ran}"
     );
+}
+
+#[test]
+fn a_test_that_fails_only_once_is_named_as_flaky_and_still_fails_the_run() {
+    // With the change, the test fails if it is the first to ask the server.
+    let is_first = AtomicBool::new(true);
+    let server = Server::start(move |_, stream| {
+        let is_unlucky = is_first.swap(false, Ordering::SeqCst);
+        respond(stream, 200, if is_unlucky { "not ok" } else { "ok" });
+    });
+    let gate = format!(
+        "echo 1..1; result=ok; test -s code && result=$({}); echo $result 1 - luck\n",
+        server.get_command()
+    );
+    let world = World::with(&[("code", ""), ("gate.sh", &gate)]);
+    let flags = format!("--scope . --probe 'sh gate.sh' --forward {}", server.port);
+    let ran = world.fix(&flags, "echo changed > code").is("failed");
+    let by_test = &ran.json()["probes"][0]["by_test"];
+    assert_eq!(by_test["flaky"], json!(["luck"]), "{ran}");
+    assert_eq!(by_test["broke"], json!([]), "{ran}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use super::{Confirmation, Obstacle, TestCount, TestResults, TestStatus, TestTota
 use crate::base::path::{AnyPath, RelPath};
 use crate::base::stop::Reason;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fmt;
 
 #[derive(
@@ -149,6 +150,8 @@ pub struct ProbeOutcome {
     pub tests: TestResults,
     /// Whether it failed only by tests that failed before, and `--no-new-failures` lets those be.
     pub is_tolerated: bool,
+    /// The tests that failed, and then passed in a second run on the same tree.
+    pub flaky: Vec<String>,
     /// What the sandbox kept from it, if it did not pass.
     pub obstacles: Vec<Obstacle>,
     /// What it kept from the tests that were skipped. Only known on the untouched project.
@@ -286,6 +289,17 @@ impl ProbeResult {
             .filter(has_flipped)
             .map(|(id, ..)| id.clone())
             .collect()
+    }
+
+    /// The tests that gave both results on one tree, in any round.
+    pub fn flaky(&self) -> Vec<String> {
+        let all: BTreeSet<_> = self
+            .confirmation
+            .flaky
+            .iter()
+            .chain(&self.after.flaky)
+            .collect();
+        all.into_iter().cloned().collect()
     }
 
     /// What the sandbox keeps from tests that skip themselves, before the changes and with them.

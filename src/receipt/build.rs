@@ -190,8 +190,11 @@ fn probe_row(probe: &ProbeResult) -> ProbeRow {
 fn test_lists(probe: &ProbeResult) -> TestLists {
     let before = &probe.before.tests;
     let after = &probe.after.tests;
-    let flaky = probe.confirmation.flaky.clone();
-    let failed = after.with_status(TestStatus::Failed).cloned();
+    let flaky = probe.flaky();
+    let failed = after
+        .with_status(TestStatus::Failed)
+        .filter(|id| flaky.binary_search(id).is_err())
+        .cloned();
     let (still_failing, broke) =
         failed.partition(|id| before.status(id) == Some(TestStatus::Failed));
     let has_run = probe.after.status != ProbeStatus::Skipped

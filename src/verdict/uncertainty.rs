@@ -147,10 +147,11 @@ fn about_tests(probe: &ProbeResult) -> Vec<String> {
             few(skipped.iter().map(with_reason), MAX_NAMED)
         ));
     }
-    if !confirmation.flaky.is_empty() {
+    let flaky = probe.flaky();
+    if !flaky.is_empty() {
         lines.push(format!(
             "flaky, with both results on one tree, and so no evidence: {}",
-            few(&confirmation.flaky, MAX_NAMED)
+            few(&flaky, MAX_NAMED)
         ));
     }
     if confirmation.is_probe_flaky {

@@ -175,7 +175,8 @@ impl Confirmer<'_> {
             }
         }
 
-        let mut confirmation = judge(flipped, &old, &new, with_planted.as_ref());
+        let known_flaky = &self.old.run.outcome.flaky;
+        let mut confirmation = judge(flipped, known_flaky, &old, &new, with_planted.as_ref());
         confirmation.planted = match with_planted {
             Some(outcome) => self.judge_planted(&outcome, selected, planted)?,
             None if self.result.after.tests.is_empty() && self.old.run.outcome.tests.is_empty() => {
@@ -325,6 +326,7 @@ fn status_of(test: &PlantedTest<'_>, outcome: &ProbeOutcome) -> Option<TestStatu
 
 fn judge(
     flipped: &[String],
+    known_flaky: &[String],
     old: &[ProbeOutcome],
     new: &[ProbeOutcome],
     with_planted: Option<&ProbeOutcome>,
@@ -343,7 +345,8 @@ fn judge(
             has(run, TestStatus::Failed)
                 || (run.tests.status(id).is_none() && is(run, ProbeStatus::Fail))
         };
-        if old.iter().any(|run| has(run, TestStatus::Passed))
+        if known_flaky.contains(id)
+            || old.iter().any(|run| has(run, TestStatus::Passed))
             || new
                 .iter()
                 .chain(with_planted)

@@ -58,6 +58,10 @@ impl Round<'_> {
         if is_suspect && more != needs && !matches!(outcome.reason, Some(ProbeReason::Stopped(_))) {
             needs = more;
             outcome = self.run_counted(index, &probe, &needs, layers)?;
+        } else {
+            let again = &traced.outcome.tests;
+            outcome.flaky =
+                again.changed(&outcome.tests, TestStatus::Failed, Some(TestStatus::Passed));
         }
         Ok((self.explained(&probe, outcome, &traced), needs))
     }
