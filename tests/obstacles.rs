@@ -375,3 +375,13 @@ fn apply_takes_the_scratch_that_a_skipped_probe_needs() {
     let world = needing("date +%N > out/stamp", |world| world.write("out/stamp", ""));
     follow_advice(&world, &fix(&world).is("unverified")).is("verified");
 }
+
+#[test]
+fn a_folder_on_the_path_may_be_named_by_a_detour() {
+    let mut world = World::with(&[("code", "")]);
+    world.sh("cd; mkdir -p .local/share .local/bin; cd .local/bin
+        printf '#!/bin/sh\\necho fixed > code\\n' > mend; printf '#!/bin/sh\\ngrep -q fixed code\\n' > gate; chmod +x *");
+    let detour = world.home.join(".local/share/../bin");
+    world.set("PATH", format!("{}:/usr/bin:/bin", detour.display()));
+    world.fix("--scope . --probe gate", "mend").is("verified");
+}

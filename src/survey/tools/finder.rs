@@ -31,6 +31,7 @@ impl<'a> ToolFinder<'a> {
             .get("PATH")
             .cloned()
             .unwrap_or_else(shell::search_path);
+        let search_path = shell::without_detours(&search_path);
         let never_installs = profiles
             .all()
             .flat_map(|profile| profile.paths(&profile.never_installs))

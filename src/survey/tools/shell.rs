@@ -1,6 +1,6 @@
 //! What a shell would run for a name, and the kernel for a script.
 
-use crate::base::file;
+use crate::base::{file, path};
 use rustix::fs::Access;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +11,21 @@ const MAX_SHEBANG_BYTES: u64 = 256;
 /// The user's `PATH`.
 pub(super) fn search_path() -> String {
     std::env::var("PATH").unwrap_or(DEFAULT_SEARCH_PATH.into())
+}
+
+/// A folder such as `~/.local/share/../bin` is reached through one that a sandbox lacks, so it gets its real path.
+pub(super) fn without_detours(search_path: &str) -> String {
+    let direct = |folder: &str| {
+        let has_detour = folder.starts_with('/') && folder.split('/').any(|name| name == "..");
+        let real = path::real(Path::new(folder)).filter(|_| has_detour);
+        real.and_then(|real| real.into_os_string().into_string().ok())
+            .unwrap_or_else(|| folder.to_owned())
+    };
+    search_path
+        .split(':')
+        .map(direct)
+        .collect::<Vec<_>>()
+        .join(":")
 }
 
 pub(super) fn is_program(path: &Path) -> bool {
