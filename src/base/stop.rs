@@ -116,9 +116,14 @@ impl Stop {
 
     /// Waits for at most `time`, and says whether this has still not fired.
     pub fn sleep(&self, time: Duration) -> bool {
-        let mut watched: Vec<_> = self
-            .events()
-            .map(|event| PollFd::from_borrowed_fd(event, PollFlags::IN))
+        self.wait_for(None, time)
+    }
+
+    /// Like `sleep`, but it also ends once there is something to read from `source`.
+    pub fn wait_for(&self, source: Option<BorrowedFd<'_>>, time: Duration) -> bool {
+        let sources = self.events().chain(source);
+        let mut watched: Vec<_> = sources
+            .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
             .collect();
         if self.reason().is_none() {
             _ = poll(&mut watched, time.try_into().ok().as_ref());

@@ -12,12 +12,11 @@ use crate::contract::HostPattern;
 use crate::model::{FORMAT, ProbeReason, RunState};
 use crate::store::{Run, UnfinishedRun};
 use anyhow::{Context, Result, ensure};
-use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::time::Duration;
@@ -74,14 +73,10 @@ pub(super) fn listen(work: &Path) -> io::Result<UnixListener> {
 
 /// Answers until the race is over.
 pub(super) fn serve(race: &Race<'_>, listener: UnixListener) {
-    while race.stop.reason().is_none() {
-        let mut watched = vec![PollFd::new(&listener, PollFlags::IN)];
-        watched.extend(
-            race.stop
-                .events()
-                .map(|event| PollFd::from_borrowed_fd(event, PollFlags::IN)),
-        );
-        _ = poll(&mut watched, WAIT_WITHOUT_SIGNAL.try_into().ok().as_ref());
+    while race
+        .stop
+        .wait_for(Some(listener.as_fd()), WAIT_WITHOUT_SIGNAL)
+    {
         if let Ok((stream, _)) = listener.accept() {
             let answer = answer(race, &stream).map_err(|error| format!("{error:#}"));
             // Once the race is over, the caller is to look for the stored run.
