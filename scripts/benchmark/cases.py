@@ -65,7 +65,9 @@ def large() -> Iterator[Row]:
 def creating(count: int, tool: str, agents_times: list[float]) -> Job:
     script = (
         "import os, time\nstart = time.perf_counter()\nos.mkdir('made')\n"
-        f"for n in range({count}):\n with open(f'made/{{n}}', 'wb') as file: file.write(b'%01023d\\n' % n)\n"
+        "for n in range(50): os.mkdir(f'made/{n}')\n"
+        f"for n in range({count}):\n"
+        " with open(f'made/{n % 50}/{n}', 'wb') as file: file.write(b'%01023d\\n' % n)\n"
         "print('took', (time.perf_counter() - start) * 1000)"
     )
 
@@ -78,7 +80,7 @@ def creating(count: int, tool: str, agents_times: list[float]) -> Job:
             timed(argv, root)
             for argv in (ours if tool == "escrow" else [sandlock(root, agent), sandlock(root, ["true"])])
         ]
-        assert len(os.listdir(root / "made")) == count and (root / "made/7").stat().st_size == 1024
+        assert len(list(root.glob("made/*/*"))) == count and (root / "made/7/7").stat().st_size == 1024
         agents_times.append(float(re.findall(r"took ([\d.]+)", results[0][1])[0]))
         return sum(elapsed for elapsed, _ in results)
 
@@ -89,10 +91,10 @@ def many() -> Iterator[Row]:
     our_agent: list[float] = []
     their_agent: list[float] = []
     theirs, ours = medians(3, creating(5000, "sandlock", their_agent), creating(5000, "escrow", our_agent))
-    yield Row("5,000 new files, merged durably", ours, SANDLOCK, theirs)
+    yield Row("5,000 new files in 50 folders, merged durably", ours, SANDLOCK, theirs)
     ours_alone, theirs_alone = statistics.median(our_agent[1:]), statistics.median(their_agent[1:])
     yield Row("Creating 5,000 files, the agent's time", ours_alone, "sandlock", theirs_alone)
-    page = medians(3, just(["escrow", "show", "--format", "html"], HOME / "fresh", "made/4999"))[0]
+    page = medians(3, just(["escrow", "show", "--format", "html"], HOME / "fresh", "made/49/4999"))[0]
     yield Row("HTML receipt of 5,000 files", page)
     yield Row("50,000 new files", medians(1, creating(50_000, "escrow", []))[0], "5,000 files", ours)
 
@@ -112,6 +114,19 @@ def reading() -> Iterator[Row]:
     ]:
         ours, bare = medians(21, own_time(command, True), own_time(command, False))
         yield Row(f"`{name}`, 50,000 files outside the scope", ours, "no sandbox", bare)
+
+    def since_launch(inside: bool) -> Job:
+        script = "grep -r 'E = 49998' src >/dev/null; echo ends $(date +%s%N); date +%N > fix/a.py"
+        argv = escrow(script, flags="--scope fix") if inside else ["sh", "-ec", script]
+
+        def job() -> float:
+            launched = time.time_ns()
+            return (int(re.findall(r"ends (\d+)", timed(argv, root)[1])[0]) - launched) / 1e6
+
+        return job
+
+    ours, bare = medians(11, since_launch(True), since_launch(False))
+    yield Row("`grep -r`, 50,000 files, start-up included", ours, "no sandbox", bare)
     ours, theirs = medians(15, just(["escrow", "suggest"], root, "--scope fix"), just(["git", "status"], root))
     yield Row("`suggest`, 50,000 files", ours, "`git status`", theirs)
 
