@@ -1,6 +1,6 @@
 //! Shows the probes the branch's tree in place of the working tree, wherever the two differ.
 
-use super::Branch;
+use super::{Branch, Entries};
 use crate::base::path::{self, RelPath};
 use crate::base::stop::Stop;
 use crate::base::tree::Tree;
@@ -59,12 +59,13 @@ impl Branch {
             }
         }
         let committed = ChangeSet::new(committed)?;
+        let entries = self.entries()?;
         context.set_ground(context.layers.new_layer(|layer| {
             layer.apply(&committed, &context.blobs, Files::Copied)?;
             let is_replaced = |path: &RelPath| {
                 path.ancestors()
                     .any(|above| committed.get(&above).is_some())
-                    || self.has_folder(path)
+                    || has_folder(entries, path)
             };
             uncommitted
                 .iter()
@@ -123,7 +124,7 @@ impl Branch {
     /// The file or link at `path` on the branch, as a checkout would write it.
     fn node_at(&self, path: &RelPath, blobs: &Blobs) -> Result<Option<Node>> {
         let Some(entry) = self
-            .entries
+            .entries()?
             .get(path)
             .filter(|entry| entry.mode != super::SUBMODULE)
         else {
@@ -144,9 +145,9 @@ impl Branch {
             _ => blobs.add_file(&bytes[..], 0o644)?,
         }))
     }
+}
 
-    fn has_folder(&self, path: &RelPath) -> bool {
-        let next = self.entries.range(path..).next();
-        next.is_some_and(|(next, _)| next.is_below(path))
-    }
+fn has_folder(entries: &Entries, path: &RelPath) -> bool {
+    let next = entries.range(path..).next();
+    next.is_some_and(|(next, _)| next.is_below(path))
 }

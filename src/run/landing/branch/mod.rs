@@ -18,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::OnceLock;
 
 const TRAILER: &str = "Escrow-Run";
 // The modes of git's trees.
@@ -31,7 +32,7 @@ pub struct Branch {
     git: UsersGit,
     /// `HEAD`, until a run is committed.
     tip: String,
-    entries: BTreeMap<RelPath, Entry>,
+    entries: OnceLock<Entries>,
     /// The paths at which the tip may differ from `HEAD`.
     changed: BTreeSet<RelPath>,
     /// The id and the contract of each run that is on the branch.
@@ -46,6 +47,8 @@ struct Entry {
 fn refusal(why: impl std::fmt::Display) -> Failure {
     Failure::usage(format!("--branch cannot be used: {why}"))
 }
+
+type Entries = BTreeMap<RelPath, Entry>;
 
 impl Branch {
     /// Checks that the branch can be made, and changes nothing.
@@ -87,7 +90,7 @@ impl Branch {
             .map_err(unknown_author)?;
         Ok(Self {
             name: name.to_owned(),
-            entries: entries_of(&git, &tip)?,
+            entries: OnceLock::new(),
             git,
             tip,
             changed: BTreeSet::new(),
@@ -169,9 +172,18 @@ impl Branch {
         let name = format!("refs/heads/{}", self.name);
         self.git
             .ask(&["update-ref", "-m", "escrow", &name, &commit, old])?;
-        self.entries = entries_of(&self.git, &commit)?;
+        self.entries = OnceLock::new();
         self.tip = commit;
         Ok(())
+    }
+
+    /// The files of the tip. A large tree takes a while to list, so that waits until they are needed.
+    fn entries(&self) -> Result<&Entries> {
+        if let Some(entries) = self.entries.get() {
+            return Ok(entries);
+        }
+        let listed = entries_of(&self.git, &self.tip)?;
+        Ok(self.entries.get_or_init(|| listed))
     }
 
     fn remote(&self) -> Result<String> {
@@ -191,7 +203,11 @@ impl Branch {
             .iter()
             .filter(|change| is_in_trees(change))
             .collect();
-        let lines = parallel::try_map(&files, || (), |(), change| self.index_line(change, blobs))?;
+        let entries = self.entries()?;
+        let line_of = |(): &mut (), change: &&Change| {
+            self.index_line(change, entries.get(&change.path), blobs)
+        };
+        let lines = parallel::try_map(&files, || (), line_of)?;
         self.git.ask(&["read-tree", &self.tip])?;
         self.git.tell(
             &["update-index", "--add", "--replace", "-z", "--index-info"],
@@ -201,7 +217,12 @@ impl Branch {
     }
 
     /// Stores the new file, and returns its line for `git update-index --index-info`.
-    fn index_line(&self, change: &Change, blobs: &Blobs) -> Result<Vec<u8>> {
+    fn index_line(
+        &self,
+        change: &Change,
+        committed: Option<&Entry>,
+        blobs: &Blobs,
+    ) -> Result<Vec<u8>> {
         let mut store = ["hash-object", "-w", "--stdin"]
             .map(OsString::from)
             .to_vec();
@@ -210,7 +231,7 @@ impl Branch {
             Some(Node::File { blob, mode, .. }) => {
                 store.push(path_flag(&change.path));
                 (
-                    self.file_mode(change, *mode),
+                    file_mode(change, committed, *mode),
                     self.git.tell_from(&store, blobs.file(*blob)?)?,
                 )
             }
@@ -223,20 +244,20 @@ impl Branch {
         ]
         .concat())
     }
+}
 
-    /// A mode that the run left alone stays as it is committed, since a working tree's need not be that.
-    fn file_mode(&self, change: &Change, mode: u32) -> &str {
-        let is_executable = |mode: u32| mode & libc::S_IXUSR != 0;
-        let old = change
-            .before
-            .as_ref()
-            .filter(|old| !old.is_folder())
-            .and_then(Node::mode);
-        match self.entries.get(&change.path) {
-            Some(entry) if old.map(is_executable) == Some(is_executable(mode)) => &entry.mode,
-            _ if is_executable(mode) => EXECUTABLE,
-            _ => FILE,
-        }
+/// A mode that the run left alone stays as it is committed, since a working tree's need not be that.
+fn file_mode<'a>(change: &Change, committed: Option<&'a Entry>, mode: u32) -> &'a str {
+    let is_executable = |mode: u32| mode & libc::S_IXUSR != 0;
+    let old = change
+        .before
+        .as_ref()
+        .filter(|old| !old.is_folder())
+        .and_then(Node::mode);
+    match committed {
+        Some(entry) if old.map(is_executable) == Some(is_executable(mode)) => &entry.mode,
+        _ if is_executable(mode) => EXECUTABLE,
+        _ => FILE,
     }
 }
 
@@ -255,7 +276,7 @@ fn path_flag(path: &RelPath) -> OsString {
     flag
 }
 
-fn entries_of(git: &UsersGit, commit: &str) -> Result<BTreeMap<RelPath, Entry>> {
+fn entries_of(git: &UsersGit, commit: &str) -> Result<Entries> {
     let listing = git.output(&["ls-tree", "-r", "-z", commit], Stdio::null())?;
     let parse = |record: &[u8]| {
         let (fields, path) = record.split_at(memchr::memchr(b'\t', record)?);
