@@ -485,3 +485,17 @@ fn node_confirms_a_fix_with_the_flipped_tests_file_alone() {
         assert_eq!(server.requests().len(), 3, "{probe}");
     }
 }
+
+#[test]
+fn a_runner_that_stays_after_failing_on_the_old_code_is_not_waited_for() {
+    // This is how mocha behaves when a failed test leaves a server open.
+    let gate = "if test -e new.test.js && ! test -s code; then
+        printf '  1) new\\n  1 passing\\n  1 failing\\n'; sleep 1d
+    else printf '  ✔ new\\n  2 passing\\n'; fi";
+    let world = World::with(&[("code", ""), ("gate.sh", gate)]);
+    let ran = world.fix(
+        "--scope . --probe 'sh gate.sh' --timeout 2m",
+        "echo fixed > code; touch new.test.js",
+    );
+    has_evidence(ran.is("verified"), "fixed");
+}

@@ -1,5 +1,6 @@
 //! Runs one probe or setup command in one sandbox, and judges how it ended.
 
+use super::lingering::Lingering;
 use super::results::{self, ReportPlaces, ResultReader};
 use crate::base::path::AnyPath;
 use crate::base::stop::{Reason, Stop};
@@ -32,7 +33,11 @@ pub struct Needs {
 pub enum Role<'a> {
     Setup,
     /// A probe whose result counts.
-    Counted(&'a Needs),
+    Counted {
+        needs: &'a Needs,
+        /// For a probe that is meant to fail, its outcome on another tree. See `Lingering`.
+        usual: Option<&'a ProbeOutcome>,
+    },
     /// A probe that runs again only to be observed.
     Traced {
         needs: &'a Needs,
@@ -90,21 +95,35 @@ pub fn run(
             network.names_refusals = true;
         }
         Role::Traced { names_hosts, .. } => network.names_refusals = names_hosts,
-        Role::Counted(_) => {}
+        Role::Counted { .. } => {}
     }
 
     let mut log = Log::new(log, contract.max_log());
     let mut reader = ResultReader::new(context.profiles);
+    let lingering = match role {
+        Role::Counted { usual, .. } => usual.map(Lingering::new),
+        _ => None,
+    };
     let mut sink = |bytes: &[u8]| {
         log.add(bytes);
         if runs_tests {
             reader.read(bytes);
         }
+        if let Some(lingering) = lingering.as_ref().filter(|_| reader.has_counted_failure()) {
+            lingering.note_output_after_failure();
+        }
     };
     let stop = stop.child(Some(probe.timeout.0))?;
-    let (ended, traffic) = context
-        .executor
-        .run(plan, network, Input::Nothing, &stop, &mut sink)?;
+    let (ended, traffic) = std::thread::scope(|threads| {
+        if let Some(lingering) = &lingering {
+            threads.spawn(|| lingering.watch(&stop));
+        }
+        let ran = context
+            .executor
+            .run(plan, network, Input::Nothing, &stop, &mut sink);
+        stop.fire(Reason::Outrun);
+        ran
+    })?;
 
     let (status, reason) = judge(probe, &ended);
     let mut outcome = ProbeOutcome {
@@ -114,7 +133,7 @@ pub fn run(
         duration_ms: ended.duration_ms,
         tail: log.finish(|line| reader.only_reports_a_pass(line)),
         view: match role {
-            Role::Counted(needs) if !needs.writes => ProbeView::ReadOnly,
+            Role::Counted { needs, .. } if !needs.writes => ProbeView::ReadOnly,
             _ => ProbeView::Writable,
         },
         ..ProbeOutcome::default()
@@ -144,10 +163,10 @@ fn plan_for(context: &RunContext<'_>, role: Role<'_>, layers: &Layers, argv: &[S
     let layout = &context.layout;
     let (mut plan, needs) = match role {
         Role::Setup => return layout.plan(View::Setup, layers, argv),
-        Role::Counted(needs) if needs.writes => {
+        Role::Counted { needs, .. } if needs.writes => {
             (layout.plan(View::WritableProbe, layers, argv), needs)
         }
-        Role::Counted(needs) => (layout.plan(View::Probe, layers, argv), needs),
+        Role::Counted { needs, .. } => (layout.plan(View::Probe, layers, argv), needs),
         Role::Traced { needs, .. } => (layout.traced_plan(layers, argv), needs),
     };
     plan.movable = needs.movable.iter().cloned().collect();
@@ -162,6 +181,8 @@ fn judge(probe: &Probe, ended: &Ended) -> (ProbeStatus, Option<ProbeReason>) {
         (Some(reason @ (Reason::Interrupted | Reason::Outrun)), _) => {
             (ProbeStatus::Skipped, Some(ProbeReason::RunStopped(reason)))
         }
+        // This is not "cut short", which would count the tests that it has not named as failing.
+        (Some(reason), _) if reason == Lingering::reason() => (ProbeStatus::Fail, None),
         (Some(reason), _) => (ProbeStatus::Fail, Some(ProbeReason::Stopped(reason))),
         (None, Exit::NotStarted(cause)) => {
             let program = text::word(probe.argv[0].as_bytes());

@@ -300,7 +300,10 @@ impl Confirmer<'_> {
                 argv,
                 ..self.probe.clone()
             },
-            Role::Counted(&side.run.needs),
+            Role::Counted {
+                needs: &side.run.needs,
+                usual: planted.is_empty().then_some(&self.result.after),
+            },
             &layers,
             log,
             self.stop,

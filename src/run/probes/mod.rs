@@ -11,6 +11,7 @@
 mod command;
 mod confirm;
 mod leftovers;
+mod lingering;
 mod missing;
 mod old_output;
 mod plant;

@@ -116,10 +116,12 @@ impl Round<'_> {
     ) -> Result<ProbeOutcome> {
         layers.slot = self.context.layers.new_slot();
         let log = self.log(&format!("probe{}", index + 1));
+        let before = self.before.filter(|_| self.is_meant_to_fail);
+        let usual = before.map(|before| &before[index].outcome);
         let run = command::run(
             self.context,
             probe,
-            Role::Counted(needs),
+            Role::Counted { needs, usual },
             layers,
             log,
             self.stop,

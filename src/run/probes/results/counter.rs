@@ -29,6 +29,10 @@ impl<'a> TestCounter<'a> {
         }
     }
 
+    pub fn has_failure(&self) -> bool {
+        self.totals.failed > 0
+    }
+
     pub fn finish(self) -> TestTotals {
         self.totals
     }

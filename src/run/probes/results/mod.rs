@@ -87,6 +87,10 @@ impl<'a> ResultReader<'a> {
         }
     }
 
+    pub fn has_counted_failure(&self) -> bool {
+        self.counter.has_failure()
+    }
+
     /// Whether a line only says that one test passed. The end of a failure's output has better uses.
     pub fn only_reports_a_pass(&self, line: &[u8]) -> bool {
         self.readers
