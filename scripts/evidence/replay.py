@@ -20,6 +20,8 @@ RUN_BY_HOST = re.compile(
     r"(^|/)\.[^/]+/|(^|/)\.(pre-commit|gitattributes|npmrc|travis)|(^|/)(setup\.py|build\.rs|[A-Z]+\.md)$"
 )
 
+MAX_SUITE_SECONDS = 300
+
 Receipt = dict[str, Any]
 
 
@@ -57,7 +59,8 @@ class Replay:
             (self.project / ".git/info/exclude").write_text("".join(f"/{path}\n" for path in installed))
 
     def passes_outside(self) -> bool:
-        return self.run(*shlex.split(self.probe)).returncode == 0
+        # A failed test may leave a server open, and the runner waiting.
+        return self.run("timeout", str(MAX_SUITE_SECONDS), *shlex.split(self.probe)).returncode == 0
 
     def new_tests_fail_on_parent(self, commit: str, tests: list[str]) -> bool:
         self.check_out(f"{commit}~")
