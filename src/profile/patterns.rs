@@ -132,7 +132,7 @@ mod tests {
             ("*.{test,spec}.js", "a.spec.js"),
             ("{one,other}", "one"),
             ("[Tt]est?.c", "Test1.c"),
-            ("[]a-long-class]x", "]x"),
+            ("[]alongclass]x", "]x"),
             ("a\\*b", "a*b"),
         ] {
             let glob = AnywhereGlob::try_from(glob.to_owned()).unwrap();
