@@ -499,3 +499,13 @@ fn a_runner_that_stays_after_failing_on_the_old_code_is_not_waited_for() {
     );
     has_evidence(ran.is("verified"), "fixed");
 }
+
+#[test]
+fn a_file_that_did_not_load_is_no_test_in_the_probes_own_report() {
+    let world = calc("");
+    world.write("calc.py", "def double(x)\n    return x * 2\n");
+    let flags = "--scope . --probe 'python3 -m pytest --junitxml=report.xml'";
+    world
+        .fix(flags, "sed -i 's/(x)$/(x):/' calc.py")
+        .is("verified");
+}

@@ -120,6 +120,11 @@ pub fn read_junit(runner: &Runner, report: io::Result<Vec<u8>>) -> TestResults {
         while let Some(suite) = suites.pop() {
             suites.extend(&suite.suites);
             for case in &suite.cases {
+                // An error with an empty class is a file that did not load, whoever asked for the report.
+                if case.status.is_error() && case.classname.as_deref() == Some("") {
+                    results.has_broken_file = true;
+                    continue;
+                }
                 let (status, reason) = match &case.status {
                     junit_parser::TestStatus::Success => (TestStatus::Passed, ""),
                     junit_parser::TestStatus::Skipped(skip) => {
