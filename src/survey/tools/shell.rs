@@ -17,7 +17,10 @@ pub(super) fn search_path() -> String {
 pub(super) fn without_detours(search_path: &str) -> String {
     let direct = |folder: &str| {
         let has_detour = folder.starts_with('/') && folder.split('/').any(|name| name == "..");
-        let real = path::real(Path::new(folder)).filter(|_| has_detour);
+        if !has_detour {
+            return folder.to_owned();
+        }
+        let real = path::real(Path::new(folder));
         real.and_then(|real| real.into_os_string().into_string().ok())
             .unwrap_or_else(|| folder.to_owned())
     };
