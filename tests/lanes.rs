@@ -194,13 +194,13 @@ fn ctrl_c_or_the_timeout_stops_all_lanes() {
     live.wait_for("[1] escrow: verified");
     live.signal(Signal::SIGINT);
     live.finish().is("interrupted");
-    world
-        .fix(
-            "--scope a --probe false --race 2 --attempts 20 --timeout 1s",
-            // Each attempt takes less than the timeout, and together they take more.
-            "sleep 0.4; touch a",
-        )
-        .says("timed out after 1s");
+    // Each attempt takes less than the timeout, so the time can be up while an agent runs or between two of them.
+    let ran = world.fix(
+        "--scope a --probe false --race 2 --attempts 20 --timeout 1s",
+        "sleep 0.4; touch a",
+    );
+    let attempts_of_both_lanes = ran.column("attempts", "verdict").len();
+    assert!((2..=6).contains(&attempts_of_both_lanes), "{ran}");
     assert!(!world.has("a"));
 }
 
