@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 
 const AGENT: &str = "echo new > src/a; rm src/b";
 
-/// Each of these is a step. Of the other calls, which are thousands, only one in `STRIDE` is.
+/// Every call of these kinds gets a fault. Of any other kind, the first and then one in `STRIDE` do.
 const DISK_CALLS: [i64; 7] = [
     libc::SYS_linkat,
     libc::SYS_renameat,
@@ -20,26 +20,33 @@ const DISK_CALLS: [i64; 7] = [
     libc::SYS_fsync,
     libc::SYS_fdatasync,
 ];
-const STRIDE: usize = 16;
+const STRIDE: usize = 8;
 
-/// Runs a fix with `fault` in place of one of escrow's calls after the agent's exit. Returns that call's number, or
-/// `None` if the receipt came first.
+/// One call, by its kind and by how many of that kind came before it. Threads do not keep to one order from run to
+/// run, so a position among all calls could pass over a kind altogether.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Step {
+    number: i64,
+    earlier: usize,
+}
+
+/// Runs a fix, with `fault` in place of the call at `faulty` if it comes. Returns the steps up to there or the receipt.
 fn fix_with_fault(
     world: &World,
     stepper: &Stepper,
-    step: usize,
+    faulty: Option<Step>,
     fault: fn(&Call) -> io::Result<()>,
-) -> Option<i64> {
-    let hit = Arc::new(Mutex::new(None));
-    let seen = hit.clone();
+) -> Vec<Step> {
+    world.write("src/a", "old\n");
+    world.write("src/b", "old\n");
+    let steps = Arc::new(Mutex::new(Vec::<Step>::new()));
+    let shared_steps = steps.clone();
     let mut has_agent_exited = false;
-    let mut has_printed = false;
-    let mut steps = 0..;
-    let mut other_calls = (0..STRIDE).cycle();
+    let mut is_over = false;
     let ran = stepper.run(
         world.fix_command("--scope src --probe true", AGENT),
         move |call| {
-            if has_printed {
+            if is_over {
                 return None;
             }
             if !has_agent_exited {
@@ -52,18 +59,22 @@ fn fix_with_fault(
             if is_debug_check || name_of(call) != "escrow" {
                 return None;
             }
-            has_printed = call.number == libc::SYS_write && call.args[0] == 1;
-            let is_step = DISK_CALLS.contains(&call.number) || other_calls.next() == Some(0);
-            if !is_step || steps.next() != Some(step) {
+            is_over = call.number == libc::SYS_write && call.args[0] == 1;
+            let mut steps = shared_steps.lock().unwrap();
+            let of_its_kind = steps.iter().filter(|step| step.number == call.number);
+            let step = Step {
+                number: call.number,
+                earlier: of_its_kind.count(),
+            };
+            steps.push(step);
+            if Some(step) != faulty {
                 return None;
             }
-            *seen.lock().unwrap() = Some(call.number);
-            has_printed = true;
+            is_over = true;
             Some(fault(call))
         },
     );
-    let number = (*hit.lock().unwrap())?;
-    let when = format!("step {step}, call {number}: {ran}");
+    let when = format!("{faulty:?}: {ran}");
     assert_ne!(ran.code, Some(2), "the agent was blamed at {when}");
 
     let listed = world.escrow(&["list", "--json"]).exits(0).json();
@@ -88,7 +99,8 @@ fn fix_with_fault(
         Vec::<PathBuf>::new(),
         "{when}"
     );
-    Some(number)
+    std::fs::remove_dir_all(world.state().join("runs")).unwrap();
+    steps.lock().unwrap().clone()
 }
 
 fn name_of(call: &Call) -> String {
@@ -99,20 +111,18 @@ fn name_of(call: &Call) -> String {
 fn at_every_call(fault: fn(&Call) -> io::Result<()>) {
     let world = World::new();
     let stepper = Stepper::at_every_call();
-    let mut calls = Vec::new();
-    loop {
-        world.write("src/a", "old\n");
-        world.write("src/b", "old\n");
-        let Some(number) = fix_with_fault(&world, &stepper, calls.len(), fault) else {
-            break;
-        };
-        calls.push(number);
-        std::fs::remove_dir_all(world.state().join("runs")).unwrap();
+    let mut steps = fix_with_fault(&world, &stepper, None, fault);
+    steps.retain(|step| DISK_CALLS.contains(&step.number) || step.earlier % STRIDE == 0);
+    let mut reached = Vec::new();
+    for step in steps {
+        if fix_with_fault(&world, &stepper, Some(step), fault).contains(&step) {
+            reached.push(step.number);
+        }
     }
     for expected in [libc::SYS_linkat, libc::SYS_renameat2, libc::SYS_fsync] {
-        assert!(calls.contains(&expected), "{calls:?}");
+        assert!(reached.contains(&expected), "{reached:?}");
     }
-    println!("{} calls", calls.len());
+    println!("{} calls", reached.len());
 }
 
 #[test]
