@@ -487,6 +487,61 @@ fn node_confirms_a_fix_with_the_flipped_tests_file_alone() {
 }
 
 #[test]
+fn new_tests_run_on_the_old_code_without_the_other_files() {
+    // Every run of the other test connects to a server, which counts them.
+    let server = Server::saying(200, "");
+    let url = server.url();
+    let port = server.port;
+    let python = calc("");
+    let other =
+        format!("import urllib.request\ndef test_other():\n    urllib.request.urlopen('{url}')\n");
+    python.write("test_other.py", &other);
+    let agent = format!("{FIX}; printf '{THREE}' >> test_calc.py");
+    let ran = python.fix(&format!("{PYTEST} --forward {port}"), &agent);
+    has_evidence(ran.is("verified"), "fixed");
+    // Before, after, and with the old tests.
+    assert_eq!(server.requests().len(), 3);
+
+    let node = World::with(&[
+        ("calc.js", "module.exports = x => x + 2;\n"),
+        (
+            "b.test.js",
+            &format!("require('node:test')('other', () => fetch('{url}'));\n"),
+        ),
+    ]);
+    let three = "require('node:test')('three', t => t.assert.equal(require('./calc')(3), 6))";
+    let agent = format!("sed -i 's/x + 2/x * 2/' calc.js; echo \"{three}\" > a.test.js");
+    let ran = node.fix(
+        &format!("--scope . --probe 'node --test' --forward {port}"),
+        &agent,
+    );
+    has_evidence(ran.is("verified"), "fixed");
+    assert_eq!(server.requests().len(), 6);
+}
+
+#[test]
+fn a_new_test_that_the_probe_leaves_out_is_no_evidence() {
+    let passing = "require('node:test')('one', () => {});\n";
+    let node = World::with(&[("calc.js", ""), ("a.test.js", passing)]);
+    let test = "require('node:test')('two', t => t.assert.ok(require('./calc').two))";
+    let node_agent = format!("echo 'exports.two = 2' > calc.js; echo \"{test}\" > b.test.js");
+    let python_agent = format!("{FIX}; printf 'from calc import double\\n{THREE}' > test_more.py");
+    for (world, probe, agent) in [
+        (node, "node --test a.test.js", &node_agent),
+        (calc(""), "python3 -m pytest test_calc.py", &python_agent),
+        (calc(""), "python3 -m pytest -k two", &python_agent),
+    ] {
+        let ran = world.fix(&format!("--scope . --probe '{probe}'"), agent);
+        let ran = has_evidence(ran.is("verified"), "nothing-broke");
+        assert_eq!(
+            ran.json()["probes"][0]["only_test_changes"],
+            "pass",
+            "{ran}"
+        );
+    }
+}
+
+#[test]
 fn a_runner_that_stays_after_failing_on_the_old_code_is_not_waited_for() {
     // This is how mocha behaves when a failed test leaves a server open.
     let gate = "if test -e new.test.js && ! test -s code; then

@@ -219,6 +219,24 @@ impl ProbeOutcome {
             && failed.all(failed_before)
     }
 
+    /// The tests that pass here and failed in `old`. If `old` could not load its tests, those that are new since `before`.
+    pub fn flipped_from(&self, old: &Self, before: Option<&Self>) -> Vec<String> {
+        let could_not_load = old.status == ProbeStatus::Fail
+            && (old.was_cut_short() || old.tests.is_empty() && old.totals.count().is_none());
+        let known = before
+            .filter(|before| could_not_load && before.names_all_tests() && !before.was_cut_short());
+        let has_flipped = |&(id, is, was): &(&String, TestStatus, Option<TestStatus>)| match was {
+            _ if is != TestStatus::Passed => false,
+            Some(was) => was == TestStatus::Failed,
+            None => known.is_some_and(|known| known.tests.status(id).is_none()),
+        };
+        self.tests
+            .beside(&old.tests)
+            .filter(has_flipped)
+            .map(|(id, ..)| id.clone())
+            .collect()
+    }
+
     /// Whether it gave up before it had seen every test.
     pub fn was_cut_short(&self) -> bool {
         self.totals.cut_short
@@ -271,24 +289,10 @@ impl ProbeResult {
 
     /// The tests that pass with the changes, and that failed or could not even load without them.
     pub fn flipped(&self) -> Vec<String> {
-        let old = self.on_old_code();
-        let could_not_load = old.status == ProbeStatus::Fail
-            && (old.was_cut_short() || old.tests.is_empty() && old.totals.count().is_none());
-        let may_be_new = could_not_load
-            && self.only_test_changes.is_some()
-            && self.before.names_all_tests()
-            && !self.before.was_cut_short();
-        let has_flipped = |&(id, is, was): &(&String, TestStatus, Option<TestStatus>)| match was {
-            _ if is != TestStatus::Passed => false,
-            Some(was) => was == TestStatus::Failed,
-            None => may_be_new && self.before.tests.status(id).is_none(),
-        };
-        self.after
-            .tests
-            .beside(&old.tests)
-            .filter(has_flipped)
-            .map(|(id, ..)| id.clone())
-            .collect()
+        match &self.only_test_changes {
+            Some(old) => self.after.flipped_from(old, Some(&self.before)),
+            None => self.after.flipped_from(&self.before, None),
+        }
     }
 
     /// The tests that gave both results on one tree, in any round.

@@ -27,6 +27,8 @@ pub struct Runner {
     /// Whether its tests are other runners, whose output it shows only when they fail.
     pub wraps: bool,
     pub select: Option<Selection>,
+    /// How to run only some files of tests. Each name is a path that starts with `./`.
+    pub select_files: Option<Selection>,
     pub plant: Vec<Plant>,
     /// The name of another runner, whose `plant` this one takes.
     pub plants_like: Option<String>,
@@ -99,6 +101,8 @@ pub struct Selection {
     pub name: Option<LazyPattern>,
     /// Whether it is given the tests' files instead, as its last arguments.
     pub by_file: bool,
+    /// In `select-files`, the files that hold tests and nothing that other tests need.
+    pub files: Globs,
 }
 
 /// A test that must fail, as text to add to a file of tests.
@@ -151,7 +155,8 @@ impl Runner {
     pub(super) fn patterns(&self) -> Vec<&LazyPattern> {
         let mut patterns: Vec<_> = self.lines.iter().map(|rule| &rule.pattern).collect();
         patterns.extend(&self.not_a_test);
-        patterns.extend(self.select.iter().flat_map(|select| &select.name));
+        let selections = self.select.iter().chain(&self.select_files);
+        patterns.extend(selections.flat_map(|select| &select.name));
         patterns.extend(
             self.plant
                 .iter()

@@ -242,13 +242,6 @@ impl Confirmer<'_> {
         invocation.narrowed(&names, &selected.files, &self.arguments_for(planted))
     }
 
-    fn whole(&self, side: Side<'_>, planted: &[PlantedTest<'_>]) -> Vec<String> {
-        match Invocation::find(&self.commands(side), &self.probe.argv) {
-            Some(invocation) => invocation.argv(&self.arguments_for(planted)),
-            None => self.probe.argv.clone(),
-        }
-    }
-
     /// A probe that names single tests has to name the planted ones too.
     fn arguments_for(&self, planted: &[PlantedTest<'_>]) -> Vec<String> {
         let RunContext {
@@ -276,7 +269,9 @@ impl Confirmer<'_> {
         let commands = self.commands(side);
         let argv = selected
             .and_then(|selected| self.narrowed(side, selected, planted))
-            .unwrap_or_else(|| self.whole(side, planted));
+            .unwrap_or_else(|| {
+                commands.reporting_argv(&self.probe.argv, &self.arguments_for(planted))
+            });
 
         let mut layers = Layers {
             slot: factory.new_slot(),

@@ -103,6 +103,7 @@ impl<'a> Prober<'a> {
                 before: None,
                 programs: &self.programs,
                 is_meant_to_fail: false,
+                only_files: &[],
                 stop: &self.stop,
             };
             let _turn = self.take_turn();
@@ -220,6 +221,7 @@ impl<'a> Prober<'a> {
         stop: &Stop,
     ) -> Result<[Runs; 3]> {
         let contract = self.context.contract;
+        let before = self.before()?;
         let with_old_tests = if contract.allow_test_changes {
             &[]
         } else {
@@ -234,8 +236,10 @@ impl<'a> Prober<'a> {
         let new_name = format!("{name}-only-test-changes");
         let others = stop.child(None)?;
         let old_round = self.round(&old_name, &edits.other_changes, &others)?;
+        let files = edits.changed_test_files();
         let new_round = Round {
             is_meant_to_fail: true,
+            only_files: &files,
             ..self.round(&new_name, &edits.test_changes, &others)?
         };
         let round = self.round(name, changes, stop)?;
@@ -256,17 +260,26 @@ impl<'a> Prober<'a> {
             ])
         })?;
         // If the new tests need more of the sandbox than the old ones, that may be why they failed on the old code.
-        if new_tests
+        let lacks_needs = new_tests
             .iter()
-            .any(|(index, run)| run.needs != after[index].needs)
-        {
-            new_tests = self.run_in_turn(
-                &Round {
-                    is_meant_to_fail: false,
-                    ..new_round
-                },
-                &with_new_tests,
-            )?;
+            .any(|(index, run)| run.needs != after[index].needs);
+        // A narrowed probe may run a file that the whole one leaves out, or find no test at all.
+        let is_unexplained = |(&index, run): (&usize, &ProbeRun)| {
+            let before = &before[index].outcome;
+            !run.outcome.passed()
+                && new_round.narrowed_argv(index).is_some()
+                && after[&index]
+                    .outcome
+                    .flipped_from(&run.outcome, Some(before))
+                    .is_empty()
+        };
+        if lacks_needs || new_tests.iter().any(is_unexplained) {
+            let whole_round = Round {
+                is_meant_to_fail: !lacks_needs,
+                only_files: &[],
+                ..new_round
+            };
+            new_tests = self.run_in_turn(&whole_round, &with_new_tests)?;
         }
         Ok([after, old_tests, new_tests])
     }
@@ -295,6 +308,7 @@ impl<'a> Prober<'a> {
             before: Some(self.before()?),
             programs: &self.programs,
             is_meant_to_fail: false,
+            only_files: &[],
             stop,
         })
     }

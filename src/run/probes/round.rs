@@ -53,6 +53,8 @@ pub struct Round<'a> {
     pub programs: &'a ProgramCheck,
     /// Whether a failure is what this round expects, and so calls for no second look.
     pub is_meant_to_fail: bool,
+    /// If there are any, a probe that passed before runs only the tests in these files, where its runner can.
+    pub only_files: &'a [RelPath],
     pub stop: &'a Stop,
 }
 

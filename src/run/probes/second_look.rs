@@ -67,16 +67,32 @@ impl Round<'_> {
     }
 
     fn with_reporting_arguments(&self, index: usize) -> Probe {
-        let context = self.context;
-        let commands = CommandReader::new(context.contract, context.profiles)
-            .with_changes(self.changes, &context.blobs);
-        let typed = &context.contract.probes[index];
-        let argv = Invocation::find(&commands, &typed.argv)
-            .map_or(typed.argv.clone(), |invocation| invocation.argv(&[]));
+        let typed = &self.context.contract.probes[index];
+        let argv = self
+            .narrowed_argv(index)
+            .unwrap_or_else(|| self.commands().reporting_argv(&typed.argv, &[]));
         Probe {
             argv,
             ..typed.clone()
         }
+    }
+
+    /// The probe for `only_files`. `None` if it runs whole.
+    pub(super) fn narrowed_argv(&self, index: usize) -> Option<Vec<String>> {
+        let contract = self.context.contract;
+        let before = &self.before?[index].outcome;
+        // A test that failed before may have been fixed too, whichever file it is in.
+        if !before.passed() || !before.names_all_tests() || self.only_files.len() > MAX_SELECTED {
+            return None;
+        }
+        let invocation = Invocation::find(&self.commands(), &contract.probes[index].argv)?;
+        invocation.narrowed_to_files(self.only_files, &contract.cwd)
+    }
+
+    fn commands(&self) -> CommandReader<'_> {
+        let context = self.context;
+        CommandReader::new(context.contract, context.profiles)
+            .with_changes(self.changes, &context.blobs)
     }
 
     fn known_needs(&self, index: usize) -> Needs {

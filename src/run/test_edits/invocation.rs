@@ -2,6 +2,7 @@
 
 use super::executed::{CommandReader, program_name};
 use crate::base::names::{self, NamePattern};
+use crate::base::path::RelPath;
 use crate::profile::{Runner, Selection, fill};
 
 const DASHES: &str = "--";
@@ -95,6 +96,21 @@ impl<'a> Invocation<'a> {
         Some(self.argv(&arguments))
     }
 
+    /// Like `argv`, but narrowed to the tests in `files`, for a probe that starts in `cwd`. `None` if it cannot be.
+    pub fn narrowed_to_files(&self, files: &[RelPath], cwd: &RelPath) -> Option<Vec<String>> {
+        let select = self.runner.select_files.as_ref()?;
+        if files.is_empty() || !files.iter().all(|file| select.files.matches(file)) {
+            return None;
+        }
+        let files: Vec<_> = files.iter().map(|file| file.spelled_from(cwd)).collect();
+        if select.by_file {
+            return self.with_only(&files);
+        }
+        let paths: Vec<_> = files.iter().map(|file| format!("./{file}")).collect();
+        let names: Vec<_> = paths.iter().map(String::as_str).collect();
+        Some(self.argv(&arguments_for(select, &names)?))
+    }
+
     /// Puts `files` in place of the files and patterns that the command ends in.
     fn with_only(&self, files: &[String]) -> Option<Vec<String>> {
         // What a package's script names cannot be taken away.
@@ -128,6 +144,16 @@ impl<'a> Invocation<'a> {
             names::any_matches(self.runner.commands.iter().flatten(), before.as_bytes());
         let may_take_value = before.starts_with('-') && !before.contains('=') && !is_of_command;
         !last.starts_with('-') && !may_take_value
+    }
+}
+
+impl CommandReader<'_> {
+    /// Like `Invocation::argv`, for any probe. One that starts no known runner stays as it is.
+    pub fn reporting_argv(&self, argv: &[String], more: &[String]) -> Vec<String> {
+        match Invocation::find(self, argv) {
+            Some(invocation) => invocation.argv(more),
+            None => argv.to_vec(),
+        }
     }
 }
 

@@ -39,6 +39,18 @@ pub struct TestEdits {
     pub sources: Vec<SourceEdit>,
 }
 
+impl TestEdits {
+    /// The files of `test_changes`. There are none if one was deleted, since other tests may have needed it.
+    pub fn changed_test_files(&self) -> Vec<RelPath> {
+        let changes = || self.test_changes.iter();
+        if changes().any(|change| change.after.is_none()) {
+            return Vec::new();
+        }
+        let files = changes().filter(|change| !change.is_folder());
+        files.map(|change| change.path.clone()).collect()
+    }
+}
+
 /// The texts that take the place of some changes' own, and the changes that are left out.
 #[derive(Default)]
 struct Variant {
