@@ -26,7 +26,7 @@ pub use later::LaterGrants;
 pub use model::Model;
 pub use publish::Published;
 pub use routing::{Routing, Unroutable, Variables, credentials, read_settings};
-pub use rules::{Rules, model_url};
+pub use rules::{NODE_PROXY_SWITCH, Rules, model_url};
 
 use crate::base::lock;
 use crate::base::stop::Stop;

@@ -6,6 +6,8 @@ use crate::plan::Plan;
 use std::sync::Arc;
 
 const FIRST_OWN_PORT: u16 = 47100;
+/// Without this variable, Node's own `fetch` and `http` ignore the proxy.
+pub const NODE_PROXY_SWITCH: &str = "NODE_USE_ENV_PROXY";
 
 #[derive(Default)]
 pub struct Rules {
@@ -32,9 +34,17 @@ impl Rules {
         if self.model.is_some() {
             plan.ports.push(own.model);
         }
-        if !self.hosts.is_empty() || !self.private_hosts.is_empty() || self.names_refusals {
+        let allows_hosts = !self.hosts.is_empty() || !self.private_hosts.is_empty();
+        if allows_hosts || self.names_refusals {
             plan.ports.push(own.proxy);
             set_proxy_variables(plan, &loopback_url(own.proxy));
+        }
+        // The switch more than doubles the time that Node takes to start. An agent with no host does without it.
+        let is_agent = self.later.is_some();
+        if allows_hosts || (self.names_refusals && !is_agent) {
+            plan.command
+                .env
+                .insert(NODE_PROXY_SWITCH.into(), "1".into());
         }
     }
 
@@ -69,8 +79,6 @@ fn set_proxy_variables(plan: &mut Plan, proxy_url: &str) {
         env.insert(name.to_owned(), value.to_owned());
         env.insert(name.to_lowercase(), value.to_owned());
     }
-    // Without this, Node ignores the others.
-    env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
 }
 
 /// Where an agent finds its model.

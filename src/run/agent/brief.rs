@@ -2,6 +2,7 @@
 
 use crate::base::text;
 use crate::contract::Contract;
+use crate::gateway::NODE_PROXY_SWITCH;
 use crate::model::{Facts, GIVE_UP, OUTPUT, Verdict};
 use crate::run::context::RunContext;
 
@@ -44,7 +45,7 @@ pub fn rules(context: &RunContext<'_>) -> String {
     );
     out += &format!(
         "If you need a host or a local port that is refused, ask the user to run `escrow allow {} --allow-host HOST`, or \
-         `--forward PORT`.\n",
+         `--forward PORT`. Node's own fetch reaches a host only with {NODE_PROXY_SWITCH}=1.\n",
         context.run.id()
     );
     let offline: Vec<_> = context.survey.tools.offline_env.keys().collect();
