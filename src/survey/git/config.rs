@@ -69,12 +69,52 @@ fn scrub_config(bytes: &[u8]) -> Scrubbed {
         };
     };
     let clean = without_credentials(&original);
-    // The items leave out comments, where an old login may linger. The rules for plain lines find those.
-    let held_credentials = clean != original || scrub::by_lines(bytes).held_credentials;
+    let held_credentials = holds_credentials(&without_helper_names(bytes));
     Scrubbed {
         text: clean.iter().map(Item::to_line).collect(),
         held_credentials,
     }
+}
+
+fn holds_credentials(bytes: &[u8]) -> bool {
+    let is_clean = parse(bytes).is_ok_and(|items| without_credentials(&items) == items);
+    // The items leave out comments, where an old login may linger. The rules for plain lines find those.
+    !is_clean || scrub::by_lines(bytes).held_credentials
+}
+
+/// The file less each section that does nothing but name a credential helper, which is no secret.
+fn without_helper_names(bytes: &[u8]) -> Vec<u8> {
+    let is_plain = |text: &str| {
+        text.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "./-_".contains(c))
+    };
+    let is_plain_header = |line: &str| {
+        let host = line
+            .strip_prefix("[credential \"https://")
+            .and_then(|rest| rest.strip_suffix("\"]"));
+        line == "[credential]" || host.is_some_and(is_plain)
+    };
+    let names_helper = |line: &str| {
+        line.split_once('=')
+            .is_some_and(|(key, value)| key.trim() == "helper" && is_plain(value.trim()))
+    };
+    let Some(text) = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| (text.len() as u64) < MAX_CONFIG_BYTES)
+    else {
+        return bytes.to_vec();
+    };
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    let is_harmless = |section: &&[&str]| {
+        let mut lines = section
+            .iter()
+            .map(|line| line.trim())
+            .filter(|line| !line.is_empty());
+        lines.next().is_some_and(is_plain_header) && lines.all(names_helper)
+    };
+    let sections = lines.chunk_by(|_, next| !next.trim_start().starts_with('['));
+    let kept = sections.filter(|section| !is_harmless(section));
+    kept.flatten().flat_map(|line| line.bytes()).collect()
 }
 
 /// A header or a setting, with its quotes and continuation lines resolved.
@@ -244,6 +284,26 @@ RET@h/r" ; SECRET
     fn a_login_in_a_comment_counts() {
         assert!(!scrub_config(b"[core]\n# https://h/r\nbare = false\n").held_credentials);
         assert!(scrub_config(b"[core]\n# https://u:SECRET@h/r\n").held_credentials);
+    }
+
+    #[test]
+    fn the_name_of_a_helper_is_no_credential_but_anything_beside_it_is() {
+        let held = |config: &str| scrub_config(config.as_bytes()).held_credentials;
+        assert!(!held(
+            "[credential]\n\thelper = cache\n\n[core]\nbare = no\n"
+        ));
+        assert!(!held(
+            "[credential \"https://h.example\"]\nhelper=/bin/ask\n"
+        ));
+        for config in [
+            "[credential]\nhelper = !echo SECRET\n",
+            "[credential]\nhelper = cache\nusername = SECRET\n",
+            "[credential]\nhelper = cache\n# SECRET\n",
+            "[credential]\nhelper = cache\n[http]\nextraHeader = SECRET\n",
+            "[credential \"https://u:SECRET@h\"]\nhelper = cache\n",
+        ] {
+            assert!(held(config), "{config}");
+        }
     }
 
     #[test]
