@@ -83,7 +83,7 @@ impl<'a> Originals<'a> {
     /// Takes the first few files, and returns the job of taking the rest until `stop` fires.
     pub fn start(&self) -> io::Result<impl FnOnce(&Stop) + Send> {
         let mut project = Tree::open(&self.context.contract.root)?;
-        let mut paths = self.files_in_scope().take(MAX_FILES);
+        let mut paths = self.files_in_scope().filter(|path| self.is_source(path));
         // A file that cannot be taken has no record, which is safe.
         for path in paths.by_ref().take(TAKEN_BEFORE_THE_AGENT) {
             _ = self.take(&mut project, path);
@@ -123,6 +123,7 @@ impl<'a> Originals<'a> {
         Ok(bytes)
     }
 
+    /// They include those that are masked or scratch by their own names.
     fn files_in_scope(&self) -> impl Iterator<Item = RelPath> + Send {
         let survey = self.context.survey;
         let zones = &survey.zones;
@@ -134,11 +135,12 @@ impl<'a> Originals<'a> {
             let files = folder.entries().filter(|(_, is_folder)| !is_folder);
             files.map(|(name, _)| path.join(name))
         });
-        files.filter(|path| {
-            zones.in_scope(path)
-                && zones.mask_over(path).is_none()
-                && zones.untracked_scratch_at(path, false).is_none()
-        })
+        files.filter(|path| zones.in_scope(path)).take(MAX_FILES)
+    }
+
+    fn is_source(&self, path: &RelPath) -> bool {
+        let zones = &self.context.survey.zones;
+        zones.mask_over(path).is_none() && zones.untracked_scratch_at(path, false).is_none()
     }
 
     fn take(&self, project: &mut Tree, path: RelPath) -> io::Result<()> {

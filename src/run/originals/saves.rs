@@ -1,6 +1,6 @@
 //! Copies what others save during the run, since the agent may have started from one of those versions.
 
-use super::{MAX_FILES, Originals};
+use super::Originals;
 use crate::base::lock;
 use crate::base::path::RelPath;
 use crate::base::stop::Stop;
@@ -31,7 +31,6 @@ impl Originals<'_> {
             project.refresh();
             for path in self
                 .files_in_scope()
-                .take(MAX_FILES)
                 .take_while(|_| stop.reason().is_none())
             {
                 _ = self.take_if_saved(&mut project, path);
@@ -42,7 +41,8 @@ impl Originals<'_> {
 
     fn take_if_saved(&self, project: &mut Tree, path: RelPath) -> io::Result<()> {
         let start = self.context.survey.baseline.start;
-        let Some(stat) = project.stat(&path)?.filter(|stat| start.saw_change(stat)) else {
+        let stat = project.stat(&path)?;
+        let Some(stat) = stat.filter(|stat| start.saw_change(stat) && self.is_source(&path)) else {
             return Ok(());
         };
         let when = Moment::of_change(&stat);
