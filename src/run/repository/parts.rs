@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 const RECORD: &str = "part.json";
+const PATHS: &str = "paths";
 const PACKS: &str = "packs";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -22,7 +23,11 @@ pub struct Part {
     /// It holds what these reach, less what the earlier parts hold.
     tips: Vec<String>,
     /// In a part of the history, every path that a commit has a version of, sorted. In a snapshot, those left out.
+    ///
+    /// They have a file of their own, with a NUL after each, since so many take long to read from JSON.
+    #[serde(skip)]
     pub paths: Vec<RelPath>,
+    path_count: usize,
     pub secrets: Vec<RelPath>,
     pub lfs_objects: Vec<String>,
 }
@@ -41,12 +46,28 @@ impl Part {
     pub fn load(cache: &GitCache, name: &str) -> Option<Self> {
         let folder = cache.path().join(name);
         let file = folder.join(RECORD);
-        let part = store::parse(&fs::read(&file).ok()?, &file).ok()?;
-        Some(Self { folder, ..part })
+        let part: Self = store::parse(&fs::read(&file).ok()?, &file).ok()?;
+        let listed = fs::read(folder.join(PATHS)).ok()?;
+        let records = listed.split_inclusive(|&byte| byte == 0);
+        let paths = records.map(|record| RelPath::parse(record.strip_suffix(b"\0")?));
+        let paths: Vec<_> = paths.collect::<Option<_>>()?;
+        // A list that was cut short could let a hidden file's history through.
+        (paths.len() == part.path_count).then_some(Self {
+            folder,
+            paths,
+            ..part
+        })
     }
 
-    pub fn save(&self) -> Option<()> {
+    pub fn save(&mut self) -> Option<()> {
         fs::create_dir_all(&self.folder).ok()?;
+        let records = self.paths.iter().flat_map(|path| [path.bytes(), b"\0"]);
+        fs::write(
+            self.folder.join(PATHS),
+            records.collect::<Vec<_>>().concat(),
+        )
+        .ok()?;
+        self.path_count = self.paths.len();
         fs::write(self.folder.join(RECORD), store::line(self).ok()?).ok()
     }
 
