@@ -49,6 +49,20 @@ fn the_branch_has_the_runs_changes_and_none_of_the_users() {
 }
 
 #[test]
+fn names_that_git_could_take_for_patterns_and_a_folder_that_the_user_replaced() {
+    let world = world();
+    world.sh("mkdir src/folder; echo kept > src/folder/x; echo old | tee ':(top)y' 'src/[a]'");
+    world.commit();
+    world.sh("rm -r src/folder ':(top)y'; echo mine | tee src/folder 'src/[a]'");
+    let probe =
+        r#"["sh", "-ec", "grep kept src/folder/x; grep old ':(top)y'; grep old 'src/[a]'"]"#;
+    let argv = shlex::try_quote(probe).unwrap();
+    let flags = format!("--scope src --branch work --probe-argv {argv}");
+    world.fix(&flags, "echo new > src/gone").is("verified");
+    assert_eq!(world.sh("git diff --name-only HEAD work"), "src/gone\n");
+}
+
+#[test]
 fn the_branchs_tree_is_what_gets_probed() {
     for (probe, verdict) in [
         ("test -e src/untracked", "failed"),

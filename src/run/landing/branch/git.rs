@@ -62,11 +62,17 @@ impl UsersGit {
             "core.splitIndex=false",
             "core.sparseCheckout=false",
             "core.fsync=committed",
+            "index.skipHash=true",
         ] {
             git.args(["-c", setting]);
         }
         git.args(args).current_dir(&self.root).stdin(input);
         git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
+        // A name with a star or a colon in it means only itself.
+        git.env("GIT_LITERAL_PATHSPECS", "1");
+        for other_kind in ["GLOB", "NOGLOB", "ICASE"] {
+            git.env_remove(format!("GIT_{other_kind}_PATHSPECS"));
+        }
         git.env("GIT_INDEX_FILE", self.scratch.path().join("index"));
         if let Some((uid, gid)) = self.owner {
             git.uid(uid).gid(gid);

@@ -1,6 +1,6 @@
 //! Shows the probes the branch's tree in place of the working tree, wherever the two differ.
 
-use super::{Branch, Entries};
+use super::{Branch, Entry};
 use crate::base::path::{self, RelPath};
 use crate::base::stop::Stop;
 use crate::base::tree::Tree;
@@ -34,11 +34,12 @@ impl Branch {
             return Ok(ChangeSet::default());
         }
 
+        let entries = self.entries_at(&differing)?;
         let mut committed = Vec::new();
         let mut uncommitted = Vec::new();
         let mut under = Vec::new();
         for path in differing {
-            let after = self.node_at(&path, &context.blobs)?;
+            let after = self.node_of(&path, entries.get(&path), &context.blobs)?;
             if path.ancestors().any(|above| touched.contains(&above)) {
                 let before = context.blobs.keep(&mut project, &path)?;
                 if !Node::are_alike(&before, &after) {
@@ -59,13 +60,14 @@ impl Branch {
             }
         }
         let committed = ChangeSet::new(committed)?;
-        let entries = self.entries()?;
         context.set_ground(context.layers.new_layer(|layer| {
             layer.apply(&committed, &context.blobs, Files::Copied)?;
             let is_replaced = |path: &RelPath| {
                 path.ancestors()
                     .any(|above| committed.get(&above).is_some())
-                    || has_folder(entries, path)
+                    || entries
+                        .get(path)
+                        .is_some_and(|entry| entry.mode == super::FOLDER)
             };
             uncommitted
                 .iter()
@@ -121,12 +123,15 @@ impl Branch {
         Ok(paths)
     }
 
-    /// The file or link at `path` on the branch, as a checkout would write it.
-    fn node_at(&self, path: &RelPath, blobs: &Blobs) -> Result<Option<Node>> {
-        let Some(entry) = self
-            .entries()?
-            .get(path)
-            .filter(|entry| entry.mode != super::SUBMODULE)
+    /// The file or link that a checkout would write for the branch's `entry` at `path`.
+    fn node_of(
+        &self,
+        path: &RelPath,
+        entry: Option<&Entry>,
+        blobs: &Blobs,
+    ) -> Result<Option<Node>> {
+        let Some(entry) =
+            entry.filter(|entry| ![super::SUBMODULE, super::FOLDER].contains(&&*entry.mode))
         else {
             return Ok(None);
         };
@@ -145,9 +150,4 @@ impl Branch {
             _ => blobs.add_file(&bytes[..], 0o644)?,
         }))
     }
-}
-
-fn has_folder(entries: &Entries, path: &RelPath) -> bool {
-    let next = entries.range(path..).next();
-    next.is_some_and(|(next, _)| next.is_below(path))
 }

@@ -15,10 +15,9 @@ use crate::run::record::AgentCommit;
 use anyhow::{Result, ensure};
 use git::UsersGit;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::OnceLock;
 
 const TRAILER: &str = "Escrow-Run";
 // The modes of git's trees.
@@ -26,13 +25,15 @@ const FILE: &str = "100644";
 const EXECUTABLE: &str = "100755";
 const LINK: &str = "120000";
 const SUBMODULE: &str = "160000";
+const FOLDER: &str = "040000";
+/// So many of the longest paths still fit on a command line.
+const MAX_PATHS_PER_CALL: usize = 256;
 
 pub struct Branch {
     name: String,
     git: UsersGit,
     /// `HEAD`, until a run is committed.
     tip: String,
-    entries: OnceLock<Entries>,
     /// The paths at which the tip may differ from `HEAD`.
     changed: BTreeSet<RelPath>,
     /// The id and the contract of each run that is on the branch.
@@ -90,7 +91,6 @@ impl Branch {
             .map_err(unknown_author)?;
         Ok(Self {
             name: name.to_owned(),
-            entries: OnceLock::new(),
             git,
             tip,
             changed: BTreeSet::new(),
@@ -172,18 +172,25 @@ impl Branch {
         let name = format!("refs/heads/{}", self.name);
         self.git
             .ask(&["update-ref", "-m", "escrow", &name, &commit, old])?;
-        self.entries = OnceLock::new();
         self.tip = commit;
         Ok(())
     }
 
-    /// The files of the tip. A large tree takes a while to list, so that waits until they are needed.
-    fn entries(&self) -> Result<&Entries> {
-        if let Some(entries) = self.entries.get() {
-            return Ok(entries);
+    /// What the tip has at `paths`, and at the folders above them.
+    fn entries_at<'p>(&self, paths: impl IntoIterator<Item = &'p RelPath>) -> Result<Entries> {
+        let paths: Vec<_> = paths
+            .into_iter()
+            .map(|path| path.as_path().as_os_str())
+            .collect();
+        let mut entries = Entries::new();
+        for paths in paths.chunks(MAX_PATHS_PER_CALL) {
+            let command = ["ls-tree", "-t", "-z", &self.tip, "--"].map(OsStr::new);
+            let listing = self
+                .git
+                .output(&[&command, paths].concat(), Stdio::null())?;
+            entries.extend(listing.split(|&byte| byte == 0).filter_map(parse_entry));
         }
-        let listed = entries_of(&self.git, &self.tip)?;
-        Ok(self.entries.get_or_init(|| listed))
+        Ok(entries)
     }
 
     fn remote(&self) -> Result<String> {
@@ -203,9 +210,12 @@ impl Branch {
             .iter()
             .filter(|change| is_in_trees(change))
             .collect();
-        let entries = self.entries()?;
+        let entries = self.entries_at(files.iter().map(|change| &change.path))?;
         let line_of = |(): &mut (), change: &&Change| {
-            self.index_line(change, entries.get(&change.path), blobs)
+            let committed = entries
+                .get(&change.path)
+                .filter(|entry| entry.mode != FOLDER);
+            self.index_line(change, committed, blobs)
         };
         let lines = parallel::try_map(&files, || (), line_of)?;
         self.git.ask(&["read-tree", &self.tip])?;
@@ -276,18 +286,15 @@ fn path_flag(path: &RelPath) -> OsString {
     flag
 }
 
-fn entries_of(git: &UsersGit, commit: &str) -> Result<Entries> {
-    let listing = git.output(&["ls-tree", "-r", "-z", commit], Stdio::null())?;
-    let parse = |record: &[u8]| {
-        let (fields, path) = record.split_at(memchr::memchr(b'\t', record)?);
-        let mut fields = str::from_utf8(fields).ok()?.split(' ');
-        let entry = Entry {
-            mode: fields.next()?.to_owned(),
-            id: fields.nth(1)?.to_owned(),
-        };
-        Some((RelPath::parse(&path[1..])?, entry))
+/// Reads one record of `git ls-tree`.
+fn parse_entry(record: &[u8]) -> Option<(RelPath, Entry)> {
+    let (fields, path) = record.split_at(memchr::memchr(b'\t', record)?);
+    let mut fields = str::from_utf8(fields).ok()?.split(' ');
+    let entry = Entry {
+        mode: fields.next()?.to_owned(),
+        id: fields.nth(1)?.to_owned(),
     };
-    Ok(listing.split(|&byte| byte == 0).filter_map(parse).collect())
+    Some((RelPath::parse(&path[1..])?, entry))
 }
 
 /// The agent may not write a verdict of its own.
