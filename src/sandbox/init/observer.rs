@@ -7,8 +7,8 @@ use super::caller::{self, NamedEntry, Request};
 use super::calls::WriteKind;
 use super::tracer::Tracer;
 use super::{copy, filter, rename};
-use crate::base::lock;
 use crate::base::path::{self, RelPath};
+use crate::base::{lock, tree};
 use crate::model::{Identity, Trace};
 use crate::plan::{Tracing, Watch};
 use crate::sys::seccomp::{Answer, Call, Listener};
@@ -125,9 +125,7 @@ impl Observer {
             tracer.see(call, request.as_ref());
         }
         match request {
-            Some(Request::Write(kind, entry)) if kind.is_in_place() => {
-                self.alter(kind, &entry.path)
-            }
+            Some(Request::Write(kind, entry)) if kind.is_in_place() => self.alter(kind, &entry),
             Some(Request::Write(kind, entry)) => return self.add_or_remove(call, kind, &entry),
             Some(Request::Rename { from, to, flags }) => return self.rename(&from, &to, flags),
             None => {}
@@ -136,8 +134,17 @@ impl Observer {
     }
 
     /// Sees a write to an entry's contents or attributes.
-    fn alter(&mut self, kind: WriteKind, named: &Path) {
-        let Some(target) = self.follow_last_link(named) else {
+    fn alter(&mut self, kind: WriteKind, entry: &NamedEntry) {
+        let Some(named) = self.watch.in_project(&entry.path) else {
+            return;
+        };
+        // Most such calls make a new file where that is allowed.
+        if self.watch.is_writable(&named)
+            && matches!(tree::stat_at(&entry.folder, &entry.name), Ok(None))
+        {
+            return;
+        }
+        let Some(target) = follow_last_link(&entry.path) else {
             return;
         };
         let Some(inside) = self.watch.in_project(&target) else {
@@ -256,18 +263,18 @@ impl Observer {
             self.blocked.insert(path);
         }
     }
+}
 
-    fn follow_last_link(&self, named: &Path) -> Option<PathBuf> {
-        if self.watch.in_project(named).is_none() || !named.is_symlink() {
-            return Some(named.to_owned());
-        }
-        // Under /proc, "self" would mean pid 1.
-        path::follow(named, |step| {
-            if step.starts_with("/proc") {
-                None
-            } else {
-                step.read_link().ok()
-            }
-        })
+fn follow_last_link(named: &Path) -> Option<PathBuf> {
+    if !named.is_symlink() {
+        return Some(named.to_owned());
     }
+    // Under /proc, "self" would mean pid 1.
+    path::follow(named, |step| {
+        if step.starts_with("/proc") {
+            None
+        } else {
+            step.read_link().ok()
+        }
+    })
 }
