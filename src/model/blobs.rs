@@ -129,7 +129,9 @@ impl Blobs {
             Some(Node::File { contents, blob, .. })
                 if contents.lines.is_some() && contents.size <= max_bytes =>
             {
-                file::head(self.file(*blob)?, max_bytes).map(Some)
+                let mut bytes = Vec::with_capacity(contents.size as usize);
+                self.file(*blob)?.take(max_bytes).read_to_end(&mut bytes)?;
+                Ok(Some(bytes))
             }
             Some(Node::File { .. }) => Ok(None),
             Some(Node::Link { target }) => Ok(Some(path::bytes(target).to_vec())),

@@ -10,7 +10,7 @@ pub use invocation::Invocation;
 use super::context::RunContext;
 use crate::base::names::{self, NamePattern};
 use crate::base::path::RelPath;
-use crate::base::tree;
+use crate::base::{parallel, tree};
 use crate::contract::Contract;
 use crate::model::{Blobs, Change, ChangeSet, Contents, Node, SourceEdit};
 use crate::profile::Testing;
@@ -74,16 +74,19 @@ pub fn find(context: &RunContext<'_>, changes: &ChangeSet) -> io::Result<TestEdi
     let mut without = Variant::default();
     let mut only = Variant::default();
     let mut in_only = HashSet::new();
-    let mut source_bytes = 0;
     let deleted = classifier.deleted_tests(changes, blobs)?;
-    for change in changes.iter() {
-        let path = &change.path;
+    let classify = |(): &mut (), change: &&Change| {
         let origin = classifier.origin_of(change, &deleted, blobs)?;
         let edit = classifier.classify(change, origin, blobs)?;
-        if !matches!(edit, TestEdit::WholeFile)
-            && !classifier.is_test(path)
-            && source_bytes < MAX_SOURCE_BYTES
-        {
+        let is_source = !matches!(edit, TestEdit::WholeFile) && !classifier.is_test(&change.path);
+        io::Result::Ok((origin, edit, is_source))
+    };
+    let all: Vec<_> = changes.iter().collect();
+    let classified = parallel::try_map(&all, || (), classify)?;
+    let mut source_bytes = 0;
+    for (change, (origin, edit, is_source)) in all.into_iter().zip(classified) {
+        let path = &change.path;
+        if is_source && source_bytes < MAX_SOURCE_BYTES {
             let source = classifier.source_edit(change, origin, blobs)?;
             source_bytes += source.as_ref().map_or(0, |source| source.new.len());
             edits.sources.extend(source);
