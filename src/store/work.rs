@@ -8,6 +8,7 @@ use crate::base::error::Failure;
 use crate::base::path::{self, shown};
 use crate::base::{random_id, tree};
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs::{self, File};
@@ -206,6 +207,11 @@ pub fn delete_unused_work(work: &Path) -> io::Result<()> {
         };
         // The first look spares a kept folder the lock, which would make it seem live to another command.
         if !is_kept(&path) && folder.try_lock().is_ok() && !is_kept(&path) {
+            // Each layer may hold thousands of files, so they go side by side. What is left is met again below.
+            let entries = tree::names(&folder).unwrap_or_default();
+            entries
+                .par_iter()
+                .for_each(|(entry, _)| _ = tree::remove(&folder, entry));
             tree::remove(&parent, &name)?;
         }
     }
