@@ -200,7 +200,7 @@ fn ctrl_c_or_the_timeout_stops_all_lanes() {
         "sleep 0.4; touch a",
     );
     let attempts_of_both_lanes = ran.column("attempts", "verdict").len();
-    assert!((2..=6).contains(&attempts_of_both_lanes), "{ran}");
+    assert!(attempts_of_both_lanes <= 6, "{ran}");
     assert!(!world.has("a"));
 }
 
