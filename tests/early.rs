@@ -72,6 +72,39 @@ fn a_users_edit_in_between_voids_the_result() {
 }
 
 #[test]
+fn a_change_to_the_installed_packages_voids_the_result() {
+    let edits = [
+        ("echo bad > node_modules/package/deep/code", "failed", 1),
+        (
+            "cd node_modules/package; mv deep old; mkdir deep",
+            "failed",
+            1,
+        ),
+        (
+            "touch node_modules/package/__pycache__/code.pyc",
+            "verified",
+            0,
+        ),
+    ];
+    for (edit, verdict, least_late_runs) in edits {
+        let world = world();
+        world.write(
+            "check",
+            "#!/bin/sh\ngrep -q good node_modules/package/deep/code",
+        );
+        world.write("package.json", "{}");
+        world.write("node_modules/package/deep/code", "good");
+        world.write("node_modules/package/__pycache__/code.pyc", "");
+        let mut live = start(&world, "echo good > src/a; pause");
+        live.wait_for("ended the early probes");
+        world.sh(edit);
+        world.resume();
+        let ran = live.finish().is(verdict);
+        assert_eq!(late_runs(&ran).min(1), least_late_runs, "{ran}");
+    }
+}
+
+#[test]
 fn an_agent_that_writes_during_the_copy_gains_nothing() {
     // The file's stamps and size say nothing, since it is written through a mapping.
     const FLIPPER: &str = "

@@ -110,15 +110,16 @@ fn unlock(folder: &Entry<'_>, bits: u32) -> io::Result<Option<u32>> {
     Ok(Some(stat.st_mode))
 }
 
-/// Shows `visit` whole folders from the root down, on all cores, and collects what it makes of them.
+/// Shows `visit` whole folders from `tops` down, on all cores, and collects what it makes of them.
 ///
 /// `visit` returns its result and the folders to go into. It gets the error of a folder that cannot be read.
 pub fn folders<T: Send>(
     tree: &Tree,
+    tops: Vec<RelPath>,
     visit: impl Fn(RelPath, io::Result<Listing>) -> io::Result<(T, Vec<RelPath>)> + Sync,
 ) -> io::Result<Vec<T>> {
     let mut results = Vec::new();
-    let mut level = vec![RelPath::ROOT];
+    let mut level = tops;
     while !level.is_empty() {
         let visit_if_there = |path: RelPath| {
             let listing = Listing::read(tree, &path).transpose()?;

@@ -15,6 +15,7 @@ use crate::model::{ChangeSet, ProbeReason, ProbeStatus};
 use crate::survey::{Moment, changes};
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -49,6 +50,7 @@ struct Subject {
     changes: ChangeSet,
     users_changes: BTreeMap<RelPath, Moment>,
     hosts_allowed: usize,
+    taken: Moment,
 }
 
 struct Round<'scope> {
@@ -182,11 +184,25 @@ impl<'a> EarlyRounds<'a> {
 
     fn subject(&self, changes: ChangeSet) -> Result<Subject> {
         let context = self.race.context;
+        let taken = Moment::now();
+        taken.wait_out(File::open(context.work.path())?)?;
         Ok(Subject {
+            taken,
             changes,
             users_changes: changes::in_sight(context.survey, &Tree::open(&context.contract.root)?),
             hosts_allowed: context.executor.later.hosts().len(),
         })
+    }
+
+    /// Whether a result for `early` is one for `now` too.
+    fn still_holds(&self, early: &Subject, now: &Subject) -> bool {
+        let context = self.race.context;
+        let is_rest_the_same =
+            |project: Tree| !changes::is_unlisted_newer(context.survey, &project, early.taken);
+        early.changes.is_like(&now.changes)
+            && early.users_changes == now.users_changes
+            && early.hosts_allowed == now.hosts_allowed
+            && Tree::open(&context.contract.root).is_ok_and(is_rest_the_same)
     }
 
     fn start<'scope>(
@@ -200,7 +216,7 @@ impl<'a> EarlyRounds<'a> {
             || started
                 .failures
                 .iter()
-                .any(|(failed, ..)| failed.is_like(&subject))
+                .any(|(failed, ..)| self.still_holds(failed, &subject))
         {
             self.forget(&changes);
             return Ok(());
@@ -273,7 +289,8 @@ impl<'a> EarlyRounds<'a> {
             return Ok(None);
         }
         let subject = self.subject(changes.clone())?;
-        let counts = |early: &Subject| early.is_like(&subject) && !context.forwards_ports();
+        let counts =
+            |early: &Subject| self.still_holds(early, &subject) && !context.forwards_ports();
         let mut result = None;
         if let Some(round) = started.latest.take_if(|round| counts(&round.subject)) {
             round.finished.sleep(
@@ -295,14 +312,6 @@ impl<'a> EarlyRounds<'a> {
             }
         }
         Ok(result)
-    }
-}
-
-impl Subject {
-    fn is_like(&self, other: &Self) -> bool {
-        self.changes.is_like(&other.changes)
-            && self.users_changes == other.users_changes
-            && self.hosts_allowed == other.hosts_allowed
     }
 }
 

@@ -1,13 +1,14 @@
 //! Finds what has changed in the project since the survey, by looking at every surveyed entry again.
 
-use super::Survey;
 use super::baseline::{Folder, Moment};
+use super::{Scratch, Survey};
 use crate::base::path::RelPath;
 use crate::base::tree::{self, Tree};
-use crate::base::walk::{self, Locked, Step};
+use crate::base::walk::{self, Listing, Locked, Step};
 use rayon::prelude::*;
 use rustix::fs::Stat;
 use std::collections::BTreeMap;
+use std::io;
 use std::os::fd::OwnedFd;
 
 /// Past this many entries of a new folder, each further folder in it is listed by its name alone.
@@ -34,6 +35,41 @@ pub fn in_sight(survey: &Survey<'_>, project: &Tree) -> BTreeMap<RelPath, Moment
     find(survey, project, |entry| {
         !survey.zones.hidden.covers(&entry.path)
     })
+}
+
+/// Whether anything has changed since `moment` in the installed dependencies or the ignored output, where the survey
+/// lists nothing. Caches do not count, since they check themselves.
+pub fn is_unlisted_newer(survey: &Survey<'_>, project: &Tree, moment: Moment) -> bool {
+    let zones = &survey.zones;
+    let mut folders = zones.output_folders();
+    folders.extend(zones.scratch_of_kind(Scratch::Dependency).cloned());
+    let look_into = |folder: RelPath, listing: io::Result<Listing>| {
+        let listing = match listing {
+            // No probe can read it either.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Ok((false, Vec::new()));
+            }
+            listing => listing?,
+        };
+        let mut is_newer = moment.saw_change(&rustix::fs::fstat(&listing.handle)?);
+        let mut subfolders = Vec::new();
+        for (name, kind) in &listing.entries {
+            if zones.is_cache_name(name) {
+                continue;
+            }
+            if kind.is_dir() {
+                subfolders.push(folder.join(name));
+            } else {
+                let stat = tree::stat_at(&listing.handle, name)?;
+                is_newer |= stat.is_none_or(|stat| moment.saw_change(&stat));
+            }
+        }
+        Ok((is_newer, subfolders))
+    };
+    match walk::folders(project, folders, look_into) {
+        Ok(are_newer) => are_newer.contains(&true),
+        Err(_) => true,
+    }
 }
 
 fn find(

@@ -85,7 +85,8 @@ pub fn walk<'a>(
         meanings: meanings(profiles),
     };
     let mut notes = Vec::new();
-    for surveyed in walk::folders(project, |path, listing| reader.read(path, listing))? {
+    let read = |path, listing| reader.read(path, listing);
+    for surveyed in walk::folders(project, vec![RelPath::ROOT], read)? {
         notes.extend(surveyed.notes);
         if let Some(folder) = surveyed.folder {
             baseline.folders.insert(surveyed.path, folder);
