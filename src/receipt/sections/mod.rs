@@ -50,7 +50,10 @@ pub fn sections(receipt: &Receipt, max_changes: usize) -> Vec<Section> {
         ),
         paths("Your own changes, during the run", &receipt.concurrent),
         paths(
-            "Merged line by line with someone else's edits",
+            match receipt.branch {
+                Some(_) => "Fitted line by line to the branch's version of the file",
+                None => "Merged line by line with someone else's edits",
+            },
             &receipt.three_way,
         ),
         problems(
