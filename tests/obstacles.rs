@@ -314,11 +314,17 @@ fn a_test_that_skips_for_the_sandboxs_sake_holds_the_run() {
     let mut by_variable = with_condition("'RUN_SLOW' not in os.environ");
     by_variable.set("RUN_SLOW", "1");
     let by_file = with_condition("not os.path.exists(os.path.expanduser('~/.cache/shop/data'))");
-    for world in [by_variable, by_file] {
+    let by_folder = with_condition("not os.path.isdir(os.path.expanduser('~/.cache/shop'))");
+    for world in [by_variable, by_file, by_folder] {
         let ran = fix(&world).is("needs-review");
         follow_advice(&world, &ran).is("failed");
     }
-    fix(&with_condition("True")).is("verified");
+    // What the code or the runner looks for in passing is not why the test skips.
+    let world = with_condition("True");
+    let looks = "import os\nfor name in ['.cache/shop', '.cache/shop/data']: os.path.exists(os.path.expanduser('~/' + name))\n";
+    world.write("library.py", looks);
+    world.write("pytest.ini", "[pytest]\naddopts = -p library\n");
+    fix(&world).is("verified");
 }
 
 #[test]

@@ -61,7 +61,23 @@ impl<'a> ObstacleFinder<'a> {
     /// For a probe that passed with tests skipped, where the output is the reasons that they gave.
     ///
     /// Many suites open a hidden `.env` in passing, so a secret counts only if it sets a variable that a reason names.
-    pub fn of_skips(&self, trace: Option<&Trace>) -> Vec<Obstacle> {
+    /// Runners look for their caches and much else, so a path outside counts only if a reason names it, or the tests
+    /// do. `tests_hold` says whether their text has a word.
+    pub fn of_skips(
+        &self,
+        mut trace: Option<Trace>,
+        tests_hold: impl Fn(&str) -> bool,
+    ) -> Vec<Obstacle> {
+        if let Some(trace) = &mut trace {
+            trace.paths.retain(|(path, used)| {
+                let outside = self.context.survey.tools.home_map.outside(path);
+                *used != PathUse::Missed
+                    || outside.starts_with(&*self.context.contract.root)
+                    || self.is_in_output(&outside)
+                    || (outside.exists()
+                        && self.telling_names(&outside).into_iter().all(&tests_hold))
+            });
+        }
         let sets_named_variable = |secret: &RelPath| {
             let text = file::head_of_regular(
                 &secret.under(&self.context.contract.root),
@@ -72,7 +88,7 @@ impl<'a> ObstacleFinder<'a> {
             variable_names_in(self.output)
                 .any(|name| variable_names_in(&text).any(|set| set == name))
         };
-        let mut found = self.of_probe(&[], trace, &BTreeMap::new());
+        let mut found = self.of_probe(&[], trace.as_ref(), &BTreeMap::new());
         found.retain(|obstacle| match obstacle {
             Obstacle::Secret(path) => {
                 self.is_in_output(path.as_path()) || sets_named_variable(path)

@@ -5,6 +5,7 @@ use crate::base::file;
 use crate::base::path::{self, RelPath};
 use crate::model::{Obstacle, PRIVATE};
 use crate::profile::{Explain, Globs};
+use crate::run::context::RunContext;
 use crate::survey::{Mask, find_program, holds_private, toolchain_folder};
 use std::collections::BTreeSet;
 use std::os::unix::fs::FileTypeExt;
@@ -212,6 +213,24 @@ impl ObstacleFinder<'_> {
                 .output
                 .split(|c| !is_word_part(c))
                 .any(|word| word == name)
+    }
+
+    /// The names that a test would have to spell in order to ask for `path`.
+    pub(super) fn telling_names<'p>(&self, path: &'p Path) -> Vec<&'p str> {
+        if !path.is_dir() {
+            return Vec::from_iter(path.file_prefix().and_then(|name| name.to_str()));
+        }
+        // A folder's own name, such as `bin`, says little without its parent's.
+        let RunContext {
+            contract, system, ..
+        } = self.context;
+        let is_known =
+            |above: &Path| contract.root.starts_with(above) || system.home.starts_with(above);
+        let own_part = path.ancestors().take_while(|above| !is_known(above));
+        own_part
+            .take(2)
+            .filter_map(|above| above.file_name()?.to_str())
+            .collect()
     }
 
     fn rules(&self) -> impl Iterator<Item = &Explain> {

@@ -118,6 +118,15 @@ impl<'a> TestFinder<'a> {
         planted
     }
 
+    /// The text of each file that may hold tests, up to a limit.
+    pub fn all_texts(&self) -> Vec<String> {
+        let candidates = self.candidates();
+        let files = candidates.iter().take(MAX_FILES_READ);
+        files
+            .filter_map(|path| self.commands.read_file(path))
+            .collect()
+    }
+
     /// The files of tests, and the source files that may hold some.
     fn candidates(&self) -> Vec<RelPath> {
         let RunContext {

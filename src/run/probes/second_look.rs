@@ -5,6 +5,7 @@
 
 use super::command::{self, CommandRun, Needs, Role};
 use super::confirm::MAX_SELECTED;
+use super::plant::TestFinder;
 use super::round::Round;
 use crate::base::units::Span;
 use crate::contract::Probe;
@@ -13,6 +14,7 @@ use crate::plan::Layers;
 use crate::run::obstacles::ObstacleFinder;
 use crate::run::test_edits::{CommandReader, Invocation};
 use anyhow::Result;
+use std::cell::LazyCell;
 use std::time::Duration;
 
 /// A probe that ran out of time has most likely been waiting for something since its start.
@@ -200,7 +202,10 @@ impl Round<'_> {
             .iter()
             .map(|&id| outcome.tests.by_id[id].reason.as_str())
             .collect();
-        Ok(ObstacleFinder::new(context, &reasons.join("\n")).of_skips(traced.trace.as_ref()))
+        let tests = TestFinder::new(context, self.changes, &probe.argv);
+        let texts = LazyCell::new(|| tests.all_texts());
+        let tests_hold = |name: &str| texts.iter().any(|text| text.contains(name));
+        Ok(ObstacleFinder::new(context, &reasons.join("\n")).of_skips(traced.trace, tests_hold))
     }
 
     fn explained(
