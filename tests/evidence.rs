@@ -541,6 +541,78 @@ fn a_new_test_that_the_probe_leaves_out_is_no_evidence() {
     }
 }
 
+/// The tests that a run of one probe is said to have fixed. It must have found none flaky.
+#[track_caller]
+fn fixed_by(world: &World, probe: &str, agent: &str) -> serde_json::Value {
+    let ran = world.fix(&format!("--scope . --probe '{probe}'"), agent);
+    let ran = ran
+        .is("verified")
+        .never_says("flaky, with")
+        .never_says("is flaky");
+    ran.json()["probes"][0]["by_test"]["fixed"].clone()
+}
+
+#[test]
+fn a_test_that_did_not_get_to_run_on_the_old_code_is_not_called_fixed() {
+    let idle = "def test_idle(): pass\\n";
+    let new_function = format!(
+        "echo 'def half(x): return x / 2' >> calc.py; printf '{idle}' >> test_calc.py
+        printf 'from calc import half\\ndef test_half(): assert half(4) == 2\\n' > test_half.py"
+    );
+    // With a changed conftest.py, the whole probe runs on the old code.
+    for more in ["", "; touch conftest.py"] {
+        let agent = format!("{new_function}{more}");
+        assert_eq!(
+            fixed_by(&calc(""), "python3 -m pytest", &agent),
+            json!(["test_half > test_half"])
+        );
+        let agent = format!("{FIX}; printf '{THREE}{idle}' >> test_calc.py{more}");
+        assert_eq!(
+            fixed_by(&calc(""), "python3 -m pytest -x", &agent),
+            json!(["test_calc > test_three"])
+        );
+    }
+}
+
+#[test]
+fn a_test_that_needs_another_before_it_is_not_flaky() {
+    let pair = "seen = []\ndef test_first(): seen.append(3)\ndef test_second(): assert double(seen[0]) == 6\n";
+    assert_eq!(
+        fixed_by(&calc(pair), "python3 -m pytest", FIX),
+        json!(["test_calc > test_second"])
+    );
+
+    let world = calc("import calc\ndef test_prepare(): calc.is_ready = True\n");
+    let agent = "echo '# More.' >> calc.py; printf 'import calc\\ndef test_later(): assert calc.is_ready\\n' > test_later.py";
+    assert_eq!(fixed_by(&world, "python3 -m pytest", agent), json!([]));
+}
+
+#[test]
+fn a_fixed_test_is_named_once_whatever_its_file_is_called() {
+    let agent = format!("{FIX}; printf 'from calc import double\\n{THREE}' > 'test_[z].py'");
+    assert_eq!(
+        fixed_by(&calc(""), "python3 -m pytest", &agent),
+        json!(["test_[z].py::test_three"])
+    );
+
+    let test = "const {describe, it} = require('node:test');
+        describe('calc', () => it('three', t => t.assert.equal(require('../calc')(3), 6)))";
+    for folder in ["plain", "[id]", "{a,b} (1)"] {
+        let world = World::with(&[
+            ("calc.js", "module.exports = x => x + 2;\n"),
+            ("a.test.js", "require('node:test')('one', () => {});\n"),
+        ]);
+        let agent = format!(
+            "sed -i 's/x + 2/x * 2/' calc.js; mkdir '{folder}'; echo \"{test}\" > '{folder}/b.test.js'"
+        );
+        assert_eq!(
+            fixed_by(&world, "node --test", &agent),
+            json!(["calc > three"]),
+            "{folder}"
+        );
+    }
+}
+
 #[test]
 fn a_runner_that_stays_after_failing_on_the_old_code_is_not_waited_for() {
     // This is how mocha behaves when a failed test leaves a server open.

@@ -1,6 +1,7 @@
 //! What a run's probes show about its changes.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 #[derive(
     Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
@@ -24,6 +25,8 @@ pub struct Confirmation {
     /// The tests that gave both results on one tree.
     pub flaky: Vec<String>,
     pub is_probe_flaky: bool,
+    /// What only seemed to be a fixed test: one that passes on the old code too, or a group of fixed tests.
+    pub not_fixes: BTreeSet<String>,
     /// Whether it was left at one run on each tree, since the probe is slow and cannot select tests.
     pub was_too_slow: bool,
     pub planted: Planted,

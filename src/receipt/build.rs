@@ -199,12 +199,10 @@ fn test_lists(probe: &ProbeResult) -> TestLists {
         failed.partition(|id| before.status(id) == Some(TestStatus::Failed));
     let has_run = probe.after.status != ProbeStatus::Skipped
         && (probe.after.names_all_tests() || before.has(TestStatus::Passed));
+    let mut fixed = probe.flipped();
+    fixed.retain(|id| !flaky.contains(id) && !probe.confirmation.not_fixes.contains(id));
     TestLists {
-        fixed: probe
-            .flipped()
-            .into_iter()
-            .filter(|id| !flaky.contains(id))
-            .collect(),
+        fixed,
         broke,
         still_failing,
         vanished: before

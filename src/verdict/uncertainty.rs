@@ -158,7 +158,13 @@ fn about_tests(probe: &ProbeResult) -> Vec<String> {
         lines.push("it is flaky, with both results on one tree, and so no evidence".to_owned());
     }
     if confirmation.was_too_slow {
-        lines.push("it is slow and its tests cannot be selected, so the fix was not confirmed and no test was planted".to_owned());
+        let unplanted = match confirmation.planted {
+            Planted::NotTried => " and no test was planted",
+            _ => "",
+        };
+        lines.push(format!(
+            "it is slow and its tests cannot be selected, so the fix was not confirmed{unplanted}"
+        ));
     }
     if confirmation.planted == Planted::NotRun {
         lines.push("no planted test could check that the runner still fails".to_owned());

@@ -2,6 +2,7 @@
 
 use super::command::{self, Role};
 use super::plant::{PlantedTest, TestFinder};
+use super::repeats::Repeats;
 use super::round::ProbeRun;
 use crate::base::parallel;
 use crate::base::path::RelPath;
@@ -71,22 +72,20 @@ impl Confirmer<'_> {
         let planted = finder.plant_in(&files, runner);
 
         let is_quick_enough = old.duration_ms.max(self.result.after.duration_ms) <= MAX_WHOLE_MS;
-        let mut confirmation = Confirmation {
-            was_too_slow: true,
-            ..Confirmation::default()
-        };
         let selected = self.select(&flipped, &files);
         let can_select = !flipped.is_empty()
             && flipped.len() <= MAX_SELECTED
             && self.narrowed(self.new, &selected, &[]).is_some();
+        let mut confirmation = Confirmation::default();
+        let mut is_open = true;
         if can_select {
-            confirmation = self.repeat(&flipped, Some(&selected), &planted)?;
+            (confirmation, is_open) = self.repeat(&flipped, Some(&selected), &planted)?;
         }
-        // A runner may spell a name in its report otherwise than it wants it selected.
-        let is_open =
-            confirmation.fixed.len() + confirmation.flaky.len() < flipped.len() || !can_select;
+        // A runner may spell a name in its report otherwise than it wants it selected, and a test may need those before it.
         if is_open && is_quick_enough {
-            confirmation = self.repeat(&flipped, None, &planted)?;
+            (confirmation, _) = self.repeat(&flipped, None, &planted)?;
+        } else if is_open {
+            confirmation.was_too_slow = !confirmation.shows_fix();
         }
         let mut texts = finder.data_of(&files);
         texts.extend(files.into_iter().map(|(_, text)| text));
@@ -127,7 +126,7 @@ impl Confirmer<'_> {
         (tests, first.map_or("", |result| &result.runner))
     }
 
-    /// A test that passes half the time gets through the quick repeats once in 256 runs, and the others once in 32 or 64.
+    /// A test that passes half the time gets through the quick repeats about once in 256 runs, and the others once in 32 or 64.
     fn jobs(&self, has_planted: bool) -> Vec<Job> {
         let is_quick = self
             .old
@@ -147,12 +146,13 @@ impl Confirmer<'_> {
         jobs
     }
 
+    /// Also returns whether the repeats have left some test in doubt.
     fn repeat(
         &self,
         flipped: &[String],
         selected: Option<&Selected<'_>>,
         planted: &[PlantedTest<'_>],
-    ) -> Result<Confirmation> {
+    ) -> Result<(Confirmation, bool)> {
         let jobs = self.jobs(!planted.is_empty());
         let run = |job: &Job| match job {
             Job::Old => self.run(self.old, selected, &[]),
@@ -175,8 +175,15 @@ impl Confirmer<'_> {
             }
         }
 
-        let known_flaky = &self.old.run.outcome.flaky;
-        let mut confirmation = judge(flipped, known_flaky, &old, &new, with_planted.as_ref());
+        let repeats = Repeats {
+            first: &self.old.run.outcome,
+            old: &old,
+            new: &new,
+            with_planted: with_planted.as_ref(),
+            is_selected: selected.is_some(),
+            was_first_narrowed: self.old.run.is_narrowed,
+        };
+        let (mut confirmation, is_open) = repeats.judge(flipped);
         confirmation.planted = match with_planted {
             Some(outcome) => self.judge_planted(&outcome, selected, planted)?,
             None if self.result.after.tests.is_empty() && self.old.run.outcome.tests.is_empty() => {
@@ -184,7 +191,7 @@ impl Confirmer<'_> {
             }
             None => Planted::NotRun,
         };
-        Ok(confirmation)
+        Ok((confirmation, is_open))
     }
 
     fn judge_planted(
@@ -320,40 +327,4 @@ fn status_of(test: &PlantedTest<'_>, outcome: &ProbeOutcome) -> Option<TestStatu
     named
         .map(|(_, result)| result.status)
         .or(is_in_output.then_some(TestStatus::Failed))
-}
-
-fn judge(
-    flipped: &[String],
-    known_flaky: &[String],
-    old: &[ProbeOutcome],
-    new: &[ProbeOutcome],
-    with_planted: Option<&ProbeOutcome>,
-) -> Confirmation {
-    let mut confirmation = Confirmation::default();
-    let is = |outcome: &ProbeOutcome, status| outcome.status == status;
-    if flipped.is_empty() {
-        confirmation.is_probe_fixed = old.iter().all(|run| is(run, ProbeStatus::Fail))
-            && new.iter().all(ProbeOutcome::passed);
-        confirmation.is_probe_flaky = old.iter().any(ProbeOutcome::passed)
-            || new.iter().any(|run| is(run, ProbeStatus::Fail));
-    }
-    for id in flipped {
-        let has = |outcome: &ProbeOutcome, status| outcome.tests.status(id) == Some(status);
-        let fails = |run: &ProbeOutcome| {
-            has(run, TestStatus::Failed)
-                || (run.tests.status(id).is_none() && is(run, ProbeStatus::Fail))
-        };
-        if known_flaky.contains(id)
-            || old.iter().any(|run| has(run, TestStatus::Passed))
-            || new
-                .iter()
-                .chain(with_planted)
-                .any(|run| has(run, TestStatus::Failed))
-        {
-            confirmation.flaky.push(id.clone());
-        } else if old.iter().all(fails) && new.iter().all(|run| has(run, TestStatus::Passed)) {
-            confirmation.fixed.push(id.clone());
-        }
-    }
-    confirmation
 }

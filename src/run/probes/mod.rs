@@ -15,6 +15,7 @@ mod lingering;
 mod missing;
 mod old_output;
 mod plant;
+mod repeats;
 mod results;
 mod round;
 mod same_program;
@@ -267,7 +268,7 @@ impl<'a> Prober<'a> {
         let is_unexplained = |(&index, run): (&usize, &ProbeRun)| {
             let before = &before[index].outcome;
             !run.outcome.passed()
-                && new_round.narrowed_argv(index).is_some()
+                && run.is_narrowed
                 && after[&index]
                     .outcome
                     .flipped_from(&run.outcome, Some(before))

@@ -28,6 +28,8 @@ pub struct ProbeRun {
     output: Vec<RelPath>,
     /// Whether its slot holds nothing but builds, so that it can warm another tree.
     is_warm: bool,
+    /// Whether it ran only some files of tests.
+    pub is_narrowed: bool,
     /// The ignored output that it was given.
     pub given: Vec<RelPath>,
     /// The output of the user's that it built again.
@@ -214,6 +216,7 @@ impl Round<'_> {
             outcome,
             layers,
             needs,
+            is_narrowed: self.narrowed_argv(index).is_some(),
             given,
             rebuilt,
             ..ProbeRun::default()

@@ -6,6 +6,7 @@ use crate::base::path::RelPath;
 use crate::profile::{Runner, Selection, fill};
 
 const DASHES: &str = "--";
+const GLOB_SYNTAX: [char; 9] = ['*', '?', '[', ']', '{', '}', '(', ')', '\\'];
 
 pub struct Invocation<'a> {
     pub runner: &'a Runner,
@@ -118,7 +119,8 @@ impl<'a> Invocation<'a> {
             .behind
             .as_ref()
             .is_some_and(|(words, _)| self.ends_in_file(words));
-        if script_names_files || files.is_empty() {
+        let may_be_pattern = |file: &String| file.contains(GLOB_SYNTAX);
+        if script_names_files || files.is_empty() || files.iter().any(may_be_pattern) {
             return None;
         }
         let mut argv = self.argv.clone();
