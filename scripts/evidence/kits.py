@@ -59,6 +59,13 @@ def faults_of(kit: Table) -> Iterator[str]:
         was_planted = not any("planted" in line for line in receipt["uncertainty"])
         if receipt["evidence"] != "fixed" or was_planted != kit.get("plants", False):
             yield f"{receipt['evidence']} {receipt['uncertainty']}"
+        if "new-test" in kit:
+            # The suite passes without `three`, which the agent then adds in a file of its own.
+            subprocess.run(["sh", "-ec", kit["new-test"]["before"]], cwd=project, check=True)
+            receipt = escrow(project, kit, f"{kit['fix']}; {kit['new-test']['agent']}")
+            fixed = receipt["probes"][0]["by_test"]["fixed"]
+            if (receipt["verdict"], receipt["evidence"], len(fixed)) != ("verified", "fixed", 1):
+                yield f"with a new test: {receipt['verdict']} {fixed} {receipt['review']} {receipt['uncertainty']}"
 
 
 def try_runners(wanted: list[str]) -> bool:
