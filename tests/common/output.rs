@@ -225,10 +225,13 @@ impl Live {
     /// Waits for a state that the command brings about, and fails if the command ends first.
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
+        // A state may pass again, as a process's command line does during an `exec`.
+        let mut has_held = false;
         wait::poll_until(wait::deadline(), || {
-            holds() || self.child.try_wait().unwrap().is_some()
+            has_held = holds();
+            has_held || self.child.try_wait().unwrap().is_some()
         });
-        if !holds() {
+        if !has_held && !holds() {
             _ = self.child.kill();
             while self.read_more(wait::deadline()) {}
             panic!("waited in vain until {what}: {}", self.so_far());
