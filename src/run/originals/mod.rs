@@ -83,7 +83,8 @@ impl<'a> Originals<'a> {
     /// Takes the first few files, and returns the job of taking the rest until `stop` fires.
     pub fn start(&self) -> io::Result<impl FnOnce(&Stop) + Send> {
         let mut project = Tree::open(&self.context.contract.root)?;
-        let mut paths = self.files_in_scope().filter(|path| self.is_source(path));
+        let sources = self.files_in_scope().filter(|path| self.is_source(path));
+        let mut paths = sources.take(MAX_FILES);
         // A file that cannot be taken has no record, which is safe.
         for path in paths.by_ref().take(TAKEN_BEFORE_THE_AGENT) {
             _ = self.take(&mut project, path);
@@ -135,7 +136,7 @@ impl<'a> Originals<'a> {
             let files = folder.entries().filter(|(_, is_folder)| !is_folder);
             files.map(|(name, _)| path.join(name))
         });
-        files.filter(|path| zones.in_scope(path)).take(MAX_FILES)
+        files.filter(|path| zones.in_scope(path))
     }
 
     fn is_source(&self, path: &RelPath) -> bool {
