@@ -81,10 +81,13 @@ impl Round<'_> {
 
     /// The probe for `only_files`. `None` if it runs whole.
     pub(super) fn narrowed_argv(&self, index: usize) -> Option<Vec<String>> {
+        if !(1..=MAX_SELECTED).contains(&self.only_files.len()) {
+            return None;
+        }
         let contract = self.context.contract;
         let before = &self.before?[index].outcome;
         // A test that failed before may have been fixed too, whichever file it is in.
-        if !before.passed() || !before.names_all_tests() || self.only_files.len() > MAX_SELECTED {
+        if !before.passed() || !before.names_all_tests() {
             return None;
         }
         let invocation = Invocation::find(&self.commands(), &contract.probes[index].argv)?;
